@@ -1,0 +1,47 @@
+// What the binding files share. A binding makes views, releases the GIL and makes one call.
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "matrix/design.hpp"
+#include "runtime/call.hpp"
+
+namespace lsq {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+template <typename T>
+using Contiguous = py::array_t<T, py::array::c_style>;
+
+// Raises a pending Ctrl-C and reports progress. Takes the GIL itself.
+void poll_python(const char* stage, double fraction);
+
+// A call into the core: without the GIL, and open to interruption.
+struct Released {
+  py::gil_scoped_release release;
+  Call call{poll_python};
+};
+using Unlocked = py::call_guard<Released>;
+
+// A view of a 1-D or 2-D array of float64, float32, int8 or uint8, or of some of its rows.
+std::unique_ptr<Matrix> dense_view(const py::array& array, const Index* rows = nullptr,
+                                   Index row_count = 0);
+
+inline std::span<const double> span_of(const std::optional<Contiguous<double>>& array) {
+  return array ? std::span(array->data(), static_cast<std::size_t>(array->size()))
+               : std::span<const double>();
+}
+
+inline py::array_t<Index> to_numpy(const Indices& indices) {
+  return py::array_t<Index>(std::ssize(indices), indices.data());
+}
+
+void bind_runtime(py::module_& module);
+void bind_matrix(py::module_& module);
+void bind_qr(py::module_& module);
+
+}  // namespace lsq

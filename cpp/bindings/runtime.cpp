@@ -1,0 +1,32 @@
+#include "bindings/bindings.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+
+void poll_python(const char* stage, double fraction) {
+  const py::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  if (stage != nullptr) py::module_::import("lsq.runtime.progress").attr("report")(stage, fraction);
+}
+
+void bind_runtime(py::module_& module) {
+  module.attr("level") = LSQ_LEVEL;
+  module.attr("lanes") = kLanes;
+  module.attr("compiler") = __VERSION__;
+  module.attr("eigen_version") =
+      py::make_tuple(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
+  module.def("thread_count", &thread_count);
+  module.def("exchange_thread_count", &exchange_thread_count);
+  module.def("require_memory", &require_memory);
+
+  py::register_local_exception<NonFinite>(module, "NonFinite", PyExc_ValueError);
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const OutOfMemory& refusal) {
+      py::set_error(PyExc_MemoryError, refusal.what());
+    }
+  });
+}
+
+}  // namespace lsq

@@ -1,0 +1,160 @@
+#include "matrix/dense.hpp"
+
+namespace lsq {
+namespace {
+
+// Element offsets along one axis of a rectangle.
+struct Axis {
+  Range range;
+  Index stride;
+  const Index* subset;
+
+  Index size() const { return range.size(); }
+  bool contiguous() const { return stride == 1 && subset == nullptr; }
+  LSQ_INLINE Index operator[](Index i) const {
+    return (subset ? subset[range.begin + i] : range.begin + i) * stride;
+  }
+};
+
+// How far ahead of the copy its reads are requested. The hardware does not guess the jump from one
+// short run of a large array to the next.
+constexpr Index kPrefetchBytes = 2048;
+
+// Whole panels, row by row, from a source whose lanes are adjacent in memory.
+template <typename T>
+void copy_by_rows(const T* data, const Axis rows, const Axis lanes, Range whole,
+                  const TileTarget target) {
+  const Index ahead = ceil_div(kPrefetchBytes, lanes.size() * sizeof(T));
+  const Index stride = target.tile->stride();
+  const AxisTransform across = target.along_lanes;
+  Lanes* const first = target.tile->panel((target.first_lane + whole.begin) / kLanes);
+  for (Index k = 0; k < rows.size(); ++k) {
+    const T* source = data + rows[k] + lanes[0];
+    const T* later = data + rows[rows.subset ? std::min(k + ahead, rows.size() - 1) : k + ahead];
+    later += lanes[0];
+    const Lanes shift = splat(target.along_rows.shift_at(k));
+    const Lanes scale = splat(target.along_rows.scale_at(k));
+    Lanes* out = first + target.first_row + k;
+    for (Index l = whole.begin; l < whole.end; l += kLanes, out += stride) {
+      __builtin_prefetch(later + l);
+      Lanes x = make_lanes([&](int lane) { return source[l + lane]; }) - shift;
+      if (across.shift) x -= load(across.shift + l);
+      if (across.scale) x *= load(across.scale + l);
+      *out = x * scale;
+    }
+  }
+}
+
+// Whole panels, one at a time, each gathered from kLanes streams.
+template <typename T>
+void copy_by_panels(const T* data, const Axis rows, const Axis lanes, Range whole,
+                    const TileTarget target) {
+  const Index ahead = round_up(ceil_div(kPrefetchBytes, rows.size() * sizeof(T)), kLanes);
+  for (Index l = whole.begin; l < whole.end; l += kLanes) {
+    const T* source[kLanes];
+    const T* later[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane) {
+      source[lane] = data + lanes[l + lane];
+      later[lane] = data + lanes[std::min(l + lane + ahead, lanes.size() - 1)];
+    }
+    const Lanes shift = make_lanes([&](int i) { return target.along_lanes.shift_at(l + i); });
+    const Lanes scale = make_lanes([&](int i) { return target.along_lanes.scale_at(l + i); });
+    Lanes* out = target.tile->panel((target.first_lane + l) / kLanes) + target.first_row;
+    for (Index k = 0; k < rows.size(); ++k) {
+      const Index offset = rows[k];
+      __builtin_prefetch(later[static_cast<std::size_t>(k) % kLanes] + offset);
+      Lanes x = make_lanes([&](int lane) { return source[lane][offset]; }) - shift;
+      if (target.along_rows.shift) x -= splat(target.along_rows.shift[k]);
+      x *= scale;
+      out[k] = target.along_rows.scale ? x * splat(target.along_rows.scale[k]) : x;
+    }
+  }
+}
+
+// Lanes that share their panel with another block, one at a time.
+template <typename T>
+void copy_by_lanes(const T* data, const Axis rows, const Axis lanes, Range ragged,
+                   const TileTarget target) {
+  const AxisTransform down = target.along_rows;
+  for (Index l = ragged.begin; l < ragged.end; ++l) {
+    const T* source = data + lanes[l];
+    const double shift = target.along_lanes.shift_at(l), scale = target.along_lanes.scale_at(l);
+    double* out = &(*target.tile)(target.first_row, target.first_lane + l);
+    if (down.shift || down.scale || rows.subset) {
+      for (Index k = 0; k < rows.size(); ++k) {
+        out[k * kLanes] = (source[rows[k]] - (shift + down.shift_at(k))) * scale * down.scale_at(k);
+      }
+    } else {
+      source += rows[0];
+      _Pragma("GCC unroll 4") for (Index k = 0; k < rows.size(); ++k) {
+        out[k * kLanes] = (source[k * rows.stride] - shift) * scale;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <typename T>
+void DenseMatrix<T>::copy_tile(Range rows, Range cols, const TileTarget& target) const {
+  Axis down{rows, row_stride_, row_subset_}, across{cols, col_stride_, nullptr};
+  if (target.transposed) std::swap(down, across);
+  const Index head = std::min(across.size(), round_up(target.first_lane, kLanes) - target.first_lane);
+  const Range whole{head, head + (across.size() - head) / kLanes * kLanes};
+  if (whole.size() > 0) {
+    (across.contiguous() ? copy_by_rows<T> : copy_by_panels<T>)(data_, down, across, whole, target);
+  }
+  copy_by_lanes(data_, down, across, {0, head}, target);
+  copy_by_lanes(data_, down, across, {whole.end, across.size()}, target);
+}
+
+template <typename T>
+void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const {
+  const Index n = rows(), count = std::ssize(columns);
+  const auto length = static_cast<std::size_t>(n);
+  if constexpr (std::is_same_v<T, double>) {
+    if (row_stride_ == 1 && row_subset_ == nullptr) {
+      for (Index c = 0; c < count; ++c) visitor(c, {{data_ + columns[c] * col_stride_, length}});
+      return;
+    }
+  }
+  // Row-major data are read in strips of columns, so that each cache line is fetched once.
+  const bool row_major = std::abs(col_stride_) < std::abs(row_stride_);
+  const Index width = row_major ? std::clamp<Index>(4'000'000 / (n + 1), 1, 32) : 1;
+  const Index stride = (ceil_div(n, 8) | 1) * 8;
+  const Buffer<double> strip(std::min(width, count) * stride);
+  constexpr Index kBand = 8;  // rows moved together: one cache line of each column of the strip
+  for (Index first = 0; first < count; first += width) {
+    const auto chosen = columns.subspan(first, std::min(width, count - first));
+    Index i = 0;
+    for (; row_major && i + 3 * kBand <= n; i += kBand) {
+      const T *band[kBand], *later[kBand];
+      for (Index b = 0; b < kBand; ++b) band[b] = row(i + b), later[b] = row(i + 2 * kBand + b);
+      for (Index c = 0; c < std::ssize(chosen); ++c) {
+        const Index offset = chosen[c] * col_stride_;
+        __builtin_prefetch(later[c % kBand] + offset);
+        LSQ_UNROLL
+        for (Index b = 0; b < kBand; b += kLanes) {
+          store(&strip[c * stride + i + b], make_lanes([&](int l) { return band[b + l][offset]; }));
+        }
+      }
+    }
+    for (Index c = 0; c < std::ssize(chosen); ++c) {
+      double* column = &strip[c * stride];
+      const T* source = data_ + chosen[c] * col_stride_;
+      if (row_stride_ == 1 && row_subset_ == nullptr) {
+        std::copy(source + i, source + n, column + i);
+      } else {
+        for (Index rest = i; rest < n; ++rest) column[rest] = entry(rest, chosen[c]);
+      }
+      visitor(first + c, {{column, length}});
+    }
+  }
+}
+
+template class DenseMatrix<double>;
+template class DenseMatrix<float>;
+template class DenseMatrix<std::int8_t>;
+template class DenseMatrix<std::uint8_t>;
+
+}  // namespace lsq

@@ -1,0 +1,36 @@
+#include "matrix/matrix.hpp"
+
+#include <numeric>
+
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+
+void TileTarget::fill(Index rows, Index cols, double value) const {
+  if (transposed) std::swap(rows, cols);
+  const TileTarget target = *this;  // a local copy cannot alias the tile
+  for (Index l = 0; l < cols; ++l) {
+    for (Index k = 0; k < rows; ++k) target.put(k, l, value);
+  }
+}
+
+void Matrix::for_each_column(ColumnVisitor visitor) const {
+  Indices all(cols_);
+  std::iota(all.begin(), all.end(), 0);
+  for_each_column(all, visitor);
+}
+
+void Matrix::for_each_column(std::span<const Index> columns, ColumnVisitor visitor) const {
+  const Index count = std::ssize(columns);
+  const double per_column = 1 + stored() / std::max<Index>(cols_, 1);
+  // Tasks of about 250,000 entries, and enough of them to share out a short list.
+  const Index length = std::clamp<Index>(static_cast<Index>(2.5e5 / per_column), 1,
+                                         std::max<Index>(count / 8, 1));
+  parallel_pieces({0, count}, round_up(length, 8), 16 * per_column * count, [&](Range piece) {
+    visit_columns(columns.subspan(piece.begin, piece.size()),
+                  [&](Index position, ColumnView view) { visitor(piece.begin + position, view); });
+    checkpoint();
+  });
+}
+
+}  // namespace lsq

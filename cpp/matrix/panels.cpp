@@ -1,0 +1,61 @@
+#include "matrix/panels.hpp"
+
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+
+PanelMatrix PanelMatrix::from(const Eigen::Ref<const Array2d>& source) {
+  PanelMatrix matrix = zeros(source.rows(), source.cols());
+  parallel_pieces({0, source.cols()}, kLanes, 8.0 * source.size(), [&](Range cols) {
+    for (Index j = cols.begin; j < cols.end; ++j) {
+      for (Index i = 0; i < source.rows(); ++i) matrix(i, j) = source(i, j);
+    }
+  });
+  return matrix;
+}
+
+Array2d PanelMatrix::to_array() const {
+  Array2d array = checked_array(rows_, cols_);
+  parallel_pieces({0, cols_}, 8 * kLanes, 8.0 * array.size(), [&](Range cols) {
+    for (Index j = cols.begin; j < cols.end; ++j) {
+      for (Index i = 0; i < rows_; ++i) array(i, j) = (*this)(i, j);
+    }
+  });
+  return array;
+}
+
+Vector PanelMatrix::column(Index j) const {
+  return Vector::NullaryExpr(rows_, [&](Index i) { return (*this)(i, j); });
+}
+
+void add_panel_product(const Lanes* a, const Lanes* b, Index b_stride, Index rows, Index count,
+                       Lanes* target, Index target_stride) {
+  with_count<kGroup>(count, [&]<int Count>() {
+    LSQ_UNROLL
+    for (int c = 0; c < Count; ++c) {
+      LSQ_UNROLL
+      for (int i = 0; i < kLanes; i += 8 / kLanes) {
+        __builtin_prefetch(target + c * target_stride + i, 1);
+      }
+    }
+    const Block<Count> product = panel_product<Count>(a, b, b_stride, rows);
+    LSQ_UNROLL
+    for (int c = 0; c < Count; ++c) {
+      LSQ_UNROLL
+      for (int i = 0; i < kLanes; ++i) target[c * target_stride + i] += product.at[i][c];
+    }
+  });
+}
+
+Lanes panel_squares(const Lanes* panel, Index rows) {
+  Lanes sum[4] = {};
+  Index k = 0;
+  for (; k + 4 <= rows; k += 4) {
+    LSQ_UNROLL
+    for (int u = 0; u < 4; ++u) sum[u] = mul_add(panel[k + u], panel[k + u], sum[u]);
+  }
+  for (; k < rows; ++k) sum[0] = mul_add(panel[k], panel[k], sum[0]);
+  return (sum[0] + sum[1]) + (sum[2] + sum[3]);
+}
+
+}  // namespace lsq

@@ -1,0 +1,32 @@
+// One pass over a design that gives its triangle, by the fastest route that keeps the digits.
+#pragma once
+
+#include "matrix/design.hpp"
+#include "qr/gram.hpp"
+
+namespace lsq {
+
+// Up to this amplification a Cholesky factor is as good as Householder's.
+inline constexpr double kHarmlessAmplification = 16;
+// Up to this one, (R'R)⁻¹ keeps about 13 digits, and refinement restores the coefficients in full.
+inline constexpr double kRefinableAmplification = 1024;
+
+struct Factor {
+  Triangle triangle;
+  Vector norms;          // of the columns of the design
+  double amplification;  // infinite for a singular triangle
+  bool by_cholesky;
+
+  // Whether the coefficients and residual sums are as accurate as Householder's with no refinement.
+  bool needs_no_refinement() const;
+};
+
+// The first `pivots` columns are A and the others B. Where squares would overflow or underflow,
+// these functions multiply `design.scale` by powers of two and start again, unless the design is a
+// transpose, whose caller scales it. They throw NonFinite.
+Gram gram(Design& design, Index pivots);
+
+// Tries Cholesky on large problems, and keeps it up to `amplification_limit`.
+Factor factor(Design& design, Index pivots, double amplification_limit);
+
+}  // namespace lsq

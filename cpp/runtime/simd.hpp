@@ -1,0 +1,100 @@
+// One vector of doubles, as wide as the instruction set of this build allows.
+//
+// Kernels are written once over `Lanes`. The build turns contraction off, so a product is fused
+// only where `mul_add` says so, which the double-double arithmetic relies on.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "runtime/types.hpp"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace lsq {
+
+#if defined(__AVX512F__) || defined(LSQ_EMULATE_EIGHT_LANES)
+inline constexpr int kLanes = 8;
+#elif defined(__AVX2__)
+inline constexpr int kLanes = 4;
+#else
+inline constexpr int kLanes = 2;
+#endif
+
+#if defined(__FMA__) || defined(__aarch64__)
+inline constexpr bool kFusedMultiplyAdd = true;
+#else
+inline constexpr bool kFusedMultiplyAdd = false;
+#endif
+
+using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
+
+#define LSQ_INLINE inline __attribute__((always_inline))
+#define LSQ_UNROLL _Pragma("GCC unroll 16")
+
+LSQ_INLINE Lanes splat(double x) { return x - Lanes{}; }
+
+LSQ_INLINE Lanes load(const double* source) {
+  using Unaligned = double __attribute__((vector_size(sizeof(Lanes)), aligned(8), may_alias));
+  return *reinterpret_cast<const Unaligned*>(source);
+}
+
+LSQ_INLINE void store(double* target, Lanes x) { std::memcpy(target, &x, sizeof x); }
+
+// The vector whose lane l is value(l).
+template <typename F>
+LSQ_INLINE Lanes make_lanes(const F& value) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+    return Lanes{static_cast<double>(value(Lane))...};
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+// a b + c
+LSQ_INLINE double mul_add(double a, double b, double c) {
+  return kFusedMultiplyAdd ? std::fma(a, b, c) : a * b + c;
+}
+
+LSQ_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(LSQ_EMULATE_EIGHT_LANES)
+  return make_lanes([&](int lane) { return mul_add(a[lane], b[lane], c[lane]); });
+#elif defined(__AVX2__)
+  return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f64(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+LSQ_INLINE double sum_lanes(Lanes x) {
+  double total = 0;
+  LSQ_UNROLL
+  for (int lane = 0; lane < kLanes / 2; ++lane) total += x[lane] + x[lane + kLanes / 2];
+  return total;
+}
+
+// x with its lanes before `first` set to zero.
+LSQ_INLINE Lanes from_lane(int first, Lanes x) {
+  return make_lanes([](int lane) { return lane; }) >= splat(first) ? x : Lanes{};
+}
+
+// Calls f.operator()<count>() for a count in [1, Most] that is known only at run time.
+template <int Most, typename F>
+LSQ_INLINE void with_count(Index count, const F& f) {
+  if constexpr (Most > 0) {
+    if (count == Most) {
+      f.template operator()<Most>();
+    } else {
+      with_count<Most - 1>(count, f);
+    }
+  }
+}
+
+}  // namespace lsq

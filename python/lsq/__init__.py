@@ -1,0 +1,2 @@
+from lsq.linear.numpy_lstsq import lstsq
+from lsq.runtime.settings import threads
