@@ -27,21 +27,24 @@ struct Released {
 };
 using Unlocked = py::call_guard<Released>;
 
-// A view of a 1-D or 2-D array of float64, float32, int8 or uint8, or of some of its rows.
-std::unique_ptr<Matrix> dense_view(const py::array& array, const Index* rows = nullptr,
-                                   Index row_count = 0);
+// A view of a 1-D or 2-D array of float64, float32, int8 or uint8, or of part of one.
+using Subset = std::optional<Contiguous<Index>>;
+std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows = {}, const Subset& cols = {});
 
 inline std::span<const double> span_of(const std::optional<Contiguous<double>>& array) {
   return array ? std::span(array->data(), static_cast<std::size_t>(array->size()))
                : std::span<const double>();
 }
 
-inline py::array_t<Index> to_numpy(const Indices& indices) {
-  return py::array_t<Index>(std::ssize(indices), indices.data());
+template <typename T>
+py::array_t<T> to_numpy(const std::vector<T>& values) {
+  return py::array_t<T>(std::ssize(values), values.data());
 }
 
 void bind_runtime(py::module_& module);
 void bind_matrix(py::module_& module);
 void bind_qr(py::module_& module);
+void bind_ridge(py::module_& module);
+void bind_lasso(py::module_& module);
 
 }  // namespace lsq

@@ -7,4 +7,6 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_runtime(module);
   lsq::bind_matrix(module);
   lsq::bind_qr(module);
+  lsq::bind_ridge(module);
+  lsq::bind_lasso(module);
 }

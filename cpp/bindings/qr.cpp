@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "qr/leverage.hpp"
 #include "qr/lstsq.hpp"
+#include "qr/many.hpp"
 #include "qr/ols.hpp"
 #include "qr/rank.hpp"
 
@@ -42,6 +43,13 @@ py::tuple solve_ols(const Design& design, const Vector& precision) {
                         give(fit.residuals), give(fit.leverage));
 }
 
+auto solve_many(const Design& design, const Vector& precision, const Array2d& q, const Array2d& to_params,
+                const Matrix& responses, double response_precision) {
+  ManyFits fits = ols_many({design, precision, q, to_params}, responses, response_precision);
+  return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.rss),
+                    std::move(fits.rows), std::move(fits.rank));
+}
+
 // The triangle of all columns and their noise. The design keeps any scaling that was needed.
 std::pair<Array2d, Vector> triangle(Design& design, const Vector& precision, double limit) {
   const Factor found = factor(design, design.cols(), limit);
@@ -63,6 +71,7 @@ Vector leverage_given(const Design& design, const Array2d& r, const Indices& kep
 void bind_qr(py::module_& module) {
   module.def("lstsq", &solve_lstsq);
   module.def("ols", &solve_ols);
+  module.def("ols_many", &solve_many, Unlocked());
   module.def("triangle", &triangle, "design"_a, "precision"_a,
              "amplification_limit"_a = kRefinableAmplification, Unlocked());
   module.def("echelon", &echelon, Unlocked());

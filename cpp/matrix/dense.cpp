@@ -97,7 +97,7 @@ void copy_by_lanes(const T* data, const Axis rows, const Axis lanes, Range ragge
 
 template <typename T>
 void DenseMatrix<T>::copy_tile(Range rows, Range cols, const TileTarget& target) const {
-  Axis down{rows, row_stride_, row_subset_}, across{cols, col_stride_, nullptr};
+  Axis down{rows, row_stride_, row_subset_}, across{cols, col_stride_, col_subset_};
   if (target.transposed) std::swap(down, across);
   const Index head = std::min(across.size(), round_up(target.first_lane, kLanes) - target.first_lane);
   const Range whole{head, head + (across.size() - head) / kLanes * kLanes};
@@ -114,7 +114,7 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
   const auto length = static_cast<std::size_t>(n);
   if constexpr (std::is_same_v<T, double>) {
     if (row_stride_ == 1 && row_subset_ == nullptr) {
-      for (Index c = 0; c < count; ++c) visitor(c, {{data_ + columns[c] * col_stride_, length}});
+      for (Index c = 0; c < count; ++c) visitor(c, {{data_ + column_offset(columns[c]), length}});
       return;
     }
   }
@@ -131,7 +131,7 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
       const T *band[kBand], *later[kBand];
       for (Index b = 0; b < kBand; ++b) band[b] = row(i + b), later[b] = row(i + 2 * kBand + b);
       for (Index c = 0; c < std::ssize(chosen); ++c) {
-        const Index offset = chosen[c] * col_stride_;
+        const Index offset = column_offset(chosen[c]);
         __builtin_prefetch(later[c % kBand] + offset);
         LSQ_UNROLL
         for (Index b = 0; b < kBand; b += kLanes) {
@@ -141,7 +141,7 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
     }
     for (Index c = 0; c < std::ssize(chosen); ++c) {
       double* column = &strip[c * stride];
-      const T* source = data_ + chosen[c] * col_stride_;
+      const T* source = data_ + column_offset(chosen[c]);
       if (row_stride_ == 1 && row_subset_ == nullptr) {
         std::copy(source + i, source + n, column + i);
       } else {

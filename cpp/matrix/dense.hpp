@@ -1,4 +1,4 @@
-// A strided array in someone else's memory, or a subset of its rows.
+// A strided array in someone else's memory, or a subset of its rows and columns.
 #pragma once
 
 #include "matrix/matrix.hpp"
@@ -9,28 +9,30 @@ namespace lsq {
 template <typename T>
 class DenseMatrix final : public Matrix {
  public:
-  // With `row_subset`, row i is the array's row row_subset[i].
+  // With `row_subset`, row i is the array's row row_subset[i]; columns likewise.
   DenseMatrix(const T* data, Index rows, Index cols, Index row_stride, Index col_stride,
-              const Index* row_subset = nullptr)
+              const Index* row_subset = nullptr, const Index* col_subset = nullptr)
       : Matrix(rows, cols),
         data_(data),
         row_stride_(row_stride),
         col_stride_(col_stride),
-        row_subset_(row_subset) {}
+        row_subset_(row_subset), col_subset_(col_subset) {}
 
   void copy_tile(Range rows, Range cols, const TileTarget& target) const override;
   void visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const override;
-  double entry(Index i, Index j) const override { return row(i)[j * col_stride_]; }
+  double entry(Index i, Index j) const override { return row(i)[column_offset(j)]; }
   bool is_sparse() const override { return false; }
   double stored() const override { return static_cast<double>(rows()) * cols(); }
 
  private:
   const T* row(Index i) const { return data_ + (row_subset_ ? row_subset_[i] : i) * row_stride_; }
+  Index column_offset(Index j) const { return (col_subset_ ? col_subset_[j] : j) * col_stride_; }
 
   const T* data_;
   Index row_stride_;
   Index col_stride_;
   const Index* row_subset_;
+  const Index* col_subset_;
 };
 
 inline DenseMatrix<double> view_of(const Array2d& array) {

@@ -1,7 +1,5 @@
 #include "matrix/matrix.hpp"
 
-#include <numeric>
-
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -14,10 +12,19 @@ void TileTarget::fill(Index rows, Index cols, double value) const {
   }
 }
 
+void Matrix::visit_dense_columns(std::span<const Index> columns,
+                                 FunctionRef<void(Index, const double*)> visitor) const {
+  std::vector<double> filled;
+  visit_columns(columns, [&](Index position, ColumnView column) {
+    if (!column.sparse) return visitor(position, column.values.data());
+    filled.assign(rows_, 0.0);
+    for (Index k = 0; k < column.size(); ++k) filled[column.rows[k]] = column.values[k];
+    visitor(position, filled.data());
+  });
+}
+
 void Matrix::for_each_column(ColumnVisitor visitor) const {
-  Indices all(cols_);
-  std::iota(all.begin(), all.end(), 0);
-  for_each_column(all, visitor);
+  for_each_column(indices({0, cols_}), visitor);
 }
 
 void Matrix::for_each_column(std::span<const Index> columns, ColumnVisitor visitor) const {

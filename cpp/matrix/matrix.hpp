@@ -72,6 +72,10 @@ class Matrix {
   // The number of entries that are stored.
   virtual double stored() const = 0;
 
+  // visit_columns, with the zeros of sparse columns filled in.
+  void visit_dense_columns(std::span<const Index> columns,
+                           FunctionRef<void(Index position, const double* values)> visitor) const;
+
   // visit_columns over threads, for all columns or for some.
   void for_each_column(ColumnVisitor visitor) const;
   void for_each_column(std::span<const Index> columns, ColumnVisitor visitor) const;

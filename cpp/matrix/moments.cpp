@@ -60,8 +60,8 @@ double entry_at(ColumnView column, Index row) {
 
 }  // namespace
 
-RowWeights::RowWeights(std::span<const double> weights, Index rows)
-    : values(weights.empty() ? Vector::Ones(rows) : Vector(Vector::Map(weights.data(), rows))),
+RowWeights::RowWeights(Vector weights)
+    : values(std::move(weights)),
       total(values.sum()),
       positive((values.array() > 0).count()) {
   values.maxCoeff(&heaviest);

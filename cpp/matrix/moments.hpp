@@ -12,8 +12,7 @@ struct RowWeights {
   Index positive;  // rows with a positive weight
   Index heaviest;
 
-  // An empty span stands for `rows` ones.
-  RowWeights(std::span<const double> weights, Index rows);
+  explicit RowWeights(Vector weights);
 };
 
 struct Moments {

@@ -60,6 +60,26 @@ Array2d cross(const Design& a, const Array2d& v) {
          }).values;
 }
 
+Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups, Index count) {
+  const PanelMatrix sums = PanelMatrix::zeros(count, a.cols());
+  const Range all{0, a.rows()};
+  parallel_pieces({0, a.cols()}, 32, 16.0 * a.rows() * a.cols(), [&](Range cols) {
+    const PanelMatrix tile(kTileRows, cols.size());
+    for (Index t = 0; t < all.pieces(kTileRows); ++t) {
+      const Range rows = all.piece(t, kTileRows);
+      a.copy_tile(rows, cols, tile);
+      for (Index h = 0; h < tile.panels(); ++h) {
+        Lanes* target = sums.panel(cols.begin / kLanes + h);
+        for (Index i = rows.begin; i < rows.end; ++i) {
+          target[groups[i]] += factors[i] * tile.panel(h)[i - rows.begin];
+        }
+      }
+      checkpoint();
+    }
+  });
+  return sums.to_array();
+}
+
 Array2d materialize(const Design& a, Range rows) {
   Array2d result = checked_array(rows.size(), a.cols());
   parallel_pieces(rows, 8 * kTileRows, 16.0 * result.size(), [&](Range task) {

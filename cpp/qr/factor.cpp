@@ -46,7 +46,7 @@ bool rescale(Design& design, const Vector& norms) {
   for (const Matrix* block : design.blocks()) {
     Indices suspects;
     for (Index j = 0; j < block->cols(); ++j) {
-      if (!safely_squared(norms[start + j])) suspects.push_back(j);
+      if (!safely_squared(norms[start + j]) && design.scale_at(start + j) != 0) suspects.push_back(j);
     }
     Vector largest(std::ssize(suspects));
     block->for_each_column(suspects, [&](Index s, ColumnView column) {
@@ -64,8 +64,19 @@ bool rescale(Design& design, const Vector& norms) {
   return changed;
 }
 
+// A column of zeros costs no digits, so it is factored as a unit vector and then cleared.
+std::optional<Factor> by_cholesky(Gram products, double limit) {
+  Vector norms = products.diagonal().cwiseSqrt();
+  for (Index j = 0; j < products.pivots(); ++j) products(j, j) += norms[j] == 0;
+  auto triangle = std::move(products).cholesky();
+  if (!triangle) return std::nullopt;
+  const double amplification = triangle->amplification(norms);
+  if (amplification > limit) return std::nullopt;
+  for (Index j = 0; j < triangle->pivots(); ++j) triangle->entries()(j, j) *= norms[j] > 0;
+  return Factor{std::move(*triangle), std::move(norms), amplification, true};
+}
+
 // Whether a small sample of the rows is so ill-conditioned that a Gram pass would be wasted.
-// Columns that are empty in the sample, such as rare indicators, are left out of the verdict.
 bool sample_is_ill_conditioned(const Design& design, Index pivots, double limit) {
   constexpr Index kRun = 8;
   const Index runs = std::max<Index>(pivots / 2, 32);
@@ -77,10 +88,7 @@ bool sample_is_ill_conditioned(const Design& design, Index pivots, double limit)
   }
   Gram sample(pivots, pivots);
   sample.fold(tile, tile.rows());
-  for (Index j = 0; j < pivots; ++j) sample(j, j) += sample(j, j) == 0;
-  const Vector norms = sample.diagonal().cwiseSqrt();
-  const auto triangle = std::move(sample).cholesky();
-  return !triangle || triangle->amplification(norms) > 8 * limit;
+  return !by_cholesky(std::move(sample), 8 * limit);
 }
 
 std::optional<Factor> try_cholesky(Design& design, Index pivots, double limit) {
@@ -88,13 +96,7 @@ std::optional<Factor> try_cholesky(Design& design, Index pivots, double limit) {
   // Narrow or small problems gain nothing, and nearly square ones are seldom well conditioned.
   if (pivots < 16 || n * p * p < 1e6 || n < 1.2 * p) return std::nullopt;
   if (sample_is_ill_conditioned(design, pivots, limit)) return std::nullopt;
-  Gram products = gram(design, pivots);
-  Vector norms = products.diagonal().cwiseSqrt();
-  auto triangle = std::move(products).cholesky();
-  if (!triangle) return std::nullopt;
-  const double amplification = triangle->amplification(norms);
-  if (amplification > limit) return std::nullopt;
-  return Factor{std::move(*triangle), std::move(norms), amplification, true};
+  return by_cholesky(gram(design, pivots), limit);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ inline constexpr double kRefinableAmplification = 1024;
 struct Factor {
   Triangle triangle;
   Vector norms;          // of the columns of the design
-  double amplification;  // infinite for a singular triangle
+  double amplification;  // see Triangle::amplification
   bool by_cholesky;
 
   // Whether the coefficients and residual sums are as accurate as Householder's with no refinement.

@@ -49,6 +49,12 @@ Array2d Gram::symmetric() const {
   return full;
 }
 
+void Gram::set(const Eigen::Ref<const Array2d>& symmetric) {
+  for (Index j = 0; j < pivots(); ++j) {
+    for (Index i = 0; i <= j; ++i) entries_(i, j) = symmetric(i, j);
+  }
+}
+
 void Gram::add_product(const PanelMatrix& u, const PanelMatrix& v, Index rows) {
   const Range panels{0, entries_.panels()};
   const Index groups = panels.pieces(kGroup), pivot_panels = ceil_div(pivots(), kLanes);

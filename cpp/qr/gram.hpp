@@ -25,6 +25,8 @@ class Gram {
   // A'A with both halves filled in.
   Array2d symmetric() const;
 
+  void set(const Eigen::Ref<const Array2d>& symmetric);
+
   // Takes in the first `rows` rows of a tile.
   void fold(const PanelMatrix& tile, Index rows);
   void merge(const Gram& other);

@@ -1,7 +1,5 @@
 #include "qr/lstsq.hpp"
 
-#include <numeric>
-
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
@@ -48,8 +46,7 @@ Lstsq solve_tall(const Matrix& a, const Matrix& b, double rcond) {
     result.x = found.triangle.coefficients();
     const bool ill_conditioned = found.amplification > kRefineFrom && found.amplification < kRefineUpTo;
     if (refinable && (ill_conditioned || !found.needs_no_refinement())) {
-      Indices all(p);
-      std::iota(all.begin(), all.end(), 0);
+      const Indices all = indices({0, p});
       for (Index c = 0; c < k; ++c) {
         const double noise = 4 * kEpsilon * result.x.col(c).cwiseAbs().dot(found.norms.head(p));
         const Refined refined = refine(design, found.triangle, all, p + c, result.x.col(c), noise, nullptr);

@@ -45,7 +45,7 @@ Ols ols(Design design, const Vector& precision) {
   fit.shift = Vector::NullaryExpr(p + 1, [&](Index j) { return design.shift_at(j); });
   fit.scale = Vector::NullaryExpr(p + 1, [&](Index j) { return design.scale_at(j); });
   const Vector se = unit_standard_errors(design, full);
-  fit.params = fit.unit_se = Vector::Constant(p, std::numeric_limits<double>::quiet_NaN());
+  fit.params = fit.unit_se = Vector::Constant(p, kNaN);
   for (Index j = 0; j < rank; ++j) {
     const Index column = full.kept[j];
     fit.params[column] = std::ldexp(refined.params[j], std::ilogb(fit.scale[column]) - std::ilogb(fit.scale[p]));

@@ -1,7 +1,6 @@
 #include "qr/rank.hpp"
 
 #include <Eigen/Householder>
-#include <numeric>
 
 #include "runtime/call.hpp"
 
@@ -67,8 +66,7 @@ Echelon echelon_form(Array2d r, Vector rss, const Vector& noise) {
 
 FullRank decide_rank(Triangle triangle, const Vector& noise) {
   const Index p = triangle.pivots();
-  Indices all(triangle.cols());
-  std::iota(all.begin(), all.end(), 0);
+  Indices all = indices({0, triangle.cols()});
   if (PanelMatrix inverse = triangle.inverse_transposed(); all_independent(inverse, noise)) {
     all.resize(p);
     return {std::move(all), std::move(triangle), std::move(inverse), Array2d(p, 0)};

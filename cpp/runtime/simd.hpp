@@ -9,7 +9,7 @@
 
 #include "runtime/types.hpp"
 
-#if defined(__AVX2__)
+#if defined(__SSE2__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -44,6 +44,14 @@ LSQ_INLINE Lanes load(const double* source) {
 }
 
 LSQ_INLINE void store(double* target, Lanes x) { std::memcpy(target, &x, sizeof x); }
+
+// Keeps the compiler from reading x from memory again at each use.
+LSQ_INLINE Lanes in_register(Lanes x) {
+#if defined(__AVX2__) && !defined(LSQ_EMULATE_EIGHT_LANES)
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
 
 // The vector whose lane l is value(l).
 template <typename F>

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -15,10 +17,12 @@ namespace lsq {
 using Index = Eigen::Index;
 using Indices = std::vector<Index>;
 using Vector = Eigen::VectorXd;
+using Counts = Eigen::Matrix<Index, Eigen::Dynamic, 1>;
 using Array2d = Eigen::MatrixXd;
 
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
@@ -34,6 +38,12 @@ struct Range {
     return {begin + index * length, std::min(end, begin + (index + 1) * length)};
   }
 };
+
+inline Indices indices(Range range) {
+  Indices all(range.size());
+  std::iota(all.begin(), all.end(), range.begin);
+  return all;
+}
 
 // The data hold a NaN or an infinity. The caller finds and names the place.
 struct NonFinite : std::runtime_error {

@@ -1,2 +1,67 @@
+"""lsq: fast, exact linear models."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from lsq.linear.numpy_lstsq import lstsq
-from lsq.runtime.settings import threads
+from lsq.runtime.settings import cache_budget, show_config, threads
+
+if TYPE_CHECKING:
+    from lsq import datasets, plot
+    from lsq.inputs.scaling import standardize
+    from lsq.linear.least_squares import leverage, ols
+    from lsq.linear.many import ols_many
+    from lsq.linear.variance_analysis import anova
+    from lsq.shrinkage.lasso_models import lasso, lasso_cv, lasso_path
+    from lsq.shrinkage.ridge_models import ridge, ridge_cv, ridge_path
+    from lsq.shrinkage.stability import stability_selection
+
+__version__ = "0.1.0"
+__all__ = [
+    "anova",
+    "cache_budget",
+    "datasets",
+    "lasso",
+    "lasso_cv",
+    "lasso_path",
+    "leverage",
+    "lstsq",
+    "ols",
+    "ols_many",
+    "plot",
+    "ridge",
+    "ridge_cv",
+    "ridge_path",
+    "show_config",
+    "stability_selection",
+    "standardize",
+    "threads",
+]
+
+# Everything but the backend is imported on first use: SciPy alone takes over 100 ms.
+_SUBMODULES = ("datasets", "plot")
+_HOMES = {
+    "inputs.scaling": ["standardize"],
+    "linear.least_squares": ["leverage", "ols"],
+    "linear.many": ["ols_many"],
+    "linear.variance_analysis": ["anova"],
+    "shrinkage.lasso_models": ["lasso", "lasso_cv", "lasso_path"],
+    "shrinkage.ridge_models": ["ridge", "ridge_cv", "ridge_path"],
+    "shrinkage.stability": ["stability_selection"],
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *globals()})
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"lsq.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"lsq.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'lsq' has no attribute {name!r}")

@@ -1,0 +1,54 @@
+#include "bindings/bindings.hpp"
+#include "qr/factor.hpp"
+#include "ridge/cholesky.hpp"
+#include "ridge/leave_one_out.hpp"
+
+namespace lsq {
+namespace {
+
+Gram gram_of(const Design& design) {
+  Design scaled = design;
+  Gram products = gram(scaled, design.cols());
+  if (scaled.scale.size() != design.scale.size() || scaled.scale != design.scale) throw NonFinite();
+  return products;
+}
+
+Gram gram_from(const Eigen::Ref<const Array2d>& symmetric) {
+  Gram products(symmetric.rows(), symmetric.rows());
+  products.set(symmetric);
+  return products;
+}
+
+// Uses up `products`.
+std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v, double lambda,
+                                                 const Array2d& rhs, double limit) {
+  auto result = solve_ridge(std::exchange(products, Gram(0, 0)), u, v, lambda, rhs, limit);
+  if (!result) return std::nullopt;
+  return std::pair(std::move(result->solution), std::move(result->triangle));
+}
+
+Vector inverse_diagonal(const Array2d& r) {
+  return column_squares(Triangle(PanelMatrix::from(r), Vector()).inverse_transposed(), r.rows());
+}
+
+auto deletion_errors(const Design& design, const Vector& weights, Array2d transform, Array2d removed, Array2d effects,
+                     Vector common_room) {
+  const DeletionErrors errors = leave_one_out(
+      design, weights, {std::move(transform), std::move(removed), std::move(effects), std::move(common_room)});
+  return std::tuple(errors.by_response, errors.squares, errors.weight, errors.rows);
+}
+
+}  // namespace
+
+void bind_ridge(py::module_& module) {
+  py::class_<Gram>(module, "Gram", py::module_local())
+      .def_static("of", &gram_of, Unlocked())
+      .def_static("from_array", &gram_from, Unlocked())
+      .def("to_array", &Gram::symmetric, Unlocked())
+      .def("diagonal", &Gram::diagonal)
+      .def("solve", &solve, Unlocked());
+  module.def("inverse_diagonal", &inverse_diagonal, Unlocked());
+  module.def("leave_one_out", &deletion_errors, Unlocked());
+}
+
+}  // namespace lsq

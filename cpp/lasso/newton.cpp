@@ -1,0 +1,189 @@
+#include "lasso/newton.hpp"
+
+#include "lasso/certificate.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+namespace {
+
+Index capacity_for(Index slots) { return (ceil_div(slots + slots / 4 + 32, 8) | 1) * 8; }
+
+// The Gram matrix, and the touched half of a factor that may grow as large.
+double bytes_for(Index capacity) { return 12.0 * capacity * capacity; }
+
+}  // namespace
+
+bool NewtonSolver::fits() const {
+  return set_.size() <= std::max<Index>(gram_.rows(), 256) ||
+         bytes_for(capacity_for(set_.size())) - bytes_for(gram_.rows()) <= set_.spare_bytes();
+}
+
+void NewtonSolver::leave_factor(Index position) {
+  factor_.remove(position);
+  active_.erase(active_.begin() + position);
+}
+
+void NewtonSolver::extend_gram() {
+  const Index m = set_.size(), known = std::ssize(gram_columns_);
+  if (m > gram_.rows()) {
+    Array2d grown = checked_array(capacity_for(m), capacity_for(m));
+    grown.topLeftCorner(known, known) = gram_.topLeftCorner(known, known);
+    set_.reserve_bytes(bytes_for(grown.rows()) - bytes_for(gram_.rows()));
+    gram_ = std::move(grown);
+  }
+  for (Index i = std::ssize(active_) - 1; i >= 0; --i) {
+    if (gram_columns_[active_[i]] != set_[active_[i]].column) leave_factor(i);
+  }
+  gram_columns_.resize(m, WorkingSet::kEmpty);
+  for (Vector* vector : {&null_gradient_, &gradient_, &at_}) vector->conservativeResizeLike(Vector::Zero(m));
+  // A slot that was emptied cannot carry the coefficient that the gradient was computed for.
+  Indices fresh;
+  for (Index s = 0; s < m; ++s) {
+    if (s < known && gram_columns_[s] == set_[s].column) continue;
+    if (at_[s] != 0) axpy(at_[s], gram_.col(s).data(), gradient_.data(), known);
+    at_[s] = 0;
+    gram_columns_[s] = set_[s].column;
+    if (s >= known || set_[s].column != WorkingSet::kEmpty) fresh.push_back(s);
+  }
+  const Range all{0, std::ssize(fresh)};
+  const Index n = set_.problem().y.size(), width = std::clamp<Index>(2'000'000 / n, 6, 96);
+  for (Index piece = 0; piece < all.pieces(width); ++piece) {
+    const Range range = all.piece(piece, width);
+    const auto slots = std::span(fresh).subspan(range.begin, range.size());
+    const Array2d z = set_.explicit_columns(slots), products = set_.products(z);
+    gram_(slots, Eigen::seqN(0, m)) = products.transpose();
+    for (Index c = 0; c < range.size(); ++c) {
+      const Index s = slots[c];
+      gram_.col(s).head(m) = products.col(c);
+      null_gradient_[s] = dot(z.col(c).data(), set_.problem().y.data(), n);
+      gradient_[s] = null_gradient_[s] - products.col(c).dot(at_);
+    }
+    checkpoint();
+  }
+}
+
+void NewtonSolver::update_gradient(const Vector& b) {
+  const Indices support = support_of(b);
+  ColumnPointers columns;
+  for (const Index s : support) columns.push_back(gram_.col(s).data());
+  gradient_ = null_gradient_;
+  add_combinations(columns, -b(support), gradient_);
+  at_ = b;
+}
+
+void NewtonSolver::rebase(const Vector& b, const Vector& products) {
+  if (!fits()) return;
+  extend_gram();
+  update_gradient(b);
+  null_gradient_ += products - gradient_;
+  gradient_ = products;
+}
+
+void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
+  const auto leaving = std::count_if(active_.begin(), active_.end(), [&](Index s) { return b[s] == 0; });
+  if (penalty.l2 != factor_l2_ || leaving > 8 + std::ssize(active_) / 8) active_.clear();
+  factor_l2_ = penalty.l2;
+  for (Index i = std::ssize(active_) - 1; i >= 0; --i) {
+    if (b[active_[i]] == 0) leave_factor(i);
+  }
+  const Index kept = std::ssize(active_);
+  std::vector<bool> present(b.size());
+  for (const Index s : active_) present[s] = true;
+  for (const Index s : support_of(b)) {
+    if (!present[s]) active_.push_back(s);
+  }
+  const auto column = [&](Index j, double* upper) {
+    const double* source = gram_.col(active_[j]).data();
+    for (Index i = 0; i <= j; ++i) upper[i] = source[active_[i]];
+    upper[j] += penalty.l2 * set_[active_[j]].l2_factor;
+  };
+  if (kept == 0) {
+    factor_.factor(std::ssize(active_), column);
+  } else {
+    factor_.append(std::ssize(active_) - kept, column);
+  }
+}
+
+Vector NewtonSolver::active_gradient(Penalty penalty, const Vector& b) const {
+  return Vector::NullaryExpr(std::ssize(active_), [&](Index i) {
+    const Index s = active_[i];
+    return gradient_[s] - penalty.l2 * set_[s].l2_factor * b[s] - std::copysign(penalty.l1 * set_[s].l1_factor, b[s]);
+  });
+}
+
+// A step of length t leaves (1 − t) of the gradient, so no new gradient is needed between steps.
+void NewtonSolver::newton_steps(Vector rhs, Vector& b) {
+  while (!active_.empty()) {
+    const Vector step = factor_.solve(rhs);
+    double length = 1;
+    Index blocking = -1;
+    for (Index i = 0; i < step.size(); ++i) {
+      const double coefficient = b[active_[i]];
+      if (step[i] * coefficient < 0 && -coefficient / step[i] <= length) {
+        length = -coefficient / step[i];
+        blocking = i;
+      }
+    }
+    Indices staying;
+    for (Index i = 0; i < step.size(); ++i) {
+      double& coefficient = b[active_[i]];
+      const double moved = coefficient + length * step[i];
+      coefficient = i == blocking || moved * coefficient <= 0 ? 0.0 : moved;
+      if (coefficient != 0) staying.push_back(i);
+    }
+    for (Index i = step.size() - 1; i >= 0; --i) {
+      if (b[active_[i]] == 0) leave_factor(i);
+    }
+    if (blocking < 0) return;
+    rhs = ((1 - length) * rhs(staying)).eval();
+    checkpoint();
+  }
+}
+
+// The strongest first, so that of several correlated columns only those that are needed enter.
+bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
+  const double noise = gradient_noise(b);
+  std::vector<std::pair<double, Index>> violators;
+  for (Index s = 0; s < b.size(); ++s) {
+    const double excess = std::abs(gradient_[s]) - penalty.l1 * set_[s].l1_factor;
+    if (b[s] == 0 && excess > noise && set_[s].squared_norm > 0) violators.emplace_back(-excess, s);
+  }
+  std::sort(violators.begin(), violators.end());
+  bool entered = false;
+  for (const auto& [excess, s] : violators) {
+    at_[s] = b[s] = soft_threshold(gradient_[s], penalty.l1 * set_[s].l1_factor,
+                                   set_[s].squared_norm + penalty.l2 * set_[s].l2_factor);
+    if (b[s] == 0) continue;
+    axpy(-b[s], gram_.col(s).data(), gradient_.data(), b.size());
+    entered = true;
+  }
+  return entered;
+}
+
+void NewtonSolver::solve(Penalty penalty, Vector& b) {
+  extend_gram();
+  if (at_ != b) update_gradient(b);
+  double last_error = kInfinity;
+  // Each round lowers the criterion, so the limit is met only where rounding makes rounds cycle.
+  for (Index round = 0, stalled = 0; round < 100 + 4 * b.size() && stalled < 4; ++round) {
+    match_factor(penalty, b);
+    Vector rhs = active_gradient(penalty, b);
+    if (rhs.lpNorm<Eigen::Infinity>() > gradient_noise(b)) {
+      newton_steps(std::move(rhs), b);
+      update_gradient(b);
+    }
+    const double error = active_gradient(penalty, b).lpNorm<Eigen::Infinity>();
+    const bool settled = error <= gradient_noise(b);
+    if (enter_violators(penalty, b)) {
+      last_error = kInfinity;
+    } else if (settled) {
+      return;
+    } else {
+      stalled += error > 0.9 * last_error;
+      last_error = error;
+    }
+    checkpoint();
+  }
+}
+
+}  // namespace lsq

@@ -1,0 +1,46 @@
+// The exact solver for a working set whose Gram matrix fits in memory.
+//
+// Coordinate descent brings violating columns in. With the signs fixed the criterion is quadratic,
+// so one Newton step finishes what would take thousands of sweeps over correlated columns. A step
+// stops where a coefficient reaches 0, and that column leaves.
+#pragma once
+
+#include "lasso/updated_cholesky.hpp"
+#include "lasso/working_set.hpp"
+
+namespace lsq {
+
+class NewtonSolver {
+ public:
+  explicit NewtonSolver(WorkingSet& set) : set_(set) {}
+
+  // Whether the Gram matrix of the working set, and its factor, fit the budget.
+  bool fits() const;
+
+  // `b` is the start, with one entry per slot.
+  void solve(Penalty penalty, Vector& b);
+
+  // Takes the accurate Z'(y − Zb) as the base of later gradients: iterative refinement.
+  void rebase(const Vector& b, const Vector& products);
+
+ private:
+  void extend_gram();
+  void update_gradient(const Vector& b);
+  void match_factor(Penalty penalty, const Vector& b);
+  Vector active_gradient(Penalty penalty, const Vector& b) const;
+  void newton_steps(Vector rhs, Vector& b);
+  bool enter_violators(Penalty penalty, Vector& b);
+  void leave_factor(Index position);
+
+  WorkingSet& set_;
+  Array2d gram_;
+  Indices gram_columns_;  // the column of X behind each slot of `gram_`
+  Vector null_gradient_;  // Z'y
+  Vector gradient_;       // Z'(y − Z at_)
+  Vector at_;
+  UpdatedCholesky factor_;  // of Z'Z + l2 V on the `active_` slots
+  Indices active_;
+  double factor_l2_ = 0;
+};
+
+}  // namespace lsq

@@ -1,0 +1,32 @@
+// Products of columns of X with residuals, each with a rigorous bound on its error.
+//
+// Checking that no outside column should enter is the only step of the lasso that reads all of X.
+// It needs few digits, so it may read a smaller copy; the columns that the bound cannot clear are
+// then evaluated in float64.
+#pragma once
+
+#include "matrix/matrix.hpp"
+
+namespace lsq {
+
+class Screen {
+ public:
+  // |dots(c, t) − (x − center)'vₜ| ≤ errors[c] ‖vₜ‖ for the column at position first + c.
+  using Visitor = FunctionRef<void(Index first, const Array2d& dots, const Vector& errors)>;
+
+  virtual ~Screen() = default;
+
+  // Visits blocks of the given columns, from any thread. Where columns are centred, each column of
+  // `v` must sum to zero.
+  virtual void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const = 0;
+
+  virtual double bytes() const { return 0; }
+};
+
+// The fastest screen that keeps no more than `budget` bytes.
+std::unique_ptr<Screen> make_screen(const Matrix& x, const Vector& center, double budget);
+
+// A copy of the centred columns in 16-bit integers.
+std::unique_ptr<Screen> make_quantized_screen(const Matrix& x, const Vector& center);
+
+}  // namespace lsq

@@ -1,0 +1,73 @@
+// The columns that a lasso solver works on, ready to use.
+//
+// A dense column is cached as zⱼ itself, or read again at each use once the budget is spent. A
+// sparse one is kept before projection, with Q'zⱼ beside it. Columns sit in numbered slots, which
+// are reused; an empty slot acts as a column of zeros.
+#pragma once
+
+#include "lasso/problem.hpp"
+#include "matrix/columns.hpp"
+#include "matrix/matrix.hpp"
+
+namespace lsq {
+
+class WorkingSet {
+ public:
+  static constexpr Index kEmpty = -1;
+
+  struct Slot {
+    Index column = kEmpty;
+    double squared_norm = 0;
+    double l1_factor = 1;
+    double l2_factor = 0;
+    bool sparse = false;
+    std::vector<double> values;
+    std::vector<std::int32_t> rows;
+    std::vector<double> along_basis;
+
+    ColumnView view() const { return {values, rows.data(), sparse}; }
+  };
+
+  WorkingSet(const Matrix& x, const LassoProblem& problem, double budget);
+
+  const LassoProblem& problem() const { return problem_; }
+  Index size() const { return std::ssize(slots_); }
+  const Slot& operator[](Index slot) const { return slots_[slot]; }
+  bool contains(Index column) const { return contained_[column]; }
+  double spare_bytes() const { return budget_ - cached_bytes_; }
+  // Bytes that a solver keeps, and that the cache must leave to it.
+  void reserve_bytes(double bytes) { cached_bytes_ += bytes; }
+
+  void add(Indices columns);
+  void remove(Index slot);
+
+  // zⱼ of a dense column, from the cache or read into `scratch`.
+  const double* dense(Index slot, Vector& scratch) const;
+  // The chosen zⱼ, sparse ones too, as columns.
+  Array2d explicit_columns(std::span<const Index> slots) const;
+  // Z'V, one row per slot, for V orthogonal to Q.
+  Array2d products(const Array2d& v) const;
+  // y − Zb
+  Vector residual(const Vector& b) const;
+
+ private:
+  void load(Slot& slot, ColumnView column, bool cache) const;
+  void prepare(Index column, const double* x, double* z) const;
+  void project(double* z) const;
+  // Calls back with groups of the chosen dense slots and their columns.
+  void for_dense(const Indices& slots, FunctionRef<void(const Indices&, const ColumnPointers&)> use) const;
+
+  const Matrix& x_;
+  const LassoProblem& problem_;
+  ColumnPointers basis_;
+  std::vector<Slot> slots_;
+  Indices free_;
+  std::vector<bool> contained_;
+  double budget_;
+  double cached_bytes_ = 0;
+};
+
+// The slots where b is not zero.
+Indices support_of(const Vector& b);
+
+}  // namespace lsq

@@ -1,0 +1,27 @@
+// Least squares for many responses on one design, each with its own missing values.
+#pragma once
+
+#include "matrix/design.hpp"
+
+namespace lsq {
+
+struct SharedDesign {
+  const Design& design;      // [1 X] with its weights, and no shift
+  const Vector& precision;   // of those columns and of y; see `input_noise`
+  const Array2d& q;          // an orthonormal basis of the weighted design
+  const Array2d& to_params;  // β = to_params Q'y, with NaN rows for aliased columns
+};
+
+// One column or entry per response. A perfect fit has an RSS of exactly 0.
+struct ManyFits {
+  Array2d params;
+  Array2d unit_se;
+  Vector rss;
+  Counts rows;
+  Counts rank;
+};
+
+// A NaN in a response is a missing value. Infinity throws NonFinite.
+ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double response_precision);
+
+}  // namespace lsq

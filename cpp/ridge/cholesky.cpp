@@ -1,0 +1,25 @@
+#include "ridge/cholesky.hpp"
+
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+
+std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Array2d& v, double lambda,
+                                         const Array2d& rhs, double limit) {
+  const Index order = gram.pivots();
+  for (Index j = 0; j < order; ++j) gram(j, j) += lambda;
+  // Errors are relative to the entries before the correction, which may cancel most of them.
+  Vector norms = gram.diagonal();
+  gram.add_product(PanelMatrix::from(u), PanelMatrix::from(v), u.rows());
+  norms = norms.cwiseMax(gram.diagonal()).cwiseSqrt();
+  const auto triangle = std::move(gram).cholesky();
+  if (!triangle || triangle->amplification(norms) > limit) return std::nullopt;
+  RidgeSolution result{rhs, triangle->entries().to_array()};
+  parallel_for(rhs.cols(), 4.0 * order * order * rhs.cols(), [&](Index c) {
+    result.solution.col(c) = triangle->solve(triangle->solve_transposed(rhs.col(c)));
+    checkpoint();
+  });
+  return result;
+}
+
+}  // namespace lsq

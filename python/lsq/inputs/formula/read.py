@@ -1,0 +1,120 @@
+"""A formula and its data become `ModelData`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from lsq._types import EPSILON, Data, Floats
+from lsq.inputs.formula import syntax
+from lsq.inputs.formula.coding import Layout
+from lsq.inputs.formula.model_frame import FormulaSchema, Table, numbers, vector
+from lsq.inputs.formula.variables import Numeric, Value
+from lsq.inputs.frames import row_labels
+from lsq.inputs.model_data import Covariates, ModelData
+from lsq.inputs.read import RowFilter, require_rows
+
+
+class FormulaReader:
+    """Reads a model in two steps, between which a family may take its own terms out of `terms`."""
+
+    def __init__(self, formula: str, data: Data, drop: bool) -> None:
+        self.formula, self.drop = formula, drop
+        self.table = Table(data, "data")
+        self.table.borrow_from_caller(formula)
+        self.left, self.terms = syntax.split_sides(syntax.normalize(formula, self.table.columns()))
+
+    def read(self, intercept: bool, weights: Data, covariates: Data = None, several: bool = False) -> ModelData:
+        response = self.table.declare(self.left)
+        data = self._read([response], intercept, weights, covariates, partial=())
+        data.y = numbers(data.variables, response)
+        if not (several and data.y.shape[1] > 1):
+            data.y = vector(data.variables, response)
+        value = data.variables[response]
+        data.y_precision = float(np.max(value.precision)) if isinstance(value, Numeric) else EPSILON
+        return data
+
+    def read_many(self, intercept: bool, weights: Data) -> tuple[ModelData, Floats, list[str]]:
+        """Responses joined by + or cbind(), or a matrix. Each keeps its own missing values."""
+        responses = [self.table.declare(part) for part in syntax.split(self.left, "+")]
+        data = self._read(responses, intercept, weights, None, partial=responses)
+        names = data.response_names
+        return data, np.hstack([numbers(data.variables, name) for name in responses]), names
+
+    def _read(
+        self,
+        responses: list[str],
+        intercept: bool,
+        weights: Data,
+        covariates: Data,
+        partial: Iterable[str],
+    ) -> ModelData:
+        table, rows = self.table, self.table.rows
+        named = [covariates] if isinstance(covariates, str) else covariates
+        by_name = isinstance(named, list | tuple) and all(isinstance(c, str) for c in named)
+        covariate_terms = [(table.declare(name, True),) for name in named] if by_name else []
+        taken = syntax.columns_named(self.left, table.positions) | {t[0] for t in covariate_terms}
+        if isinstance(weights, str):
+            taken, weights = taken | {weights}, table.column(weights).to_numpy(float, na_value=np.nan)
+        side = table.declare_terms(self.terms, [c for c in table.positions if c not in taken])
+        if repeated := next((term for term in side.terms if term[0] in responses and not term[1:]), 0):
+            raise ValueError(f"the response {repeated} is also a term of the formula")
+
+        row_filter = RowFilter(rows, self.drop)
+        row_weights = row_filter.read_weights(weights)
+        extra = None if by_name else row_filter.read_covariates(covariates)
+        row_filter.apply()
+        values = table.evaluate(table.variables.values(), self.drop, partial)
+        require_rows(rows)
+
+        layout = Layout.learn(side.terms, intercept and side.intercept, values)
+        schema = FormulaSchema(self.formula, table.variables, layout, side.offsets)
+        predictors, kept = schema.predictors(values, rows), rows.positions()
+        names = [
+            suffix[1:-1] or name
+            for name in responses
+            for suffix in getattr(values[name], "suffixes", [""])
+        ]
+        if covariate_terms:
+            extra = replace(_coded(table, covariate_terms, values), in_data=True)
+        elif extra is not None:
+            extra = replace(extra, values=extra.values[kept])
+        return ModelData(
+            predictors.X,
+            np.zeros(len(kept)),
+            schema,
+            rows,
+            layout.intercept,
+            names,
+            weights=None if row_weights is None else row_weights[kept],
+            offset=predictors.offset,
+            covariates=extra,
+            drops_missing=self.drop,
+            formula=self.formula,
+            variables=values,
+            table=table.frame,
+        )
+
+
+def _coded(table: Table, terms: list[tuple[str]], values: dict[str, Value]) -> Covariates:
+    schema = FormulaSchema("", table.variables, Layout.learn(list(terms), True, values), [])
+    storage = schema.predictors(values, table.rows).X
+    return Covariates(storage.to_array(), schema, storage.precision)
+
+
+def frame_covariates(frame: Data, row_filter: RowFilter) -> Covariates:
+    """Every column of a frame as a covariate. Text and categories become indicators."""
+    order = row_filter.rows.match(len(frame), row_labels(frame), "covariates")
+    table = Table(frame if order is None else frame.iloc[order], "covariates")
+    terms = [(table.declare(name, True),) for name in table.positions]
+    values = table.evaluate(table.variables.values(), row_filter.drop)
+    require_rows(table.rows)
+    covariates = _coded(table, terms, values)
+    if table.rows.kept is not None:
+        complete = covariates.values
+        covariates.values = np.full((len(frame), complete.shape[1]), np.nan)
+        covariates.values[table.rows.kept] = complete
+        row_filter.check(covariates.values, "covariates")
+    return covariates

@@ -1,0 +1,142 @@
+"""pandas and Polars objects, recognised without importing either library."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import EPSILON, AnyArray, Data
+from lsq.inputs.arrays import numeric_array
+from lsq.inputs.storage import SINGLE_EPSILON, DenseStorage, Storage, array_storage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Labelled(NamedTuple):
+    """A matrix with the column names and row labels that it came with, if any."""
+
+    storage: Storage
+    names: list[str] | None = None
+    labels: Any = None
+
+
+def _is(values: object, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(values, tuple(getattr(module, c) for c in classes))
+
+
+def is_frame(values: object) -> bool:
+    return _is(values, "pandas", "DataFrame") or _is(values, "polars", "DataFrame")
+
+
+def is_series(values: object) -> bool:
+    return _is(values, "pandas", "Series") or _is(values, "polars", "Series")
+
+
+def row_labels(values: Data) -> Any:
+    return values.index if _is(values, "pandas", "DataFrame", "Series") else None
+
+
+def column_names(frame: Data, name: str) -> list[str]:
+    columns = frame.columns
+    names = list(map(str, columns if isinstance(columns, list) else columns.tolist()))
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{name} has more than one column named {repeated!r}; rename one")
+    return names
+
+
+def column_at(frame: Data, position: int) -> Any:
+    return frame.iloc[:, position] if row_labels(frame) is not None else frame.to_series(position)
+
+
+def select_columns(frame: Data, positions: list[int]) -> Any:
+    return frame.iloc[:, positions] if row_labels(frame) is not None else frame[:, positions]
+
+
+def as_frame(data: Data, name: str) -> Any:
+    """A pandas or Polars frame, from one of those or from a dict of columns."""
+    if is_frame(data):
+        return data
+    if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
+        import pandas as pd
+
+        return pd.DataFrame(data)
+    raise TypeError(
+        f"{name} must be a pandas or Polars DataFrame or a dict of columns, "
+        f"not {type(data).__name__}"
+    )
+
+
+def pandas_column(column: Data) -> pd.Series[Any]:
+    """Any single column as a pandas Series indexed by position. Polars text becomes categories."""
+    import pandas as pd
+
+    if _is(column, "polars", "Series"):
+        polars = sys.modules["polars"]
+        if column.dtype in (polars.String, polars.Categorical):
+            text = column.cast(polars.String)
+            column = text.cast(polars.Enum(text.drop_nulls().unique().sort()))
+        if column.dtype == polars.Enum:
+            codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
+            return pd.Series(pd.Categorical.from_codes(codes, column.dtype.categories.to_list()))
+        if column.dtype.is_integer() and column.null_count():
+            values, absent = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+            return pd.Series(pd.arrays.IntegerArray(values, absent))
+        column = column.to_numpy()
+    series: pd.Series[Any] = pd.Series(column, copy=False)
+    return series.reset_index(drop=True)
+
+
+def numeric_column(column: Data, name: str) -> AnyArray:
+    """A pandas or Polars Series as real numbers, with NaN where a value is missing."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return numeric_array(column.to_numpy(), name)
+    column = pandas_column(column)
+    if column.dtype.kind in "fiub":
+        single = str(column.dtype).lower().startswith("float32")
+        return np.asarray(column.to_numpy(np.float32 if single else np.float64, na_value=np.nan))
+    if column.dtype.name == "category":
+        raise TypeError(f"{name} holds categories, not numbers; convert it, or use a formula")
+    if column.dtype.kind in "Mm":
+        return numeric_array(np.empty(0, "M8[s]"), name)
+    return numeric_array(column.to_numpy(object, na_value=None), name)
+
+
+def _frame_storage(frame: Data, names: list[str], name: str) -> Storage:
+    dtypes = frame.dtypes
+    kinds = {str(dtype) for dtype in set(dtypes if isinstance(dtypes, list) else dtypes.tolist())}
+    if len(kinds) == 1 and kinds <= {"float64", "float32", "int8", "uint8", "Float64", "Float32"}:
+        array = frame.to_numpy()  # a view, where the library can give one
+        if array.dtype.kind != "O":
+            return array_storage(array, name)
+    _core.require_memory(8.0 * len(frame) * len(names))
+    array, precision = np.empty((len(frame), len(names)), order="F"), np.full(len(names), EPSILON)
+    columns = frame.get_columns() if row_labels(frame) is None else (c for _, c in frame.items())
+    for j, column in enumerate(columns):
+        values = array[:, j] = numeric_column(column, f"column {names[j]!r} of {name}")
+        if values.dtype.char == "f":
+            precision[j] = SINGLE_EPSILON
+    return DenseStorage(array, precision=precision)
+
+
+def read_matrix(values: Data, name: str) -> Labelled:
+    """Any numeric matrix or vector that a user may pass."""
+    if type(values) is not np.ndarray:
+        if is_frame(values):
+            names = column_names(values, name)
+            return Labelled(_frame_storage(values, names, name), names, row_labels(values))
+        if is_series(values):
+            storage = DenseStorage(numeric_column(values, name)[:, None])
+            unnamed = values.name is None or values.name == ""
+            return Labelled(storage, None if unnamed else [str(values.name)], row_labels(values))
+        if _is(values, "polars", "LazyFrame"):
+            raise TypeError(f"{name} is a LazyFrame; call .collect() on it")
+    return Labelled(array_storage(values, name))

@@ -1,0 +1,60 @@
+"""New data for a prediction, checked against what the fit saw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lsq._types import Data, Floats
+from lsq.inputs.frames import is_series, row_labels
+from lsq.inputs.model_data import ModelData, missing_rows
+from lsq.inputs.rows import Rows
+from lsq.inputs.schema import Predictors
+from lsq.inputs.storage import Storage
+
+
+@dataclass
+class NewRows:
+    """The rows that a prediction is computed for. The others have a missing value."""
+
+    X: Storage
+    rows: Rows
+    offset: Floats | None
+    covariates: Floats | None
+
+    def spread(self, values: Floats) -> Floats:
+        """Results for the kept rows, placed among NaN for the others."""
+        if self.rows.kept is None:
+            return values
+        result = np.full((self.rows.count, *values.shape[1:]), np.nan)
+        result[self.rows.kept] = values
+        return result
+
+    def finish(self, linear: Floats, data: ModelData) -> Floats:
+        """Predictions from the linear part, whose NaN shows where X is not finite."""
+        if not np.isfinite(linear).all():
+            missing_rows(self.X, data.schema, self.rows, "new", data.drops_missing, cure="")
+        return self.spread(linear if self.offset is None else (linear.T + self.offset).T)
+
+
+def read_new(data: ModelData, new: Data, covariates: Data = None) -> NewRows:
+    return with_covariates(data, data.schema.read(new, "new"), new, covariates)
+
+
+def with_covariates(data: ModelData, predictors: Predictors, new: Data, given: Data) -> NewRows:
+    X, rows, offset = predictors
+    if data.covariates is None:
+        if given is not None:
+            raise ValueError("the fit had no covariates, so predict takes none")
+        return NewRows(X, rows, offset, None)
+    if given is None and not data.covariates.in_data:
+        raise ValueError("the fit had covariates; pass those of the new rows as covariates=")
+    given = new if given is None else given
+    if is_series(given) and given.name not in (None, ""):
+        given = given.to_frame()
+    storage, own_rows, _ = data.covariates.schema.read(given, "covariates")
+    missing_rows(storage, data.covariates.schema, own_rows, "covariates", data.drops_missing)
+    values = NewRows(storage, own_rows, None, None).spread(storage.to_array())
+    order = replace(rows).match(own_rows.count, row_labels(given), "covariates")
+    return NewRows(X, rows, offset, (values if order is None else values[order])[rows.positions()])

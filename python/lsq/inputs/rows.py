@@ -1,0 +1,82 @@
+"""Which rows a fit uses, and how every side array is matched to them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsq._types import Data, Ints
+from lsq.inputs.frames import is_frame, pandas_column, row_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(slots=True)
+class Rows:
+    """The rows of the input, with their labels if they have any, and those that were kept."""
+
+    count: int
+    labels: Any = None
+    kept: Ints | None = None
+    n_dropped: int = 0  # for a missing value
+    n_weightless: int = 0
+
+    @property
+    def n_kept(self) -> int:
+        return self.count if self.kept is None else len(self.kept)
+
+    def positions(self) -> Ints:
+        return np.arange(self.count) if self.kept is None else self.kept
+
+    def index(self) -> pd.Index[Any]:
+        """The labels of the kept rows, or their positions in the input."""
+        import pandas as pd
+
+        labels = pd.RangeIndex(self.count) if self.labels is None else self.labels
+        return labels if self.kept is None else labels[self.kept]
+
+    def describe(self, position: int) -> str:
+        label = position if self.labels is None else self.labels[[position]].tolist()[0]
+        return f"row {position}" + ("" if label == position else f" (label {label!r})")
+
+    def match(self, length: int, labels: Any, name: str) -> Ints | None:
+        """The order that puts another input's rows in ours, or None if they are already in it."""
+        if length != self.count:
+            raise ValueError(f"{name} has {length} rows, but the other inputs have {self.count}")
+        if labels is None or labels is self.labels:
+            return None
+        if self.labels is None:
+            self.labels = labels
+        if labels.equals(self.labels):
+            return None
+        cure = "give both the same index, or pass plain arrays to match by position"
+        if not (labels.is_unique and self.labels.is_unique):
+            raise ValueError(f"the index of {name} differs and labels repeat; {cure}")
+        order = np.asarray(labels.get_indexer(self.labels), np.int64)
+        if (order < 0).any():
+            absent = self.labels[order < 0].tolist()[0]
+            raise ValueError(f"the index of {name} lacks the label {absent!r}; {cure}")
+        return order
+
+    def group_codes(self, values: Data, name: str) -> tuple[Ints, int]:
+        """One label per row, as codes 0…k − 1 for the kept rows in sorted order, and k."""
+        import pandas as pd
+
+        if is_frame(values) and values.shape[1] == 1:
+            values = values[values.columns[0]]
+        if np.ndim(values) != 1:
+            raise ValueError(f"{name} must hold one label per row")
+        labels, column = row_labels(values), pandas_column(values)
+        rows = Rows(self.count, self.labels, self.kept)
+        if len(column) == self.n_kept != self.count:
+            rows = Rows(self.n_kept, None if self.labels is None else self.index())
+        order = rows.match(len(column), labels, name)
+        positions = rows.positions() if order is None else order[rows.positions()]
+        codes, levels = pd.factorize(column.take(positions), sort=True)
+        if (codes < 0).any():
+            place = self.describe(int(self.positions()[np.argmin(codes)]))
+            raise ValueError(f"{name} is missing at {place}; give every row a label")
+        return codes.astype(np.int64), len(levels)

@@ -1,0 +1,48 @@
+"""Standardising columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Data, Floats
+from lsq.inputs.checks import whole_number
+from lsq.inputs.frames import is_frame, is_series, read_matrix
+from lsq.inputs.model_data import missing_rows
+from lsq.inputs.rows import Rows
+from lsq.inputs.schema import MatrixSchema
+from lsq.inputs.storage import DenseStorage
+
+
+def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
+    """Return `(Z, mean, scale)` with Z = (X − mean) / scale, column by column.
+
+    `scale` is the standard deviation with divisor n − `ddof`; R's `scale` has `ddof=1`. A constant
+    column gets scale 1 and becomes 0. A frame gives a frame.
+
+    >>> standardize([[1.0], [3.0]])[0].ravel()
+    array([-1.,  1.])
+    """
+    storage, names, labels = read_matrix(X, "X")
+    n, p = storage.shape
+    if n <= whole_number(ddof, "ddof", 0):
+        raise ValueError(f"X has {n} rows, too few for ddof={ddof}")
+    Z = storage.to_array()
+    try:
+        mean, scale = DenseStorage(Z).moments()
+    except _core.NonFinite:
+        missing_rows(storage, MatrixSchema(p, names), Rows(n, labels), "X", drop=False, cure="")
+        raise
+    scale = np.where(scale > 0, scale * np.sqrt(n / (n - ddof)), 1.0)
+    Z -= mean
+    Z /= scale
+    if is_frame(X):
+        if labels is None:
+            return type(X)(Z, schema=X.columns, orient="row"), mean, scale
+        return type(X)(Z, index=labels, columns=X.columns, copy=False), mean, scale
+    if is_series(X):
+        series = type(X)(X.name, Z[:, 0]) if labels is None else type(X)(Z[:, 0], labels, name=X.name)
+        return series, mean, scale
+    return (Z[:, 0] if np.ndim(X) == 1 else Z), mean, scale

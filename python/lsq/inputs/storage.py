@@ -1,0 +1,179 @@
+"""The storages of a design matrix, as the Python side of the core's matrix interface."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import EPSILON, AnyArray, Data, Floats, Ints
+from lsq.inputs.arrays import numeric_array
+
+SINGLE_EPSILON = 2.0**-23
+
+
+class Storage(ABC):
+    """A read-only matrix. `precision` is the relative rounding of each column as it was stored."""
+
+    shape: tuple[int, int]
+    precision: float | Floats = EPSILON
+    is_sparse = False
+
+    @abstractmethod
+    def core(self) -> _core.Matrix:
+        """The view that the core reads."""
+
+    @abstractmethod
+    def take_rows(self, rows: Ints) -> Storage: ...
+
+    @abstractmethod
+    def take_columns(self, columns: Ints) -> Storage:
+        """Some columns. This may copy them."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    def precision_of(self, columns: Ints) -> float | Floats:
+        return self.precision if isinstance(self.precision, float) else self.precision[columns]
+
+    def to_array(self) -> Floats:
+        return _core.Design((self.core(),)).rows(0, self.shape[0])
+
+    def times(self, b: Floats, center: Floats | None = None) -> Floats:
+        """(X − center) b, for a matrix b."""
+        return _core.Design((self.core(),), shift=center).times(b)
+
+    def cross(self, v: Floats, center: Floats | None = None) -> Floats:
+        """(X − center)'v, for a matrix v."""
+        return _core.Design((self.core(),), shift=center).cross(v)
+
+    def moments(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """Column means and standard deviations, with divisor Σw; a column each for a 2-D w."""
+        weights = np.ones(self.shape[0]) if weights is None else weights
+        mean, sd = self.core().moments(weights.reshape(len(weights), -1))
+        return (mean, sd) if weights.ndim == 2 else (mean[:, 0], sd[:, 0])
+
+    def non_finite_rows(self) -> Ints:
+        """The rows that hold a NaN or an infinity: only those give 0 · x ≠ 0."""
+        return np.flatnonzero(self.times(np.zeros((self.shape[1], 1))))
+
+
+def compose(subset: Ints | None, chosen: Ints) -> Ints:
+    """The positions in the whole of `chosen` positions in a subset."""
+    return np.ascontiguousarray(chosen if subset is None else subset[chosen], np.int64)
+
+
+class DenseStorage(Storage):
+    """A 2-D array, or a view of some of its rows and columns."""
+
+    def __init__(
+        self, array: AnyArray, precision: float | Floats | None = None, rows: Ints | None = None, columns: Ints | None = None
+    ) -> None:
+        self.array, self.rows, self.columns = array, rows, columns
+        self.shape = (len(array if rows is None else rows), array.shape[1] if columns is None else len(columns))
+        if precision is not None:
+            self.precision = precision
+        elif array.itemsize == 4:
+            self.precision = SINGLE_EPSILON
+
+    def core(self) -> _core.Matrix:
+        return _core.dense(self.array, self.rows, self.columns)
+
+    def take_rows(self, rows: Ints) -> Storage:
+        return DenseStorage(self.array, self.precision, compose(self.rows, rows), self.columns)
+
+    def take_columns(self, columns: Ints) -> Storage:
+        return DenseStorage(self.array, self.precision_of(columns), self.rows, compose(self.columns, columns))
+
+    @property
+    def nbytes(self) -> int:
+        return self.array.nbytes
+
+
+class SparseStorage(Storage):
+    """Compressed sparse columns of float64, with sorted and distinct row indices."""
+
+    is_sparse = True
+
+    def __init__(self, matrix: Any, precision: float | Floats = EPSILON) -> None:
+        self.matrix, self.precision = matrix, precision
+        self.shape = matrix.shape
+
+    def core(self) -> _core.Matrix:
+        matrix = self.matrix
+        return _core.sparse(
+            self.shape[0],
+            np.ascontiguousarray(matrix.indptr, np.int64),
+            np.ascontiguousarray(matrix.indices, np.int32),
+            np.ascontiguousarray(matrix.data),
+        )
+
+    def take_rows(self, rows: Ints) -> Storage:
+        return SparseStorage(self.matrix[rows].sorted_indices(), self.precision)
+
+    def take_columns(self, columns: Ints) -> Storage:
+        return SparseStorage(self.matrix[:, columns], self.precision_of(columns))
+
+    @property
+    def nbytes(self) -> int:
+        return 12 * int(self.matrix.nnz)
+
+    def filled_columns(self) -> Ints:
+        """Columns that are mostly stored. Only these lose digits when centred implicitly."""
+        return np.flatnonzero(2 * np.diff(self.matrix.indptr) > self.shape[0])
+
+    def times(self, b: Floats, center: Floats | None = None) -> Floats:
+        if center is None:
+            return np.asarray(self.matrix @ b)
+        filled, rest = self.filled_columns(), b.copy()
+        rest[filled] = 0
+        product: Floats = self.matrix @ rest - np.einsum("j,jk->k", center, rest)
+        if filled.size:
+            product += Storage.times(self.take_columns(filled), b[filled], center[filled])
+        return product
+
+    def cross(self, v: Floats, center: Floats | None = None) -> Floats:
+        product: Floats = self.matrix.T @ v
+        if center is not None:
+            product -= np.outer(center, v.sum(axis=0))
+            filled = self.filled_columns()
+            product[filled] = Storage.cross(self.take_columns(filled), v, center[filled])
+        return product
+
+
+def is_sparse(values: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(values))
+
+
+def sparse_storage(values: Data, name: str) -> SparseStorage:
+    from scipy.sparse import csc_array
+
+    if values.dtype.kind not in "fiub":
+        raise TypeError(f"{name} has type {values.dtype}; lsq's models take real numbers")
+    if values.shape[0] >= 2**31:
+        raise ValueError(f"{name} has {values.shape[0]} rows; a sparse matrix may have 2³¹ − 1")
+    if values.ndim == 1:
+        values = values.reshape(-1, 1)
+    matrix = csc_array(values.astype(np.float64, copy=False))
+    indices = matrix.indices[: matrix.nnz]
+    if indices.size and not 0 <= indices.min() <= indices.max() < matrix.shape[0]:
+        raise ValueError(f"{name} is damaged: it has row indices outside its shape")
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return SparseStorage(matrix, SINGLE_EPSILON if values.dtype.char == "f" else EPSILON)
+
+
+def array_storage(values: Data, name: str) -> Storage:
+    """Storage for anything but a frame. A vector is one column."""
+    if type(values) is not np.ndarray and is_sparse(values):
+        return sparse_storage(values, name)
+    array = numeric_array(values, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, not {array.ndim}")
+    return DenseStorage(array if array.ndim == 2 else array[:, None])

@@ -1,0 +1,55 @@
+"""Case deletion and collinearity, in closed form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq._types import Floats
+from lsq.inputs.model_data import ModelData
+from lsq.linear.covariance import LEVERAGE_ONE
+from lsq.linear.solution import Solution
+
+
+def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Floats]:
+    """Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS. Rows of leverage 1 get NaN."""
+    h, rank = solution.leverage, len(solution.kept)
+    df = len(h) - rank
+    room = np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(room))
+        left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
+        studentized = standardized * np.sqrt((df - 1) / left)
+        return {
+            "leverage": h,
+            "standardized": standardized,
+            "studentized": studentized,
+            "cooks_d": np.square(standardized) * h / (rank * room),
+            "dffits": studentized * np.sqrt(h / room),
+        }
+
+
+def dfbetas(data: ModelData, solution: Solution, studentized: Floats) -> Floats:
+    """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
+    t, _ = solution.whiten(np.eye(len(solution.params)))
+    directions = solution.to_orthonormal() @ (t / solution.unit_se[:, None]).T
+    change = solution.design(data.X, data.intercept, data.weights).times(directions)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        change *= (studentized / np.sqrt(1 - solution.leverage))[:, None]
+    return change
+
+
+def variance_inflation(solution: Solution, intercept: bool, groups: list[range]) -> Floats:
+    """det(A_gg) det((A⁻¹)_gg) for each group g of parameters, with A = X'X after centring.
+
+    For one column this is 1/(1 − R²) of its regression on the others; for several it is Fox and
+    Monette's generalised factor.
+    """
+    first = int(intercept)
+    r, inverse = solution.r[first:, first:], solution.inverse[first:, first:]
+    inflation = np.full(len(groups), np.nan)
+    for g, group in enumerate(groups):
+        columns = np.arange(*np.searchsorted(solution.kept, [group.start, group.stop])) - first
+        if len(columns):
+            roots = [np.linalg.qr(m[:, columns], mode="r").diagonal() for m in (r, inverse)]
+            inflation[g] = np.prod(np.square(roots[0] * roots[1]))
+    return inflation

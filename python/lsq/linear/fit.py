@@ -1,0 +1,352 @@
+"""The result of `ols`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from lsq import _core
+from lsq._types import Data, Floats
+from lsq.inputs.arrays import numeric_array
+from lsq.inputs.checks import fraction, one_of
+from lsq.inputs.model_data import ModelData, require_unchanged
+from lsq.inputs.new_rows import NewRows, read_new
+from lsq.inputs.read import read_vector
+from lsq.inputs.rows import Rows
+from lsq.linear import diagnostics
+from lsq.linear.covariance import Covariance, sandwich
+from lsq.linear.distributions import f_p_value, t_neg_log10_p, t_p_value, t_quantile
+from lsq.linear.hypotheses import ConfidenceRegion, Contrast, Distance, FTest, Wald, hypothesis_matrix, near_the_data
+from lsq.linear.intervals import interval_table
+from lsq.linear.solution import Solution, row_norms
+from lsq.report.tables import frame
+from lsq.results import Fit, derived
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from lsq.report.summary import Summary
+
+
+class OLSFit(Fit):
+    """A least-squares fit. `se`, `t`, `p` and `cov` line up with `params`.
+
+    An aliased parameter is NaN. With no residual degrees of freedom the standard errors are NaN;
+    in a perfect fit they are 0, and t and p are NaN.
+    """
+
+    leverage: Floats
+    rank: int
+    df_resid: int
+    _solution: Solution
+    _covariance: Covariance
+    _sigma: float  # the σ̂ that inference uses
+
+    def __init__(
+        self, data: ModelData, solution: Solution, covariance: Covariance | None = None
+    ) -> None:
+        df = data.rows.n_kept - len(solution.kept)
+        sigma = 0.0 if solution.perfect else solution.residual_norm
+        self._set(
+            _data=data,
+            _solution=solution,
+            _covariance=covariance or Covariance("classical", df),
+            _sigma=sigma / math.sqrt(df) if df else math.nan,
+            params=solution.params,
+            residuals=solution.residuals,
+            leverage=solution.leverage,
+            rank=len(solution.kept),
+            df_resid=df,
+        )
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that are combinations of earlier ones."""
+        names = self.param_names
+        return [names[j] for j in self._solution.aliased]
+
+    @property
+    def rss(self) -> float:
+        return self._solution.residual_norm * self._solution.residual_norm
+
+    @property
+    def sigma2(self) -> float:
+        """RSS/(n − rank), the unbiased estimate of σ²."""
+        return self.rss / self.df_resid if self.df_resid else math.nan
+
+    @property
+    def sigma2_ml(self) -> float:
+        """RSS/n, the maximum-likelihood estimate of σ²."""
+        return self.rss / self.n_obs
+
+    @derived
+    def _explained_norm(self) -> float:
+        effects = self._solution.effects(self._data.intercept)
+        return math.hypot(*effects[int(self._data.intercept) :])
+
+    @property
+    def r2(self) -> float:
+        """The share of the sum of squares explained: about the mean, or 0 with no intercept."""
+        total = math.hypot(self._explained_norm, self._solution.residual_norm)
+        return (self._explained_norm / total) ** 2 if total else math.nan
+
+    @property
+    def adj_r2(self) -> float:
+        if not self.df_resid:
+            return math.nan
+        return 1 - (1 - self.r2) * (self.n_obs - self._data.intercept) / self.df_resid
+
+    @property
+    def loglik(self) -> float:
+        """The maximised normal log-likelihood."""
+        if not self._sigma > 0:
+            return math.inf
+        n, log_rss = self.n_obs, 2 * math.log(self._solution.residual_norm)
+        return 0.5 * (self._data.log_weight - n * (math.log(2 * math.pi / n) + 1 + log_rss))
+
+    @property
+    def aic(self) -> float:
+        """−2 loglik + 2 (rank + 1): σ² counts as a parameter, as in R."""
+        return -2 * self.loglik + 2 * (self.rank + 1)
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.loglik + math.log(self.n_obs) * (self.rank + 1)
+
+    def _parameter_roots(self) -> Floats:
+        t, _ = self._solution.whiten(np.eye(len(self.params)))
+        roots = self._sigma * self._covariance.apply(t)
+        roots[self._solution.aliased] = np.nan
+        return roots
+
+    @derived
+    def se(self) -> Floats:
+        if self._covariance.root is None:
+            return self._sigma * self._solution.unit_se
+        return row_norms(self._parameter_roots())
+
+    @derived
+    def t(self) -> Floats:
+        return self.params / (self.se if self._sigma > 0 else np.nan)
+
+    @derived
+    def p(self) -> Floats:
+        return t_p_value(self.t, self._covariance.df)
+
+    @derived
+    def neg_log10_p(self) -> Floats:
+        """−log₁₀ p, finite also where p underflows."""
+        return t_neg_log10_p(self.t, self._covariance.df, self.p)
+
+    @derived
+    def cov(self) -> Floats:
+        roots = self._parameter_roots()
+        return roots @ roots.T
+
+    def confint(self, *, level: float = 0.95) -> Floats:
+        """One (lower, upper) row per parameter: β̂ ± t(df, (1 + level)/2) · se."""
+        half = t_quantile(level, self._covariance.df) * self.se
+        return np.column_stack([self.params - half, self.params + half])
+
+    def sigma2_confint(self, *, level: float = 0.95) -> Floats:
+        """(lower, upper) for σ²: RSS over the quantiles of χ²(n − rank)."""
+        tail = (1 - fraction(level, "level")) / 2
+        return np.asarray(self.rss / special.chdtri(self.df_resid or np.nan, [tail, 1 - tail]))
+
+    def _estimable(self, matrix: Floats, argument: str) -> Floats:
+        t, estimable = self._solution.whiten(matrix)
+        if not estimable.all():
+            raise self._not_estimable(f"row {np.argmin(estimable)} of {argument}")
+        return t
+
+    def _not_estimable(self, what: str) -> ValueError:
+        aliased = ", ".join(self.aliased[:5])
+        return ValueError(f"{what} is not estimable: it depends on aliased columns ({aliased})")
+
+    def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
+        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
+        matrix = hypothesis_matrix(c, self.param_names, "c")
+        if len(matrix) != 1:
+            raise ValueError(f"c has {len(matrix)} rows; use test() for several hypotheses")
+        root = self._covariance.apply(self._estimable(matrix, "c"))
+        estimate = float(self._solution.estimate(matrix, self._data.intercept)[0])
+        se, df = self._sigma * float(row_norms(root)[0]), self._covariance.df
+        t, half = estimate / se if se > 0 else math.nan, float(t_quantile(level, df)) * se
+        return Contrast(estimate, se, t, float(t_p_value(t, df)), estimate - half, estimate + half, df)
+
+    def _wald(self, t: Floats) -> tuple[Wald, Wald]:
+        """The quadratic forms of the hypotheses' own geometry, and of their covariance."""
+        geometry = Wald(t, row_norms(t))
+        if self._covariance.root is None:
+            return geometry, geometry
+        root = self._covariance.apply(t)
+        if np.isnan(root).any() or (wald := Wald(root, row_norms(root))).rank < geometry.rank:
+            raise ValueError(
+                f"the {self._covariance.kind} covariance cannot test {geometry.rank} restrictions: "
+                "there are too few clusters, or a row has leverage 1"
+            )
+        return geometry, wald
+
+    def test(self, C: Data, d: Data = 0) -> FTest:
+        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
+        matrix = hypothesis_matrix(C, self.param_names, "C")
+        target = numeric_array(d, "d").ravel()
+        if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
+            raise ValueError(f"d must be one finite number, or one for each of {len(matrix)} rows")
+        matrix, target = near_the_data(matrix, np.broadcast_to(target, len(matrix)), self._solution.shift)
+        geometry, wald = self._wald(self._estimable(matrix, "C"))
+        estimate = self._solution.estimate(matrix, self._data.intercept)
+        if not geometry.spans(estimate - target, np.abs(estimate) + np.abs(target)):
+            raise ValueError("the rows of Cβ = d contradict each other")
+        f = float(wald((estimate - target) / (self._sigma or math.nan))) / wald.rank
+        df = self._covariance.df
+        return FTest(f, wald.rank, df, float(f_p_value(f, wald.rank, df)))
+
+    def overall_test(self) -> FTest:
+        """The F test that every coefficient but the intercept is 0."""
+        count, df = self.rank - self._data.intercept, self._covariance.df
+        effects = self._solution.effects(self._data.intercept)[self.rank - count :]
+        if count == 0 or not self._sigma > 0:
+            return FTest(math.nan, count, df, math.nan)
+        f = (self._explained_norm / self._sigma) ** 2 / count
+        if self._covariance.root is not None:
+            try:
+                wald = self._wald(np.eye(self.rank)[self.rank - count :])[1]
+                f = float(wald(effects / self._sigma)) / count
+            except ValueError:
+                f = math.nan
+        return FTest(f, count, df, float(f_p_value(f, count, df)))
+
+    def confidence_region(self, names: Data = None, *, level: float = 0.95) -> ConfidenceRegion:
+        """The joint confidence ellipsoid for the named parameters, or for all of them.
+
+        With aliased columns, the region for all is { b : ‖X(b − β̂)‖² ≤ r σ̂² F }, a cylinder.
+        """
+        if not self._sigma > 0:
+            raise ValueError("the fit has no residual variation, so it has no confidence region")
+        everything = names is None
+        names = self.param_names if everything else [names] if isinstance(names, str) else [*names]
+        if len(set(names)) < len(names):
+            raise ValueError("names repeats a parameter")
+        matrix = hypothesis_matrix(names, self.param_names, "names")
+        t = self._solution.whiten(matrix)[0] if everything else self._estimable(matrix, "names")
+        wald = self._wald(np.eye(self.rank) if everything else t)[1]
+        quantile = special.fdtri(wald.rank, self._covariance.df, fraction(level, "level"))
+        return ConfidenceRegion(
+            names=names,
+            center=matrix @ np.nan_to_num(self.params),
+            level=level,
+            radius=math.sqrt(wald.rank * quantile),
+            _root=self._sigma * self._covariance.apply(t),
+            _distance=Distance(wald, self._sigma, self._solution if everything else None),
+        )
+
+    def _unit_variances(self, rows: NewRows) -> Floats:
+        """x'(X'X)⁻¹x for new rows, which must be estimable."""
+        solution = self._solution
+        design = solution.design(rows.X, self._data.intercept)
+        variances = _core.leverage_given(design, solution.r, solution.kept)
+        if solution.aliases.shape[1]:
+            estimable = solution.estimable(design.times(solution.null_space()), np.sqrt(variances))
+            if not estimable.all():
+                place = rows.rows.describe(int(rows.rows.positions()[np.argmin(estimable)]))
+                raise self._not_estimable(f"the prediction at {place}")
+        return variances
+
+    def _predict(self, rows: NewRows) -> Floats:
+        return rows.finish(self._solution.linear_predictor(rows.X, self._data.intercept), self._data)
+
+    def predict(self, new: Data) -> Floats:
+        rows = read_new(self._data, new)
+        prediction = self._predict(rows)
+        if self._solution.aliases.shape[1]:
+            self._unit_variances(rows)
+        return prediction
+
+    def predict_interval(
+        self, new: Data, *, kind: str = "prediction", level: float = 0.95, weights: Data = None
+    ) -> pd.DataFrame:
+        """Columns fit, se, lower and upper. `se` is that of the fitted mean, as in R.
+
+        A "confidence" interval covers the mean, and a "prediction" interval a new observation,
+        whose variance is σ²/weight. A weighted fit needs the `weights` of the new rows for it.
+        """
+        rows = read_new(self._data, new)
+        fit, variances = self._predict(rows), self._unit_variances(rows)
+        if self._covariance.root is not None:
+            design = self._solution.design(rows.X, self._data.intercept)
+            roots = self._covariance.apply(design.times(self._solution.to_orthonormal()))
+            variances = np.square(roots).sum(axis=1)
+        se = self._sigma * np.sqrt(rows.spread(variances))
+        multiplier = t_quantile(level, self._covariance.df)
+        return interval_table(self._data, rows.rows, fit, se, self._sigma, multiplier, kind, weights)
+
+    def _require_same_x(self) -> None:
+        data, solution = self._data, self._solution
+        design = solution.design(data.X, data.intercept, data.weights)
+        require_unchanged(_core.leverage_given(design, solution.r, solution.kept), self.leverage, 1)
+        size = np.abs(np.nan_to_num(self.params) / solution.scale[:-1])[solution.kept]
+        size = size @ np.abs(solution.r).sum(axis=0) + np.abs(data.weighted(data.y)).max()
+        linear = solution.linear_predictor(data.X, data.intercept)
+        require_unchanged(data.weighted(linear + self.residuals), data.weighted(data.target), size)
+
+    def influence(self) -> pd.DataFrame:
+        """Per row: leverage, standardized and studentized residuals, Cook's distance and DFFITS."""
+        measures = diagnostics.influence(self._data, self._solution, self._sigma)
+        return frame(measures, self._data.rows.index())
+
+    def dfbetas(self) -> pd.DataFrame:
+        """Per row and parameter: the change from deleting that row, in standard errors."""
+        import pandas as pd
+
+        self._require_same_x()
+        studentized = diagnostics.influence(self._data, self._solution, self._sigma)["studentized"]
+        change = diagnostics.dfbetas(self._data, self._solution, studentized)
+        return pd.DataFrame(change, self._data.rows.index(), self.param_names, copy=False)
+
+    def vif(self) -> Floats:
+        """The variance inflation factor 1/(1 − R²ⱼ) of each column of X."""
+        columns = [range(j, j + 1) for j in range(self._data.intercept, len(self.params))]
+        return diagnostics.variance_inflation(self._solution, self._data.intercept, columns)
+
+    def gvif(self) -> pd.DataFrame:
+        """Per term: the generalised inflation factor, its df, and gvif^(1/(2 df))."""
+        terms, first = self._data.schema.terms(), int(self._data.intercept)
+        groups = [range(t.columns.start + first, t.columns.stop + first) for t in terms]
+        gvif = diagnostics.variance_inflation(self._solution, self._data.intercept, groups)
+        df = np.array([np.isfinite(self.params[g.start : g.stop]).sum() for g in groups], int)
+        adjusted = gvif ** (0.5 / np.maximum(df, 1))
+        return frame({"gvif": gvif, "df": df, "adjusted": adjusted}, [t.name for t in terms])
+
+    def robust(self, kind: str = "HC3", *, groups: Data = None) -> OLSFit:
+        """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`."""
+        self._require_same_x()
+        return OLSFit(self._data, self._solution, sandwich(self._data, self._solution, kind, groups))
+
+    def table(self) -> pd.DataFrame:
+        """Columns estimate, se, t and p."""
+        columns = {"estimate": self.params, "se": self.se, "t": self.t, "p": self.p}
+        return frame(columns, self.param_names)
+
+    def summary(self) -> Summary:
+        from lsq.linear.summary import summarize
+
+        return summarize(self)
+
+    def plot(self) -> Figure:
+        """The four diagnostic panels: residuals, normal Q-Q, scale-location and leverage."""
+        from lsq.plot.linear import diagnostic_panels
+
+        return diagnostic_panels(self)
+
+    def plot_line(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """The data, the fitted curve and both bands, for a model of one numeric predictor."""
+        from lsq.plot.linear import fitted_line
+
+        self._require_same_x()
+        return fitted_line(self, level, ax)

@@ -1,0 +1,208 @@
+"""One design and many responses, with moderated t statistics."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from lsq import _core
+from lsq._types import Data, Floats, Ints, Missing
+from lsq.inputs.model_data import Fitting, ModelData
+from lsq.inputs.new_rows import read_new
+from lsq.inputs.read import Responses, read_many
+from lsq.linear.distributions import q_values, t_neg_log10_p, t_p_value, t_quantile
+from lsq.linear.fit import OLSFit
+from lsq.linear.least_squares import identified_solution
+from lsq.linear.solution import Solution, column_precision
+from lsq.report.summary import Grid, Summary, listing, number
+from lsq.report.tables import frame, rows_note
+from lsq.results import Described, derived
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def ols_many(
+    X: Data,
+    Y: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> ManyFit:
+    """Regress each column of Y on X, from one factorisation of X.
+
+    Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
+    formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
+
+    >>> import lsq
+    >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
+    >>> many.params.shape, list(many.moderate().table("svi").index)
+    ((2, 3), ['lpsa', 'lcavol'])
+    """
+    data, responses = read_many(X, Y, intercept=intercept, weights=weights, missing=missing)
+    with Fitting(data, progress):
+        solution = identified_solution(data)
+        try:
+            return ManyFit(data, responses, solution)
+        except _core.NonFinite:
+            responses.refuse_infinity(data.rows)
+            raise
+
+
+class ManyFit(Described):
+    """`params`, `se`, `t` and `p` have one row per response and one column per parameter.
+
+    `sigma2`, `df_resid` and `n_used` have one entry per response. After `moderate()`, the tests
+    use `posterior_sigma2` on `df` degrees of freedom, from the prior `prior_sigma2`, `prior_df`.
+    """
+
+    params: Floats
+    sigma2: Floats
+    df_resid: Ints
+    n_used: Ints
+    df: Floats
+    posterior_sigma2: Floats
+    prior_df: float = 0.0
+    prior_sigma2: float = np.nan
+    _unit_se: Floats
+    _responses: Responses
+    _solution: Solution
+
+    def __init__(self, data: ModelData, responses: Responses, solution: Solution) -> None:
+        to_params, _ = solution.whiten(np.eye(len(solution.params)))
+        to_params[solution.aliased] = np.nan
+        design = solution.design(data.X, data.intercept, data.weights)
+        params, unit_se, rss, n_used, rank = _core.ols_many(
+            _core.Design((data.X.core(),), data.intercept, weights=data.weights),
+            column_precision(data),
+            design.times(solution.to_orthonormal()),
+            to_params,
+            responses.Y.core(),
+            float(np.max(responses.Y.precision)),
+        )
+        df = n_used - rank
+        sigma2 = rss / np.where(df > 0, df, np.nan)
+        self._set(_data=data, _responses=responses, _solution=solution, _unit_se=unit_se.T)
+        self._set(params=params.T, n_used=n_used, df_resid=df, df=df.astype(float))
+        self._set(sigma2=sigma2, posterior_sigma2=sigma2)
+
+    @property
+    def responses(self) -> list[str]:
+        return self._responses.schema.names()
+
+    @property
+    def coef(self) -> Floats:
+        return self.params[:, int(self._data.intercept) :]
+
+    @property
+    def intercept(self) -> Floats:
+        return self.params[:, 0] if self._data.intercept else np.zeros(len(self.params))
+
+    @derived
+    def se(self) -> Floats:
+        return self._unit_se * np.sqrt(self.posterior_sigma2)[:, None]
+
+    @derived
+    def t(self) -> Floats:
+        return self.params / np.where(self.se > 0, self.se, np.nan)
+
+    @derived
+    def p(self) -> Floats:
+        return t_p_value(self.t, self.df[:, None])
+
+    @derived
+    def neg_log10_p(self) -> Floats:
+        return t_neg_log10_p(self.t, self.df[:, None], self.p)
+
+    @derived
+    def q(self) -> Floats:
+        """Benjamini–Hochberg q values, over the responses, for each parameter."""
+        return np.column_stack([q_values(p) for p in self.p.T])
+
+    def moderate(self) -> ManyFit:
+        """Shrink each variance toward a prior that is fitted to all of them (Smyth 2004).
+
+        The posterior variance is (d₀s₀² + d s²)/(d₀ + d), and t then has d₀ + d degrees of freedom.
+        """
+        df = self.df_resid
+        prior_df, prior = _variance_prior(self.sigma2[df > 0], df[df > 0])
+        share = df / (df + prior_df)
+        result = copy.copy(self)
+        for name in ("se", "t", "p", "neg_log10_p", "q"):
+            result.__dict__.pop(name, None)
+        result._set(
+            prior_df=prior_df,
+            prior_sigma2=prior,
+            posterior_sigma2=share * np.nan_to_num(self.sigma2) + (1 - share) * prior,
+            df=np.minimum(df + prior_df, df.sum()),
+        )
+        return result
+
+    def table(self, name: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
+        """One row per response, in order, for the parameter `name` (the only one, by default).
+
+        Columns: estimate, se, t, p, q, neg_log10_p, lower, upper, df and n.
+        """
+        names = self.param_names
+        if name is None and len(self.names) <= 1:
+            name = names[-1]
+        if name not in names:
+            raise ValueError(f"name must be one of {listing(names)}, not {name!r}")
+        j = names.index(name)
+        estimate, se, t = self.params[:, j], self.se[:, j], self.t[:, j]
+        p = t_p_value(t, self.df)
+        distinct, which = np.unique(self.df, return_inverse=True)
+        half = t_quantile(level, distinct)[which] * se
+        columns = {"estimate": estimate, "se": se, "t": t, "p": p, "q": q_values(p)}
+        columns |= {"neg_log10_p": t_neg_log10_p(t, self.df, p)}
+        columns |= {"lower": estimate - half, "upper": estimate + half, "df": self.df}
+        return frame({**columns, "n": self.n_used}, self.responses)
+
+    def predict(self, new: Data) -> Floats:
+        """One column per response. A response that lost a parameter to its NaNs gets NaN."""
+        data, rows = self._data, read_new(self._data, new)
+        if self._solution.aliases.shape[1]:
+            OLSFit(data, self._solution).predict(new)  # refuses rows that are not estimable
+        coef = np.where(np.isnan(self._solution.params), 0, self.params)[:, int(data.intercept) :]
+        return rows.finish(rows.X.times(coef.T) + self.intercept, data)
+
+    def summary(self) -> Summary:
+        """How many responses reach q < 0.05 for each parameter, in each direction."""
+        found = self.q < 0.05
+        counts = {"Down": found & (self.t < 0), "Not sig.": ~found, "Up": found & (self.t > 0)}
+        cells = {name: [str(c) for c in chosen.sum(axis=0)] for name, chosen in counts.items()}
+        prior = f"Moderated: prior variance {number(self.prior_sigma2)} on {number(self.prior_df)} df"
+        return Summary(
+            [
+                f"Least squares for {len(self.params)} responses ({rows_note(self._data)})",
+                Grid("Responses with q < 0.05:", self.param_names, cells),
+                prior if self.prior_df else "",
+            ]
+        )
+
+    def __repr__(self) -> str:
+        return f"<ManyFit: {self.params.shape[0]} responses, {self.params.shape[1]} parameters>"
+
+
+def _variance_prior(sigma2: Floats, df: Ints) -> tuple[float, float]:
+    """d₀ and s₀², from the mean and variance of log s², which is log s₀² + log F(d, d₀)."""
+    from scipy.optimize import brentq
+
+    if len(sigma2) < 2:
+        raise ValueError("moderation needs at least two responses with residual degrees of freedom")
+    # A floor keeps a constant response from sending the logarithm to −∞.
+    sigma2 = np.maximum(sigma2, 1e-5 * (np.median(sigma2) or 1.0))
+    distinct, which = np.unique(df / 2, return_inverse=True)
+    unbiased = np.log(sigma2) - (special.digamma(distinct) - np.log(distinct))[which]
+    excess = unbiased.var(ddof=1) - special.polygamma(1, distinct)[which].mean()
+    if excess <= 0:
+        return np.inf, float(sigma2.mean())
+    # 1/x < ψ'(x) < 1/x + 1/x² brackets the root.
+    bracket = 0.5 / excess, 2 / excess + 2 / np.sqrt(excess)
+    half = brentq(lambda x: float(special.zeta(2, x)) - excess, *bracket, xtol=1e-300)
+    return 2 * half, float(np.exp(unbiased.mean() + special.digamma(half) - np.log(half)))

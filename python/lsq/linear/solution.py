@@ -1,0 +1,126 @@
+"""The factorisation behind a least-squares fit, and the linear algebra that inference needs.
+
+The core factors the columns after a shift and an exact scaling, as QR. In the coordinates θ = Rβ
+the estimates are uncorrelated with variance σ², so each quantity is a norm or a projection there.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Bools, Floats, Ints
+from lsq.inputs.model_data import ModelData
+from lsq.inputs.storage import Storage
+
+# How many times the rounding in an alias a contrast may miss it by, and still be estimable.
+_ESTIMABLE_MARGIN = 16
+
+
+class Solution(NamedTuple):
+    """See `Ols` in cpp/qr/ols.hpp. `shift`, `scale` and `noise` end with an entry for y."""
+
+    kept: Ints
+    shift: Floats
+    scale: Floats
+    noise: Floats
+    triangle: Floats
+    inverse: Floats
+    aliases: Floats
+    params: Floats
+    unit_se: Floats
+    level: float
+    residual_norm: float
+    perfect: bool
+    residuals: Floats
+    leverage: Floats
+
+    @property
+    def aliased(self) -> Ints:
+        return np.flatnonzero(np.isnan(self.params))
+
+    @property
+    def r(self) -> Floats:
+        return self.triangle[:, :-1]
+
+    def all_columns(self) -> Floats:
+        """Q' times every column, the aliased ones included."""
+        columns = np.empty((len(self.kept), len(self.params)))
+        columns[:, self.kept], columns[:, self.aliased] = self.r, self.r @ self.aliases
+        return columns
+
+    def effects(self, intercept: bool) -> Floats:
+        """θ̂ = Q'y for the shifted y, from the refined coefficients."""
+        shifted = self.params[self.kept] / self.scale[self.kept]
+        if intercept:
+            shifted[0] = self.level
+        return np.asarray(np.einsum("ij,j->i", self.r, shifted))
+
+    def design(self, X: Storage, intercept: bool, weights: Floats | None = None) -> _core.Design:
+        """Rows of X as the factorisation saw them."""
+        return _core.Design((X.core(),), intercept, self.shift[:-1], self.scale[:-1], weights)
+
+    def to_orthonormal(self) -> Floats:
+        """The matrix T for which `design` times T is Q."""
+        transform = np.zeros((len(self.params), len(self.kept)))
+        transform[self.kept] = self.inverse.T
+        return transform
+
+    def linear_predictor(self, X: Storage, intercept: bool) -> Floats:
+        coef = np.nan_to_num(self.params[int(intercept) :])[:, None]
+        if not intercept:
+            return X.times(coef)[:, 0]
+        return np.asarray(X.times(coef, self.shift[1:-1])[:, 0] + self.level + self.shift[-1])
+
+    def estimate(self, c: Floats, intercept: bool) -> Floats:
+        """c β̂ for the rows of c, without the cancellation between intercept and slopes."""
+        params = np.nan_to_num(self.params)
+        if not intercept:
+            return c @ params
+        params[0] = self.level + self.shift[-1]
+        shifted: Floats = (c - np.outer(c[:, 0], self.shift[:-1])) @ params
+        return np.where(c[:, 1:].any(axis=1), shifted, c[:, 0] * self.params[0])
+
+    def whiten(self, c: Floats) -> tuple[Floats, Bools]:
+        """The rows t with cβ = tθ, and whether each row of c is estimable."""
+        shifted = (c - np.outer(c[:, 0], self.shift[:-1])) * self.scale[:-1]
+        t = shifted[:, self.kept] @ self.inverse.T
+        if self.aliases.shape[1] == 0:
+            return t, np.ones(len(c), bool)
+        return t, self.estimable(shifted @ self.null_space(), row_norms(t))
+
+    def null_space(self) -> Floats:
+        """One column v per aliased column, with `design` times v = 0."""
+        null = np.zeros((len(self.params), self.aliases.shape[1]))
+        null[self.kept] = -self.aliases
+        null[self.aliased, np.arange(null.shape[1])] = 1
+        return null
+
+    def estimable(self, along_null_space: Floats, norms: Floats) -> Bools:
+        """A row c = X'u has c v = u'Xv, which is at most ‖u‖ times the rounding in Xv."""
+        rounding = self.noise[:-1] @ np.abs(self.null_space())
+        allowed = _ESTIMABLE_MARGIN * np.outer(norms, rounding)
+        return ~(np.abs(along_null_space) > allowed).any(axis=1)
+
+
+def row_norms(matrix: Floats) -> Floats:
+    """Euclidean norms that neither overflow nor underflow."""
+    largest = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
+    return np.asarray(np.sqrt(np.square(matrix / largest[:, None]).sum(axis=1)) * largest)
+
+
+def column_precision(data: ModelData) -> Floats:
+    """The relative rounding of each column of [1 X y]."""
+    first = int(data.intercept)
+    precision = np.zeros(first + data.X.shape[1] + 1)
+    precision[first:-1] = data.X.precision
+    precision[-1] = data.y_precision
+    return precision
+
+
+def solve(data: ModelData) -> Solution:
+    blocks = (data.X.core(), _core.dense(data.target))
+    design = _core.Design(blocks, data.intercept, None, None, data.weights)
+    return Solution._make(_core.ols(design, column_precision(data)))

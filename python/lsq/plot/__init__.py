@@ -1,0 +1,5 @@
+"""Plots. They need Matplotlib, return its objects, and stay quick at a million rows."""
+
+from lsq.plot.pairs_plot import pairs
+
+__all__ = ["pairs"]

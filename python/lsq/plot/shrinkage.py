@@ -1,0 +1,78 @@
+"""Plots of paths, cross-validation and stability selection."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lsq._types import Floats
+from lsq.plot.canvas import ACCENT, FAINT, INK, Axes, axes, plain
+from lsq.shrinkage.problem import used_columns
+
+if TYPE_CHECKING:
+    from lsq.shrinkage.cross_validation import CrossValidation
+    from lsq.shrinkage.paths import Path
+    from lsq.shrinkage.stability import Stability
+
+_MOST_LINES, _MOST_NAMED = 300, 10
+
+
+def _lambda_axis(ax: Axes, lams: Floats) -> None:
+    """Logarithmic, with λ falling to the right so that the model grows."""
+    positive = lams[lams > 0]
+    if len(positive) == len(lams):
+        ax.set_xscale("log")
+    elif len(positive):
+        ax.set_xscale("symlog", linthresh=positive.min())
+    ax.xaxis.set_inverted(True)
+    ax.set_xlabel("λ")
+
+
+def coefficient_paths(path: Path, ax: Axes | None) -> Axes:
+    if path._data.y.ndim == 2:
+        raise ValueError("a path plot shows one response; fit that response alone")
+    problem, order = path._problem, np.argsort(path.lams)
+    spread = np.zeros(path._data.X.shape[1])
+    spread[problem.columns.penalized] = problem.spread
+    used, coefs = used_columns(path._coefficients.coefs)
+    used = np.arange(len(spread)) if used is None else used
+    sizes = np.maximum(coefs.max(axis=1), -coefs.min(axis=1)) * spread[used]
+    shown = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_LINES)]
+    lines = coefs[shown][:, order] * spread[used[shown], None]
+    ax, names = axes(ax, (7.2, 4.4)), path.names
+    ax.plot(path.lams[order], lines[_MOST_NAMED:].T, color=FAINT, lw=0.5, alpha=0.5)
+    handles = ax.plot(path.lams[order], lines[:_MOST_NAMED].T, lw=1.5)
+    if len(shown):
+        labels = [plain(names[j], 24) for j in used[shown[:_MOST_NAMED]]]
+        ax.legend(handles, labels, fontsize=8, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.axhline(0, color="black", lw=0.6)
+    _lambda_axis(ax, path.lams)
+    cut = f": the {len(shown)} largest" if np.count_nonzero(sizes) > len(shown) else ""
+    ax.set(ylabel="Coefficient per standard deviation", title=f"{path._title()} path{cut}")
+    return ax
+
+
+def error_curve(cv: CrossValidation, ax: Axes | None) -> Axes:
+    ax, order = axes(ax), np.argsort(cv.lams)
+    lams, mse, se = cv.lams[order], cv.mse[order], cv.mse_se[order]
+    ax.fill_between(lams, mse - se, mse + se, color=INK, alpha=0.18, lw=0)
+    ax.plot(lams, mse, ".-", color=INK, ms=4, lw=1)
+    ax.axvline(cv.lam_min, color=ACCENT, lw=1, label=f"lam_min = {cv.lam_min:.3g}")
+    ax.axvline(cv.lam_1se, color=ACCENT, lw=1, ls="--", label=f"lam_1se = {cv.lam_1se:.3g}")
+    _lambda_axis(ax, lams)
+    ax.set(ylabel="Held-out mean squared error", title=cv._method)
+    ax.legend()
+    return ax
+
+
+def selection_frequencies(result: Stability, ax: Axes | None) -> Axes:
+    count = min(max(len(result.support) + 10, 20), 60, np.count_nonzero(result.frequency))
+    shown = np.argsort(-result.frequency, kind="stable")[:count]
+    ax, names, frequency = axes(ax, (6, 1.5 + 0.2 * count)), result.names, result.frequency[shown]
+    ax.barh(np.arange(count), frequency, color=np.where(frequency >= result.threshold, INK, FAINT))
+    ax.set_yticks(np.arange(count), [plain(names[j], 24) for j in shown], fontsize=8)
+    ax.axvline(result.threshold, color=ACCENT, ls="--", lw=1)
+    ax.set(xlim=(0, 1), ylim=(count - 0.4, -0.6), xlabel="Share of half-samples")
+    ax.set_title(f"Stability selection: at most {result.expected_false:.2g} false expected")
+    return ax

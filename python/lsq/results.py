@@ -1,0 +1,122 @@
+"""What every result shares: it cannot be changed, and a fit has one set of names."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+
+import numpy as np
+
+from lsq._types import Data, Floats, Ints
+from lsq.inputs.model_data import ModelData
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lsq.report.summary import Summary
+
+T = TypeVar("T")
+
+
+def _freeze(value: T) -> T:
+    if type(value) is np.ndarray:
+        value.setflags(write=False)
+    return value
+
+
+class Frozen:
+    """Attributes are set once, through `_set`, and arrays among them are read-only."""
+
+    def _set(self, **attributes: Any) -> None:
+        for value in attributes.values():
+            if type(value) is np.ndarray:
+                value.setflags(write=False)
+        self.__dict__.update(attributes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+
+class derived(cached_property[T], Generic[T]):
+    """An attribute of a `Frozen` that is computed when it is first read."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        # cached_property's own lock, in Python 3.11, is shared by all instances.
+        value = instance.__dict__[self.attrname] = _freeze(self.func(instance))
+        return value
+
+
+class Described(Frozen):
+    """A result that knows the columns and rows that it was fitted to."""
+
+    _data: ModelData
+
+    @property
+    def names(self) -> list[str]:
+        """One name per column of X."""
+        return self._data.schema.names()
+
+    @property
+    def param_names(self) -> list[str]:
+        """`names`, with "Intercept" first if the model has one."""
+        return ["Intercept"] * self._data.intercept + self.names
+
+    @property
+    def n_obs(self) -> int:
+        return self._data.rows.n_kept
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._data.rows.n_dropped
+
+    @property
+    def rows(self) -> Ints:
+        """The positions in the input of the rows that were fitted."""
+        return self._data.rows.positions().copy()
+
+
+class Fit(Described, ABC):
+    """A fitted model. `residuals` is y − `fitted`, unweighted, on the rows in `rows`."""
+
+    params: Floats
+    residuals: Floats
+
+    @property
+    def coef(self) -> Floats:
+        """One coefficient per column of X."""
+        return self.params[..., int(self._data.intercept) :]
+
+    @property
+    def intercept(self) -> Any:
+        """A float, or one for each response of a fit that has several."""
+        value = self.params[..., 0] if self._data.intercept else np.zeros(self.params.shape[:-1])
+        return value if value.ndim else float(value)
+
+    @derived
+    def fitted(self) -> Floats:
+        return self._data.y - self.residuals
+
+    @abstractmethod
+    def predict(self, new: Data) -> Floats:
+        """The fitted mean for each row of `new`, whose columns are matched by name."""
+
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """One row per parameter."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """A report that prints as text and renders as HTML in a notebook."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.n_obs} rows, {self.params.shape[-1]} parameters>"

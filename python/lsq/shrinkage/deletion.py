@@ -1,0 +1,91 @@
+"""Ridge's errors when one row, or one group, is left out: exact, and without refitting."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Floats, Ints
+from lsq.runtime.progress import report
+from lsq.shrinkage.cross_validation import Errors
+from lsq.shrinkage.problem import product
+from lsq.shrinkage.sample import Sample
+from lsq.shrinkage.spectrum import Spectrum
+
+
+class Smoother:
+    """The hat matrix as Z diag(1 − removed) Z'; see cpp/ridge/leave_one_out.hpp.
+
+    A row of `design`, times `transform` unless that is empty, is a row of [Z e].
+    """
+
+    def __init__(self, spectrum: Spectrum, rows: Sample, lams: Floats) -> None:
+        problem, values = spectrum.problem, spectrum.values
+        u, k = problem.basis.shape[1], rows.Y.shape[1]
+        # At λ = 0 a row of leverage 1 gives 0/0, whose limit a very small λ reproduces.
+        lams = np.maximum(lams, 1e-40 * values.min(initial=1) ** 2)
+        self.removed = np.vstack([np.zeros((u, len(lams))), spectrum.removed(lams)])
+        self.effects = np.vstack([np.zeros((u, k)), spectrum.effects])
+        self.weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+        if spectrum.left is not None and problem.sample is rows:
+            residuals = problem.y - product(spectrum.left, spectrum.effects)
+            self._explicit = np.hstack([problem.basis, spectrum.left, residuals])
+            self.design, self.transform = _core.Design((_core.dense(self._explicit),)), np.zeros((0, 0))
+            return
+        (count, _), p, r = problem.to_unpenalized.shape, problem.shape[1], len(values)
+        blocks = (_core.dense(rows.U), rows.X.core(), _core.dense(rows.Y))
+        shift = np.concatenate([np.zeros(count), problem.origin, np.zeros(k)])
+        self.design = _core.Design(blocks, False, shift, None, rows.weights)
+        T = self.transform = np.zeros((count + p + k, u + r + k))
+        T[:count, :u] = problem.to_unpenalized
+        T[count : count + p, u : u + r] = spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
+        along = product(problem.along_basis(), T[count : count + p, u : u + r])
+        T[:count, u : u + r] = -product(problem.to_unpenalized, along)
+        T[:, u + r :] = -product(T[:, : u + r], np.vstack([problem.y_along_basis, spectrum.effects]))
+        T[count + p :, u + r :] = np.eye(k)
+
+
+def leave_one_out(spectrum: Spectrum, rows: Sample, lams: Floats, generalized: bool) -> Errors:
+    """With `generalized`, every row has the mean leverage.
+
+    A row that an unpenalised column fits alone cannot be predicted from the others, and is skipped.
+    """
+    smoother, n = Smoother(spectrum, rows, lams), rows.n_rows
+    room = (n - len(smoother.removed) + smoother.removed.sum(axis=0)) / n
+    sums, squares, weight, counted = _core.leave_one_out(
+        smoother.design,
+        smoother.weights,
+        smoother.transform,
+        smoother.removed,
+        smoother.effects,
+        room if generalized else np.zeros(0),
+    )
+    if counted < 2:
+        raise ValueError("the unpenalised columns fit the rows exactly, so none can be left out")
+    mse = sums.mean(axis=1) / weight
+    return Errors(mse, np.sqrt(np.maximum(squares / weight - mse**2, 0) / (counted - 1)), n - counted)
+
+
+def leave_groups_out(spectrum: Spectrum, rows: Sample, lams: Floats, groups: Ints) -> Errors:
+    """Deleting group g turns its residuals e into (I − H_gg)⁻¹e."""
+    smoother = Smoother(spectrum, rows, lams)
+    rank, count = len(smoother.removed), int(groups.max()) + 1
+    whole = smoother.design.times(smoother.transform) if smoother.transform.size else smoother._explicit
+    sums = np.empty((count, len(lams)))
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    for g, chosen in enumerate(members):
+        report("leaving groups out", g / count)
+        # In the left singular vectors of its rows of Z, a group has at most `rank` dimensions
+        # that the fit touches, and least squares leaves 1 − s² of each.
+        left, singular, right = np.linalg.svd(whole[chosen, :rank], full_matrices=False)
+        z, residuals = singular[:, None] * right, left.T @ whole[chosen, rank:]
+        untouched = np.square(whole[chosen, rank:] - left @ residuals).sum()
+        free = np.where(1 - singular**2 > 1e-11, 1 - singular**2, 0)
+        penalised = z[:, smoother.removed[:, 0] > 0]
+        if np.linalg.eigvalsh(penalised @ penalised.T + np.diag(free))[0] < 1e-11:
+            raise ValueError("an unpenalised column is nonzero in one group alone; give folds a count")
+        for k, removed in enumerate(smoother.removed.T):
+            shrunk = z * removed
+            errors = residuals * (free > 0)[:, None] + shrunk @ smoother.effects
+            sums[g, k] = untouched + np.square(np.linalg.solve(shrunk @ z.T + np.diag(free), errors)).sum()
+    return Errors.over_folds(sums / rows.Y.shape[1], np.bincount(groups, smoother.weights))

@@ -1,0 +1,217 @@
+"""`lasso`, `lasso_path` and `lasso_cv`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lsq._types import Data, Floats, Missing
+from lsq.inputs.checks import fraction, non_negative, real_number, whole_number
+from lsq.inputs.model_data import Fitting
+from lsq.inputs.read import read_model
+from lsq.runtime.progress import report
+from lsq.shrinkage.cross_validation import CrossValidation, Errors, search
+from lsq.shrinkage.fits import LassoFit
+from lsq.shrinkage.folds import Folds, assign_folds
+from lsq.shrinkage.lasso_solver import LassoSolver, SharedX, Solutions
+from lsq.shrinkage.paths import LassoPath, Path, fit_lasso
+from lsq.shrinkage.penalty import Grid, read_grid, read_penalty
+from lsq.shrinkage.problem import Problem
+from lsq.shrinkage.ridge_models import ridge_grid
+from lsq.shrinkage.sample import Columns, Reducer, Sample, split_columns
+from lsq.shrinkage.spectrum import Spectrum
+
+# The solver works from the Gram matrix, which a Cholesky factor reproduces at any conditioning.
+# The limit protects the projection of covariates, and the least-squares end of a path.
+_AMPLIFICATION_LIMIT = 1e6
+
+
+def _reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
+    """The triangle costs np², which pays if p is small or most columns will enter."""
+    n, p = rows.X.shape
+    widest = 200 if rows.X.is_sparse else 6000 if whole_path else 1000
+    if n < 2 * (p + rows.U.shape[1]) or p > widest:
+        return None
+    return Reducer(columns, rows, _AMPLIFICATION_LIMIT)
+
+
+def _problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:
+    reducer = _reducer(columns, rows, whole_path)
+    return Problem(columns, reducer.reduce(rows) if reducer else rows)
+
+
+def read_tol(tol: float) -> float:
+    if not 1e-14 <= real_number(tol, "tol") < 1:
+        raise ValueError(f"tol must be from 1e-14, which is rounding, to below 1, not {tol}")
+    return float(tol)
+
+
+def _grid(problem: Problem, solver: LassoSolver, grid: Grid) -> Floats:
+    if grid.given is not None:
+        return grid.given
+    if problem.per_lam[0] == 0:
+        return ridge_grid(Spectrum(problem), grid)
+    tall = problem.sample.n_rows > problem.shape[1]
+    return grid.down_from(float(solver.lam_max[0]) or 1.0, 1e-4 if tall else 1e-2)
+
+
+def _falling(lams: Floats) -> Floats:
+    return np.unique(lams)[::-1]
+
+
+def lasso(
+    X: Data,
+    y: Data,
+    lam: float,
+    *,
+    l1_ratio: float = 1.0,
+    tol: float = 1e-7,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    standardize: bool = True,
+    penalty_factor: Data = None,
+    covariates: Data = None,
+    convention: str = "rss",
+    progress: bool = True,
+) -> LassoFit:
+    """Minimise RSS + λ Σ fⱼ (a|βⱼ| + (1 − a)βⱼ²), with a = `l1_ratio`.
+
+    The solution's duality gap, over the criterion of the null model, is at most `tol`. The other
+    options are those of `ridge`.
+
+    >>> import lsq
+    >>> lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40).selected
+    ['lcavol', 'lweight', 'svi']
+    """
+    lam, tol = non_negative(lam, "lam"), read_tol(tol)
+    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
+    with Fitting(data, progress):
+        return fit_lasso(_problem(*split_columns(data, penalty), whole_path=False), lam, tol)
+
+
+def lasso_path(
+    X: Data,
+    y: Data,
+    lams: Data = None,
+    *,
+    l1_ratio: float = 1.0,
+    tol: float = 1e-7,
+    n_lams: int = 100,
+    min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    standardize: bool = True,
+    penalty_factor: Data = None,
+    covariates: Data = None,
+    convention: str = "rss",
+    progress: bool = True,
+) -> LassoPath:
+    """`lasso` at every λ, each certified to `tol`.
+
+    The automatic grid falls from λmax, where nothing is selected, to `min_ratio` · λmax (0.01, or
+    1e-4 if n > p). The path stops before the first λ with more than `max_nonzero` penalised columns.
+
+    >>> import lsq
+    >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
+    [0, 6, 8, 8]
+    """
+    grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
+    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
+    most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
+    with Fitting(data, progress):
+        problem = _problem(*split_columns(data, penalty), whole_path=most is None)
+        solver = LassoSolver([problem])
+        lams = _grid(problem, solver, grid)
+        return LassoPath(problem, lams, solver.solve(_falling(lams), tol, most)[0], tol, most)
+
+
+def lasso_cv(
+    X: Data,
+    y: Data,
+    lams: Data = None,
+    *,
+    folds: Data = 10,
+    groups: Data = None,
+    seed: int = 0,
+    l1_ratio: float = 1.0,
+    tol: float = 1e-7,
+    n_lams: int = 100,
+    min_ratio: float | None = None,
+    max_nonzero: int | None = None,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    standardize: bool = True,
+    penalty_factor: Data = None,
+    covariates: Data = None,
+    convention: str = "rss",
+    progress: bool = True,
+) -> CrossValidation:
+    """Choose the lasso's λ by its error on held-out rows.
+
+    `folds` is a count or one label per row. Pass `groups` whenever rows are related, as family
+    members or repeated measures are: random folds then overstate the accuracy. Each fold uses its
+    own means and scales.
+
+    >>> import lsq
+    >>> cv = lsq.lasso_cv("lpsa ~ .", lsq.datasets.prostate())
+    >>> cv.lam_1se > cv.lam_min
+    True
+    """
+    grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
+    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
+    most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
+    labels = assign_folds(data, folds, groups, seed)
+    with Fitting(data, progress):
+        columns, rows = split_columns(data, penalty)
+        split = Folds(columns, rows, labels, _reducer(columns, rows, whole_path=most is None))
+        full = split.full()
+        shared = SharedX(full)
+
+        def evaluate(lams: Floats) -> tuple[Path, Errors]:
+            path, sums = None, []
+            together = [full] if most is None and split.reducer is None else []
+            if not together:
+                found = LassoSolver([full], shared).solve(_falling(lams), tol, most)[0]
+                path = LassoPath(full, lams, found, tol, most)
+                lams = path.lams
+            for problem, found in _solve_folds(split, together, shared, _falling(lams), tol, most):
+                if problem is full:
+                    path = LassoPath(full, lams, found, tol, most)
+                else:
+                    sums.append(problem.squared_errors(split.held_out(len(sums)), found.coefs))
+            assert path is not None
+            order = np.unique(-lams, return_inverse=True)[1]
+            return path, Errors.over_folds(np.array(sums)[:, order], split.weights)
+
+        lams = grid.given if grid.given is not None else _grid(full, LassoSolver([full], shared), grid)
+        path, errors = search(evaluate, lams, grid.may_extend)
+        return CrossValidation(path, errors, f"{split.count}-fold cross-validation", labels)
+
+
+def _solve_folds(
+    folds: Folds, also: list[Problem], shared: SharedX, lams: Floats, tol: float, most: int | None
+) -> Iterator[tuple[Problem, Solutions]]:
+    """Each fold's path in order, after those of `also`. Folds on one X advance in batches."""
+    batches = -(-(folds.count + len(also)) // shared.batch_size(most))
+    size = 1 if folds.reducer else -(-(folds.count + len(also)) // batches)
+    for start in range(-len(also), folds.count, size):
+        report("cross-validation", max(start, 0) / folds.count)
+        chosen = range(max(start, 0), min(start + size, folds.count))
+        if folds.reducer:
+            problems = [folds.training(start)]
+        else:
+            problems = also[: max(-start, 0)] + list(folds.training_in_place(chosen))
+        solver = LassoSolver(problems, None if folds.reducer else shared)
+        yield from zip(problems, solver.solve(lams, tol), strict=True)
+        del solver
