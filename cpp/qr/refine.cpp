@@ -15,13 +15,19 @@ constexpr double kSettled = 2e-13;
 // Vectors of rows handled together, to cover the latency of the compensated sums.
 constexpr int kChains = 2;
 
+Exact across_lanes(const ExactLanes& sums) {
+  Exact total;
+  for (int l = 0; l < kLanes; ++l) total.add(sums.high[l], sums.low[l]);
+  return total;
+}
+
 struct Gradient {
   std::vector<Exact> sums;  // X'We
-  double rss = 0;
+  Exact rss;
 
   void merge(const Gradient& other) {
     for (std::size_t j = 0; j < sums.size(); ++j) sums[j].add(other.sums[j].high, other.sums[j].low);
-    rss += other.rss;
+    rss.add(other.rss.high, other.rss.low);
   }
 };
 
@@ -46,7 +52,7 @@ class GradientLanes {
       e[c] = e[c].normalized();
       store(residuals + c * kLanes, e[c].high);
       weighted[c].add_product(load(weights + c * kLanes), e[c]);
-      rss_ = mul_add(weighted[c].high, e[c].high, rss_);
+      rss_.add(weighted[c].high * e[c].high);
     }
     for (Index j = 0; j < p; ++j) {
       ExactLanes sum = sums_[j];
@@ -57,10 +63,8 @@ class GradientLanes {
   }
 
   Gradient total() const {
-    Gradient gradient{std::vector<Exact>(sums_.size()), sum_lanes(rss_)};
-    for (std::size_t j = 0; j < sums_.size(); ++j) {
-      for (int l = 0; l < kLanes; ++l) gradient.sums[j].add(sums_[j].high[l], sums_[j].low[l]);
-    }
+    Gradient gradient{{}, across_lanes(rss_)};
+    for (const ExactLanes& sum : sums_) gradient.sums.push_back(across_lanes(sum));
     return gradient;
   }
 
@@ -69,7 +73,7 @@ class GradientLanes {
   Index response_;
   const std::vector<Exact>& params_;
   std::vector<ExactLanes> sums_;
-  Lanes rss_{};
+  ExactLanes rss_;
 };
 
 Gradient exact_gradient(const Design& design, const Indices& kept, Index response,
@@ -126,7 +130,7 @@ Refined refine(const Design& design, const Triangle& triangle, const Indices& ke
   double rss = 0, last_move = kInfinity;
   for (int pass = 0; pass < kMostPasses; ++pass) {
     Gradient gradient = exact_gradient(design, kept, response, params, residuals);
-    rss = gradient.rss;
+    rss = gradient.rss.value();
     const Vector projection = triangle.solve_transposed(Vector::NullaryExpr(p, [&](Index j) {
       Exact sum = gradient.sums[j];
       if (shifted) sum.add_product(-shift(kept[j]), gradient.sums[0]);

@@ -149,10 +149,14 @@ def _decompose(A: Floats, noise: Floats, graded: bool, most: int) -> tuple[Float
     left, rows = left[:, :rank], values[:rank, None] * right[:rank] * noise
     if rank == 0:
         return left, values[:0], rows.T
+    from scipy.linalg import qr
     from scipy.linalg.lapack import dgejsv
 
-    # Jacobi's method with full pivoting keeps the relative accuracy of every singular value.
-    values, right, rotation, work, _, info = dgejsv(rows.T, joba=2, jobr=0, jobt=0, jobp=0)
+    # QR with sorted rows and pivoted columns, then Jacobi's method, keep the relative accuracy of
+    # every singular value and of the entries of V that the large columns multiply.
+    order = np.argsort(-np.abs(rows).max(axis=0), kind="stable")
+    basis, triangle, pivots = qr(rows.T[order], mode="economic", pivoting=True)
+    values, rotation, right, work, _, info = dgejsv(triangle.T, joba=0, jobr=0, jobt=0, jobp=0)
     if info != 0:
         raise np.linalg.LinAlgError("the singular value decomposition did not converge")
-    return left @ rotation, values * (work[0] / work[1]), right
+    return left[:, pivots] @ rotation, values * (work[0] / work[1]), (basis @ right)[np.argsort(order)]

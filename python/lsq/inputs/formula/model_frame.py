@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,14 @@ from lsq.inputs.frames import (
 )
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors, Schema, Term
+
+
+class Terms(NamedTuple):
+    """The right side of a formula, by the names of its variables."""
+
+    terms: list[tuple[str, ...]]
+    intercept: bool
+    offsets: list[str]
 
 
 class Table:
@@ -76,10 +84,10 @@ class Table:
             variable = Variable.from_code(text, self.columns(), self._scope)
         return self.variables.setdefault(variable.name, variable).name
 
-    def declare_terms(self, text: str, dot: list[str]) -> syntax.RightSide:
+    def declare_terms(self, text: str, dot: list[str]) -> Terms:
         side = syntax.expand(text, dot)
-        terms = [tuple(self.declare(v, v in side.columns) for v in term) for term in side.terms]
-        return side._replace(terms=terms, offsets=[self.declare(v, False) for v in side.offsets])
+        terms = [tuple(self.declare(*variable) for variable in term) for term in side.terms]
+        return Terms(terms, side.intercept, [self.declare(*offset) for offset in side.offsets])
 
     def evaluate(
         self, variables: Iterable[Variable], drop: bool, partial: Iterable[str] = ()

@@ -18,13 +18,17 @@ TOKEN = re.compile(f"{_QUOTED}|{_NAME}|(?P<power>\\^)")
 _STRUCTURE = re.compile(f"{_QUOTED}|(?P<symbol>[][(){{}}~+|/:,-])")
 
 
-class RightSide(NamedTuple):
-    """Each term is a tuple of variables: column names, or code such as `log(x)`."""
+class Reference(NamedTuple):
+    """The name of a column, which is never evaluated, or code such as `log(x)`."""
 
-    terms: list[tuple[str, ...]]
+    text: str
+    is_column: bool
+
+
+class RightSide(NamedTuple):
+    terms: list[tuple[Reference, ...]]
     intercept: bool
-    offsets: list[str]
-    columns: frozenset[str]  # the variables that are plain names, never to be evaluated
+    offsets: list[Reference]
 
 
 def top_level(text: str, symbols: str) -> Iterator[int]:
@@ -86,27 +90,44 @@ def expand(text: str, available: list[str]) -> RightSide:
 
     if any(grouping_term(part) for part in split(text, "+")):
         raise ValueError(f"{text!r} has a random-effects term; fit it with lsq.lmm")
+    # formulaic sees an alias for each name that is not a Python name.
+    aliases: dict[str, str] = {}
+
+    def alias(name: str) -> str:
+        plain = name.isidentifier() and not _needs_quotes(name)
+        return name if plain else aliases.setdefault(name, f"_quoted{len(aliases)}_")
+
+    aliased = TOKEN.sub(lambda m: m[0] if m["quoted"] is None else alias(m["quoted"]), text)
+    context = {"__formulaic_variables_available__": [alias(name) for name in available]}
+    quoted = list(aliases)
+
+    def restore(code: str, quote: str = "`") -> str:
+        return re.sub(r"_quoted(\d+)_", lambda m: quote + quoted[int(m[1])] + quote, code)
+
     try:
-        parsed = Formula(text, _context={"__formulaic_variables_available__": available})
+        parsed = Formula(aliased, _context=context)
     except (FormulaicError, SyntaxError, AttributeError, StopIteration) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+        reason = restore(re.sub(r"\x1b\[[\d;]*m", "", str(error)))
         raise ValueError(f"cannot read the formula terms {text!r}: {reason}") from error
     if not isinstance(parsed, SimpleFormula):
         raise ValueError(f"cannot read the formula terms {text!r}: it has several parts")
-    terms, offsets, columns, intercept = [], [], set(), False
+    terms, offsets, intercept = [], [], False
     for term in parsed:
-        methods = {factor.expr: factor.eval_method.value for factor in term.factors}
-        columns |= {expr for expr, method in methods.items() if method == "lookup"}
-        is_offset = [m == "python" and e.startswith("offset(") for e, m in methods.items()]
-        if methods == {"1": "literal"}:
+        methods = [factor.eval_method.value for factor in term.factors]
+        variables = tuple(
+            Reference(restore(factor.expr, "" if method == "lookup" else "`"), method == "lookup")
+            for factor, method in zip(term.factors, methods, strict=True)
+        )
+        offset = any(not v.is_column and v.text.startswith("offset(") for v in variables)
+        if variables == (("1", False),):
             intercept = True
-        elif "literal" in methods.values() or (any(is_offset) and len(methods) > 1):
-            raise ValueError(f"the term {term} multiplies by a number or an offset; use I(…)")
-        elif any(is_offset):
-            offsets += list(methods)
+        elif "literal" in methods or (offset and len(variables) > 1):
+            raise ValueError(f"the term {restore(str(term))} multiplies by a number or an offset; use I(…)")
+        elif offset:
+            offsets.append(variables[0])
         else:
-            terms.append(tuple(methods))
-    return RightSide(terms, intercept, offsets, frozenset(columns))
+            terms.append(variables)
+    return RightSide(terms, intercept, offsets)
 
 
 def grouping_term(part: str) -> list[str] | None:

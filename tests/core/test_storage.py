@@ -1,0 +1,70 @@
+"""The contract of the design-matrix interface, over every storage and at the edges of its tiles."""
+
+import numpy as np
+import pytest
+
+from lsq import _core
+from lsq.inputs.frames import read_matrix
+from support import STORAGES, close, regression, storable, with_ones
+
+SHAPES = [(1, 1), (7, 3), (127, 8), (129, 13), (257, 25), (4200, 9), (33, 530)]
+
+
+@pytest.fixture(params=STORAGES)
+def store(request):
+    return lambda X: read_matrix(STORAGES[request.param](X), "X").storage
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_views_products_and_moments(store, shape):
+    random = np.random.default_rng(1)
+    X = storable(regression(*shape)[0])
+    rows, columns = (np.sort(random.permutation(k)[: 1 + 2 * k // 3]) for k in shape)
+    for storage, dense in [
+        (store(X), X),
+        (store(X).take_rows(rows), X[rows]),
+        (store(X).take_columns(columns).take_rows(rows[::-1]), X[rows[::-1]][:, columns]),
+    ]:
+        n, p = dense.shape
+        w, center = random.random(n) + 0.1, random.standard_normal(p)
+        v, b = random.standard_normal((n, 5)), random.standard_normal((p, 3))
+        assert np.array_equal(storage.to_array(), dense)
+        close(storage.cross(v, center), (dense - center).T @ v, 1e-12)
+        close(storage.times(b, center), (dense - center) @ b, 1e-12)
+        mean, sd = storage.moments(w)
+        np.testing.assert_allclose(mean, np.average(dense, 0, w), atol=1e-13)
+        np.testing.assert_allclose(sd**2, np.average((dense - mean) ** 2, 0, w), atol=1e-13)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("limit", [0, 1024])
+def test_triangle_and_gram_reproduce_the_cross_product(store, shape, limit):
+    random = np.random.default_rng(2)
+    X, w = storable(regression(*shape)[0]), random.random(shape[0]) + 0.1
+    shift, scale = np.append(0, X[0]), np.append(1, random.random(shape[1]) + 0.5)
+    A = (with_ones(X) - shift) * scale * np.sqrt(w)[:, None]
+    design = _core.Design((store(X).core(),), True, shift, scale, w)
+    R, _ = _core.triangle(design, np.zeros(A.shape[1]), limit)
+    assert np.array_equal(R, np.triu(R))
+    close(R.T @ R, A.T @ A, 1e-13)
+    close(_core.Gram.of(design).to_array(), A.T @ A, 1e-13)
+    if shape[0] < 300:
+        close(_core.Gram.of(design.transposed()).to_array(), A @ A.T, 1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.bool_, np.int16, np.int64, np.float16])
+def test_other_types_are_read_as_numbers(dtype):
+    X = np.random.default_rng(0).integers(-100, 100, (70, 11)).astype(dtype)
+    assert np.array_equal(read_matrix(X, "X").storage.to_array(), X.astype(float))
+
+
+@pytest.mark.parametrize("factor", [1e-300, 1e-170, 1e170, 1e300])
+def test_moments_at_any_magnitude(factor):
+    x = np.random.default_rng(0).standard_normal((100, 1))
+    mean, sd = read_matrix(x * factor, "X").storage.moments()
+    close(np.append(mean, sd) / factor, [x.mean(), x.std()], 1e-13)
+
+
+def test_a_constant_column_has_no_spread_at_all(store):
+    X = np.column_stack([np.full(50, 0.1015625), np.append(np.full(45, 3.0), np.zeros(5))])
+    assert store(X).moments(np.append(np.linspace(1, 2, 45), np.zeros(5)))[1].tolist() == [0, 0]

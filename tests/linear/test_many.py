@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq
+from support import STORAGES, close, each_close, oracle, public_data, regression
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+@pytest.mark.parametrize("storage", ["C order", "float32, Fortran order", "sparse columns"])
+def test_each_response_equals_its_own_fit(intercept, weighted, storage):
+    random = np.random.default_rng(0)
+    X = regression(70, 5)[0]
+    X = np.column_stack([X, np.arange(70) < 3, X[:, 0] - X[:, 1]])
+    Y = random.standard_normal((70, 45)).astype(np.float32).astype(float)
+    Y[:, 20:][random.random((70, 25)) < 0.1] = np.nan
+    Y[:3, 0], Y[:60, 1], Y[:, 2], Y[:, 3] = np.nan, np.nan, 2.5, np.round(Y[:, 3] * 8) + 2**12
+    weights = np.arange(70) % 5 + 0.0 if weighted else None
+    many = lsq.ols_many(X, STORAGES[storage](Y), intercept=intercept, weights=weights)
+    for k, y in enumerate(Y.T):
+        fit = lsq.ols(X, y, intercept=intercept, weights=weights, missing="drop")
+        close([many.params[k], many.se[k]], [fit.params, fit.se], 1e-9)
+        close(many.neg_log10_p[k], fit.neg_log10_p, 1e-9)
+        assert (many.df_resid[k], many.n_used[k]) == (fit.df_resid, fit.n_obs)
+    close(many.predict(X)[:, 5], lsq.ols(X, Y[:, 5], intercept=intercept, weights=weights).predict(X))
+
+
+@pytest.mark.parametrize("case", ["complete", "gapped", "weighted"])
+def test_against_limma(case):
+    data = public_data("ISLR::NCI60")
+    Y, row, column = data.iloc[:, :600].to_numpy(copy=True), *np.ogrid[1:65, 1:601]
+    X = pd.DataFrame({"renal": data.labs == "RENAL", "melanoma": data.labs == "MELANOMA", "t": row[:, 0] / 64})
+    if case != "complete":
+        Y[((row * 7 + column * 3) % 23 == 0) & (column % 2 == 0)] = np.nan
+        Y[X.melanoma, 4] = Y[X.renal, 6] = np.nan
+    many = lsq.ols_many(X, Y, weights=1 + row % 3 if case == "weighted" else None).moderate()
+    each_close([many.prior_df, many.prior_sigma2], oracle("limma")[case]["prior"], 1e-6)
+    table = many.table("renal")[["estimate", "t", "p", "q", "lower", "upper"]]
+    each_close(table[:40], oracle("limma")[case]["table"], 1e-6)
+
+
+def test_equal_variances_give_an_infinite_prior():
+    noise = regression(20, 50)[0]
+    many = lsq.ols_many(np.empty((20, 0)), noise / noise.std(axis=0, ddof=1)).moderate()
+    assert many.prior_df == np.inf
+    close(many.se, np.full((50, 1), 20**-0.5))
+
+
+def test_labels_formulas_and_errors():
+    data = lsq.datasets.prostate()
+    Y = data[["lpsa", "lcp"]].mask(data.index.to_numpy()[:, None] == [3, 5])
+    expected = lsq.ols_many(data[["age"]], Y).table()
+    pd.testing.assert_frame_equal(lsq.ols_many(data[["age"]], Y[::-1]).table(), expected)
+    for left in ("Y", "lpsa + lcp", "cbind(lpsa, lcp)"):
+        pd.testing.assert_frame_equal(lsq.ols_many(f"{left} ~ age", data.assign(**Y)).table(), expected)
+    assert np.isnan(lsq.ols_many(data.age, Y * [1, np.nan]).params[1]).all()
+    assert "2 responses" in lsq.ols_many(data.age, Y).moderate().summary()
+    with pytest.raises(ValueError, match="transpose"):
+        lsq.ols_many(data.age, Y.T)
+    with pytest.raises(ValueError, match=r"Y is infinite at row 0, column 'lcp'"):
+        lsq.ols_many(data.age, Y * [1, np.inf])

@@ -1,0 +1,48 @@
+"""The examples, the docstrings and the code in the manual all run."""
+
+import doctest
+import re
+import runpy
+
+import pytest
+
+import lsq
+from support import ROOT
+
+EXPECTED = {
+    "cats": "4.3127     0.3399  12.688",
+    "demo": "lcavol     0.66515    0.10352   6.425",
+    "gene_expression": "Expected false selections",
+    "prostate": "F = 1.2963, p = 0.2777",
+    "ridge_bias_variance": "( 0.0077)",
+}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_example(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [str(path)])
+    runpy.run_path(path, run_name="__main__")
+    assert EXPECTED[path.stem] in capsys.readouterr().out
+
+
+def public_functions():
+    for module in (lsq, lsq.datasets, lsq.plot):
+        yield from (value for name in module.__all__ if callable(value := getattr(module, name)))
+
+
+@pytest.mark.parametrize("function", list(public_functions()), ids=lambda function: function.__name__)
+def test_docstring(function):
+    namespace = {function.__name__: function}
+    test = doctest.DocTestParser().get_doctest(function.__doc__, namespace, function.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted > failed == 0
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), namespace)
+    assert namespace["lsq"] is lsq
