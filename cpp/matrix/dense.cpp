@@ -55,18 +55,33 @@ void copy_by_panels(const T* data, const Axis rows, const Axis lanes, Range whol
     const T* later[kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
       source[lane] = data + lanes[l + lane];
-      later[lane] = data + lanes[std::min(l + lane + ahead, lanes.size() - 1)];
+      later[lane] = data + lanes[lanes.subset ? std::min(l + lane + ahead, lanes.size() - 1) : l + lane + ahead];
     }
     const Lanes shift = make_lanes([&](int i) { return target.along_lanes.shift_at(l + i); });
     const Lanes scale = make_lanes([&](int i) { return target.along_lanes.scale_at(l + i); });
     Lanes* out = target.tile->panel((target.first_lane + l) / kLanes) + target.first_row;
-    for (Index k = 0; k < rows.size(); ++k) {
-      const Index offset = rows[k];
-      __builtin_prefetch(later[static_cast<std::size_t>(k) % kLanes] + offset);
-      Lanes x = make_lanes([&](int lane) { return source[lane][offset]; }) - shift;
+    const auto put = [&](Index k, Lanes x) {
+      x -= shift;
       if (target.along_rows.shift) x -= splat(target.along_rows.shift[k]);
       x *= scale;
       out[k] = target.along_rows.scale ? x * splat(target.along_rows.scale[k]) : x;
+    };
+    Index k = 0;
+    for (; rows.contiguous() && k + kLanes <= rows.size(); k += kLanes) {
+      const Index offset = rows.range.begin + k;
+      Lanes square[kLanes];
+      LSQ_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        __builtin_prefetch(later[lane] + offset);
+        square[lane] = make_lanes([&](int i) { return source[lane][offset + i]; });
+      }
+      transpose(square);
+      LSQ_UNROLL
+      for (int i = 0; i < kLanes; ++i) put(k + i, square[i]);
+    }
+    for (; k < rows.size(); ++k) {
+      const Index offset = rows[k];
+      put(k, make_lanes([&](int lane) { return source[lane][offset]; }));
     }
   }
 }
@@ -86,7 +101,8 @@ void copy_by_lanes(const T* data, const Axis rows, const Axis lanes, Range ragge
       }
     } else {
       source += rows[0];
-      _Pragma("GCC unroll 4") for (Index k = 0; k < rows.size(); ++k) {
+      const Index count = rows.size();
+      _Pragma("GCC unroll 4") for (Index k = 0; k < count; ++k) {
         out[k * kLanes] = (source[k * rows.stride] - shift) * scale;
       }
     }

@@ -110,7 +110,7 @@ void Design::copy_rows(Range rows, const PanelMatrix& tile) const {
 // More blocks balance more threads; each one costs a merge.
 constexpr Index kMostBlocks = 128;
 
-RowBlocks::RowBlocks(Index rows, Index shortest) : rows(rows) {
+RowBlocks::RowBlocks(Index total, Index shortest) : rows(total) {
   Index blocks = 1;
   while (blocks < kMostBlocks && 2 * blocks * shortest <= rows) blocks *= 2;
   length = std::max<Index>(1, round_up(ceil_div(rows, blocks), 8));

@@ -60,7 +60,7 @@ struct RowBlocks {
   Index length;
 
   // Each block but the last has at least `shortest` rows.
-  RowBlocks(Index rows, Index shortest);
+  RowBlocks(Index total, Index shortest);
 
   Index count() const { return std::max<Index>(1, ceil_div(rows, length)); }
   Range operator[](Index block) const { return Range{0, rows}.piece(block, length); }

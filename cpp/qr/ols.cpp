@@ -40,7 +40,7 @@ Ols ols(Design design, const Vector& precision) {
   const Refined refined =
       refine(design, full.triangle, full.kept, p, start, residual_noise, fit.residuals.data());
   fit.leverage = leverage(design, full.triangle, full.kept);
-  fit.leverage = fit.leverage.cwiseMin(1.0);
+  for (double& h : fit.leverage) h = std::min(h, 1.0);
 
   fit.shift = Vector::NullaryExpr(p + 1, [&](Index j) { return design.shift_at(j); });
   fit.scale = Vector::NullaryExpr(p + 1, [&](Index j) { return design.scale_at(j); });

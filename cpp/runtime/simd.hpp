@@ -35,6 +35,11 @@ using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
 
 #define LSQ_INLINE inline __attribute__((always_inline))
 #define LSQ_UNROLL _Pragma("GCC unroll 16")
+#ifdef __clang__
+#define LSQ_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define LSQ_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(Lanes{} < Lanes{}){__VA_ARGS__})
+#endif
 
 LSQ_INLINE Lanes splat(double x) { return x - Lanes{}; }
 
@@ -91,6 +96,21 @@ LSQ_INLINE double sum_lanes(Lanes x) {
 // x with its lanes before `first` set to zero.
 LSQ_INLINE Lanes from_lane(int first, Lanes x) {
   return make_lanes([](int lane) { return lane; }) >= splat(first) ? x : Lanes{};
+}
+
+// Transposes a square of vectors by exchanging off-diagonal blocks of halving size.
+template <int Size = kLanes / 2>
+LSQ_INLINE void transpose(Lanes (&rows)[kLanes]) {
+  LSQ_UNROLL
+  for (int i = 0; i < kLanes; ++i) {
+    if (i & Size) continue;
+    const Lanes a = rows[i], b = rows[i + Size];
+    [&]<int... L>(std::integer_sequence<int, L...>) __attribute__((always_inline)) {
+      rows[i] = LSQ_SHUFFLE(a, b, (L & Size ? kLanes + L - Size : L)...);
+      rows[i + Size] = LSQ_SHUFFLE(a, b, (L & Size ? kLanes + L : L + Size)...);
+    }(std::make_integer_sequence<int, kLanes>{});
+  }
+  if constexpr (Size > 1) transpose<Size / 2>(rows);
 }
 
 // Calls f.operator()<count>() for a count in [1, Most] that is known only at run time.

@@ -80,7 +80,7 @@ class Coefficients:
         covariates = None if data.covariates is None else data.covariates.values
         residuals = data.target.reshape(len(data.y), -1) - self.levels
         residuals -= self.deviations(data.X, covariates)
-        return residuals.reshape(data.y.shape)
+        return residuals
 
     def predict(self, data: ModelData, new: Data, covariates: Data) -> Floats:
         rows = read_new(data, new, covariates)

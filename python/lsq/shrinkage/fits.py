@@ -33,12 +33,13 @@ class ShrunkFit(Fit):
     _coefficients: Coefficients
     _fingerprint: Fingerprint
 
-    def __init__(self, problem: Problem, coefficients: Coefficients, lam: float) -> None:
+    def __init__(self, problem: Problem, coefficients: Coefficients, lam: float, residuals: Floats | None = None) -> None:
         data = problem.columns.data
+        residuals = coefficients.residuals(data) if residuals is None else residuals
         self._set(_data=data, _problem=problem, _coefficients=coefficients, lam=lam)
         self._set(
             params=self._by_response(coefficients.params(data.intercept)),
-            residuals=coefficients.residuals(data),
+            residuals=residuals.reshape(data.y.shape),
             _fingerprint=Fingerprint(problem),
         )
 
@@ -132,7 +133,10 @@ class RidgeFit(ShrunkFit):
             coefs = spectrum.coefficients(np.array([strength]))
         else:
             coefs = solved.coefs
-        super().__init__(problem, Coefficients.of(problem, coefs), lam)
+        residuals = None
+        if solved is not None and solved.residuals is not None:
+            residuals = solved.residuals / problem.root_weights[:, None]
+        super().__init__(problem, Coefficients.of(problem, coefs), lam, residuals)
         self._set(_solved=solved, _strength=strength)
 
     @derived

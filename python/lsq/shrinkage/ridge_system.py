@@ -23,6 +23,7 @@ class Solved(NamedTuple):
     coefs: Floats  # β, one row per response
     triangle: Floats | None  # the Cholesky factor, if one was used
     filler: float = 0.0  # see `RidgeSystem.projection`
+    residuals: Floats | None = None  # weighted; the dual form has them as λα, with no pass over X
 
 
 class RidgeSystem:
@@ -110,8 +111,10 @@ class RidgeSystem:
         found = gram.solve(*self.projection(gram, filler), lam, rhs, _AMPLIFICATION_LIMIT)
         if found is None:
             return None
-        theta = self.cross(problem.project(found[0])) if self.dual else found[0]
-        return Solved(theta.T * self.d, found[1], filler)
+        if not self.dual:
+            return Solved(found[0].T * self.d, found[1])
+        alpha = problem.project(found[0])
+        return Solved(self.cross(alpha).T * self.d, found[1], filler, lam * alpha)
 
     def _conjugate_gradients(self, lam: float) -> Floats | None:
         """On the smaller system, to a residual of 1e-14; None if it is too ill-conditioned for that."""
