@@ -67,8 +67,15 @@ def _r_script(contender, data, folder):
         shape = ", ".join(map(str, value.shape or (1,)))
         by_rows = "FALSE" if value.flags.f_contiguous else "TRUE"
         kind = "double" if value.dtype.kind == "f" else "integer"
-        lines.append(f'{name} <- read_array("{path}", {header}, "{kind}", {value.itemsize}, c({shape}), {by_rows})')
-    lines += [contender.setup, f'measure(function() {{ {contender.call} }}, function(result) {{ {contender.answer} }}, "{folder}")']
+        lines.append(
+            f'{name} <- read_array("{path}", {header}, "{kind}", {value.itemsize}, '
+            f"c({shape}), {by_rows})"
+        )
+    lines += [
+        contender.setup,
+        f"call <- function() {contender.call}",
+        f'measure(call, function(result) {contender.answer}, "{folder}")',
+    ]
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""Heart weight against body weight in male cats (Fisher 1947). Saves plots in the current folder."""
+"""Heart weight against body weight in male cats (Fisher 1947)."""
 
 import lsq
 

@@ -43,7 +43,9 @@ def close(actual, expected, tolerance=1e-10):
 
 
 def each_close(actual, expected, tolerance=1e-10):
-    np.testing.assert_allclose(np.asarray(actual, float), np.asarray(expected, float), rtol=tolerance)
+    np.testing.assert_allclose(
+        np.asarray(actual, float), np.asarray(expected, float), rtol=tolerance
+    )
 
 
 def regression(n, p, seed=0, correlation=0.0):

@@ -10,6 +10,9 @@ import lsq
 from support import ROOT
 
 EXPECTED = {
+    "bayesian_ridge": "ridge estimate: True",
+    "sleep_study": "REML criterion: 1743.6",
+    "smooths": "is a BLUP: True",
     "cats": "4.3127     0.3399  12.688",
     "demo": "lcavol     0.66515    0.10352   6.425",
     "gene_expression": "Expected false selections",
@@ -19,7 +22,9 @@ EXPECTED = {
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+)
 def test_example(path, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(path)])
@@ -32,15 +37,21 @@ def public_functions():
         yield from (value for name in module.__all__ if callable(value := getattr(module, name)))
 
 
-@pytest.mark.parametrize("function", list(public_functions()), ids=lambda function: function.__name__)
+@pytest.mark.parametrize(
+    "function", list(public_functions()), ids=lambda function: function.__name__
+)
 def test_docstring(function):
     namespace = {function.__name__: function}
-    test = doctest.DocTestParser().get_doctest(function.__doc__, namespace, function.__name__, None, 0)
+    test = doctest.DocTestParser().get_doctest(
+        function.__doc__, namespace, function.__name__, None, 0
+    )
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted > failed == 0
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}

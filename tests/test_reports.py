@@ -20,7 +20,12 @@ def named_data(n=60):
 
 def test_names_stay_text_in_html():
     X, y = named_data()
-    results = [lsq.ols(X, y), lsq.ridge(X, y, 1), lsq.lasso(X, y, 1), lsq.ols_many(X, X + y.to_numpy()[:, None])]
+    results = [
+        lsq.ols(X, y),
+        lsq.ridge(X, y, 1),
+        lsq.lasso(X, y, 1),
+        lsq.ols_many(X, X + y.to_numpy()[:, None]),
+    ]
     for result in [*results, lsq.stability_selection(X, y, q=3, n_pairs=5)]:
         page = ElementTree.fromstring(result.summary()._repr_html_())
         assert page.find(".//b") is None
@@ -48,6 +53,10 @@ def test_every_plot_renders_with_awkward_names(n):
         lsq.lasso_path(X, y).plot(),
         lsq.ridge_path(X, y, [0, 1, 100]).plot(),
         lsq.lasso_cv(X, y).plot(),
+        lsq.spline(X[NAMES[1]], y).plot(),
+        lsq.gam("y ~ s(`$a_$`) + s(_hidden)", X.assign(y=y)).plot(),
+        lsq.penalized(X, y, penalty=1).plot(),
+        lsq.lmm("y ~ (`$a_$` | g)", X.assign(y=y, g=[f"${i // 6}_$" for i in range(n)])).plot(),
         lsq.stability_selection(X, y, q=2, n_pairs=2).plot(),
     ]
     for plot in drawn:

@@ -1,4 +1,4 @@
-"""The cases, by family. Libraries are imported inside contenders, which run in several environments."""
+"""The cases, by family. Each contender imports its own libraries, in its own environment."""
 
 import importlib
 

@@ -19,7 +19,13 @@ def with_grid(X, y, l1_ratio=1.0):
     n, p = X.shape
     top = np.abs(X.T @ y).max() / n / l1_ratio
     lams = np.geomspace(top, top * (1e-4 if n > p else 1e-2), 100)
-    return {"X": X, "y": y, "lams": lams, "a": np.float64(l1_ratio), "folds": np.arange(n) % 10 + 1.0}
+    return {
+        "X": X,
+        "y": y,
+        "lams": lams,
+        "a": np.float64(l1_ratio),
+        "folds": np.arange(n) % 10 + 1.0,
+    }
 
 
 def simulated(n, p, correlation=0.0, l1_ratio=1.0):
@@ -75,5 +81,7 @@ def worst_gap(cross, times, y, lams, a, coefs):
         l1, l2 = n * lam * a, n * lam * (1 - a)
         rho = max(1, np.abs(products - l2 * b).max() / l1)
         squares = r @ r + l2 * b @ b
-        worst = max(worst, squares + 2 * l1 * np.abs(b).sum() - (2 * r @ y / rho - squares / rho**2))
+        worst = max(
+            worst, squares + 2 * l1 * np.abs(b).sum() - (2 * r @ y / rho - squares / rho**2)
+        )
     return f"gap {worst / (y @ y):.0e}, {np.count_nonzero(coefs[-1])} selected"

@@ -37,7 +37,10 @@ def formula_case(n, levels, target):
     def contender(frames, module, call):
         def prepare(g, x, y):
             names = np.array([f"level{k:03}" for k in range(levels)])
-            frame, loaded = library(frames).DataFrame({"g": names[g], "x": x, "y": y}), library(module)
+            frame, loaded = (
+                library(frames).DataFrame({"g": names[g], "x": x, "y": y}),
+                library(module),
+            )
             return lambda: call(loaded.ols("y ~ g + x", frame))
 
         return Python(prepare)
@@ -45,7 +48,9 @@ def formula_case(n, levels, target):
     contenders = {
         "lsq": contender("pandas", "lsq", lambda fit: fit.t),
         "lsq Polars": contender("polars", "lsq", lambda fit: fit.t),
-        "statsmodels": contender("pandas", "statsmodels.formula.api", lambda model: model.fit().tvalues),
+        "statsmodels": contender(
+            "pandas", "statsmodels.formula.api", lambda model: model.fit().tvalues
+        ),
     }
     name = f"formula with a text factor of {levels} levels, {n:,} rows"
     return Case(name, partial(grouped, n, levels), contenders, target)

@@ -20,7 +20,9 @@ def case(name, data, target):
     contenders = {
         "lsq": timed("lsq", lsq_cv),
         "glmnet": R(GLMNET, call, "result$cvm"),
-        "adelie": Python(timed("adelie", adelie_cv, order="F").prepare, interpreter_variable="LSQ_BENCH_ADELIE"),
+        "adelie": Python(
+            timed("adelie", adelie_cv, order="F").prepare, interpreter_variable="LSQ_BENCH_ADELIE"
+        ),
     }
     return Case(f"lasso_cv, 10 folds, {name}", data, contenders, target)
 

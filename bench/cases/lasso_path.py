@@ -19,7 +19,9 @@ def adelie(**options):
     def call(ad, X, y, lams, a, **_):
         # Threads slow adelie on all but the largest matrices.
         settings = {"early_exit": False, "progress_bar": False, "n_threads": 1 + (X.size > 2e7)}
-        return ad.grpnet(X, ad.glm.gaussian(y), lmda_path=lams, alpha=float(a), **settings, **options).betas
+        return ad.grpnet(
+            X, ad.glm.gaussian(y), lmda_path=lams, alpha=float(a), **settings, **options
+        ).betas
 
     return Python(timed("adelie", call, order="F").prepare, dense, "LSQ_BENCH_ADELIE")
 
@@ -67,7 +69,11 @@ def standardized(X):
 def sparse_data():
     random = np.random.default_rng(0)
     X = library("scipy.sparse").random_array(
-        (20_000, 500_000), density=1e-3, format="csc", rng=random, data_sampler=random.standard_normal
+        (20_000, 500_000),
+        density=1e-3,
+        format="csc",
+        rng=random,
+        data_sampler=random.standard_normal,
     )
     y = response(X, random)
     y = (y - y.mean()) / y.std()
@@ -83,7 +89,9 @@ def sparse_case():
 
     def judge_sparse(data, _, answer):
         cross, times, scale = standardized(sparse_matrix(**data))
-        return worst_gap(cross, times, data["y"], data["lams"], 1.0, answer.reshape(100, -1) * scale)
+        return worst_gap(
+            cross, times, data["y"], data["lams"], 1.0, answer.reshape(100, -1) * scale
+        )
 
     build = "X <- sparseMatrix(rows + 1, p = starts, x = values, dims = c(20000, 500000))"
     glmnet = R(f"{GLMNET}; {build}", "glmnet(X, y, lambda = lams)", "as.matrix(result$beta)")

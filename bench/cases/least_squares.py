@@ -55,7 +55,9 @@ def statsmodels_ols(sm, X, y):
 
 def ols_case(n, p, target):
     def with_ones(X, y):
-        return timed("statsmodels.api", statsmodels_ols).prepare(np.column_stack([np.ones(n), X]), y=y)
+        return timed("statsmodels.api", statsmodels_ols).prepare(
+            np.column_stack([np.ones(n), X]), y=y
+        )
 
     contenders = in_three_layouts(lsq_ols, np.concatenate)
     contenders["statsmodels"] = Python(with_ones, np.concatenate)

@@ -10,14 +10,18 @@ LAMS = np.geomspace(1e7, 1e-1, 100)
 
 def ridge_case(n, p, target):
     contenders = in_three_layouts(lambda lsq, X, y: lsq.ridge(X, y, 10.0, standardize=False).coef)
-    contenders["scikit-learn"] = timed("sklearn.linear_model", lambda lm, X, y: lm.Ridge(10.0).fit(X, y).coef_)
+    contenders["scikit-learn"] = timed(
+        "sklearn.linear_model", lambda lm, X, y: lm.Ridge(10.0).fit(X, y).coef_
+    )
     return Case(f"ridge {n:,} × {p:,}", partial(regression, n, p), contenders, target)
 
 
 def cv_case(n, p, target):
     contenders = {
         "lsq": timed("lsq", lambda lsq, X, y: lsq.ridge_cv(X, y, LAMS, standardize=False).fit.coef),
-        "scikit-learn": timed("sklearn.linear_model", lambda lm, X, y: lm.RidgeCV(LAMS).fit(X, y).coef_),
+        "scikit-learn": timed(
+            "sklearn.linear_model", lambda lm, X, y: lm.RidgeCV(LAMS).fit(X, y).coef_
+        ),
     }
     name = f"ridge_cv, 100 λ, leave-one-out, {n:,} × {p:,}"
     return Case(name, partial(regression, n, p), contenders, target)

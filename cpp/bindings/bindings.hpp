@@ -29,7 +29,8 @@ using Unlocked = py::call_guard<Released>;
 
 // A view of a 1-D or 2-D array of float64, float32, int8 or uint8, or of part of one.
 using Subset = std::optional<Contiguous<Index>>;
-std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows = {}, const Subset& cols = {});
+std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows = {},
+                                   const Subset& cols = {});
 
 inline std::span<const double> span_of(const std::optional<Contiguous<double>>& array) {
   return array ? std::span(array->data(), static_cast<std::size_t>(array->size()))
@@ -45,6 +46,7 @@ void bind_runtime(py::module_& module);
 void bind_matrix(py::module_& module);
 void bind_qr(py::module_& module);
 void bind_ridge(py::module_& module);
+void bind_mixed(py::module_& module);
 void bind_lasso(py::module_& module);
 
 }  // namespace lsq

@@ -13,7 +13,10 @@ std::unique_ptr<Matrix> typed_view(const py::array& array, const Subset& rows, c
   const bool matrix = array.ndim() == 2;
   return std::make_unique<DenseMatrix<T>>(
       static_cast<const T*>(array.data()), rows ? rows->size() : array.shape(0),
-      cols ? cols->size() : matrix ? array.shape(1) : 1, array.strides(0) / kSize, matrix ? array.strides(1) / kSize : 0,
+      cols     ? cols->size()
+      : matrix ? array.shape(1)
+               : 1,
+      array.strides(0) / kSize, matrix ? array.strides(1) / kSize : 0,
       rows ? rows->data() : nullptr, cols ? cols->data() : nullptr);
 }
 
@@ -62,20 +65,24 @@ std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows, c
     if (py::array_t<double>::check_(array)) return typed_view<double>(array, rows, cols);
     if (py::array_t<float>::check_(array)) return typed_view<float>(array, rows, cols);
     if (py::array_t<std::int8_t>::check_(array)) return typed_view<std::int8_t>(array, rows, cols);
-    if (py::array_t<std::uint8_t>::check_(array)) return typed_view<std::uint8_t>(array, rows, cols);
+    if (py::array_t<std::uint8_t>::check_(array))
+      return typed_view<std::uint8_t>(array, rows, cols);
   }
   throw py::type_error("expected an aligned 1-D or 2-D array of float64, float32, int8 or uint8");
 }
 
 void bind_matrix(py::module_& module) {
-  py::class_<Matrix>(module, "Matrix", py::module_local()).def("moments", &column_moments, Unlocked());
-  module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(), "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
+  py::class_<Matrix>(module, "Matrix", py::module_local())
+      .def("moments", &column_moments, Unlocked());
+  module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
+             "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
   module.def("sparse", &sparse, "rows"_a, "starts"_a.noconvert(), "row_indices"_a.noconvert(),
              "values"_a.noconvert(), py::keep_alive<0, 2>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 4>());
 
-  module.def("group_sums", [](const Design& a, const Vector& factors, const Contiguous<Index>& groups, Index count) {
+  module.def("group_sums", [](const Design& a, const Vector& factors,
+                              const Contiguous<Index>& groups, Index count) {
     const std::span labels(groups.data(), static_cast<std::size_t>(groups.size()));
     const Released released;
     return group_sums(a, factors, labels, count);
@@ -87,16 +94,22 @@ void bind_matrix(py::module_& module) {
            py::keep_alive<1, 6>())
       .def_property_readonly("shape", [](const Design& a) { return std::pair(a.rows(), a.cols()); })
       .def_readonly("shift", &Design::shift)
-      .def_property_readonly("scale", [](const Design& a) -> Vector {
-        return a.scale.size() ? a.scale : Vector::Ones(a.cols());
-      })
+      .def_property_readonly("scale",
+                             [](const Design& a) -> Vector {
+                               return a.scale.size() ? a.scale : Vector::Ones(a.cols());
+                             })
       .def("shift_to_data", &Design::shift_to_data)
       .def("transposed", &Design::transposed, py::keep_alive<0, 1>())
       .def("cross", &cross, Unlocked())
-      .def("times", [](const Design& a, const Array2d& b) { return cross(a.transposed(), b); }, Unlocked())
-      .def("rows", [](const Design& a, Index begin, Index end) {
+      .def(
+          "times", [](const Design& a, const Array2d& b) { return cross(a.transposed(), b); },
+          Unlocked())
+      .def(
+          "rows",
+          [](const Design& a, Index begin, Index end) {
             return materialize(a, {std::clamp<Index>(begin, 0, a.rows()), std::min(end, a.rows())});
-          }, Unlocked());
+          },
+          Unlocked());
 }
 
 }  // namespace lsq

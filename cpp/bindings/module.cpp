@@ -9,4 +9,5 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_qr(module);
   lsq::bind_ridge(module);
   lsq::bind_lasso(module);
+  lsq::bind_mixed(module);
 }

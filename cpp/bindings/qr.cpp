@@ -23,9 +23,9 @@ py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
   }();
   py::object x = py::none();
   if (result.solved) {
-    const std::vector<Index> shape = b.ndim() == 1 ? Indices{result.x.rows()} : Indices{result.x.rows(), result.x.cols()};
+    const std::vector<Index> shape =
+        b.ndim() == 1 ? Indices{result.x.rows()} : Indices{result.x.rows(), result.x.cols()};
     Contiguous<double> array(shape);
-    using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
     RowMajor::Map(array.mutable_data(), result.x.rows(), result.x.cols()) = result.x;
     x = std::move(array);
   }
@@ -43,8 +43,8 @@ py::tuple solve_ols(const Design& design, const Vector& precision) {
                         give(fit.residuals), give(fit.leverage));
 }
 
-auto solve_many(const Design& design, const Vector& precision, const Array2d& q, const Array2d& to_params,
-                const Matrix& responses, double response_precision) {
+auto solve_many(const Design& design, const Vector& precision, const Array2d& q,
+                const Array2d& to_params, const Matrix& responses, double response_precision) {
   ManyFits fits = ols_many({design, precision, q, to_params}, responses, response_precision);
   return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.rss),
                     std::move(fits.rows), std::move(fits.rank));

@@ -20,8 +20,8 @@ Gram gram_from(const Eigen::Ref<const Array2d>& symmetric) {
 }
 
 // Uses up `products`.
-std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v, double lambda,
-                                                 const Array2d& rhs, double limit) {
+std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v,
+                                                 double lambda, const Array2d& rhs, double limit) {
   auto result = solve_ridge(std::exchange(products, Gram(0, 0)), u, v, lambda, rhs, limit);
   if (!result) return std::nullopt;
   return std::pair(std::move(result->solution), std::move(result->triangle));
@@ -31,10 +31,11 @@ Vector inverse_diagonal(const Array2d& r) {
   return column_squares(Triangle(PanelMatrix::from(r), Vector()).inverse_transposed(), r.rows());
 }
 
-auto deletion_errors(const Design& design, const Vector& weights, Array2d transform, Array2d removed, Array2d effects,
-                     Vector common_room) {
+auto deletion_errors(const Design& design, const Vector& weights, Array2d transform,
+                     Array2d removed, Array2d effects, Vector common_room) {
   const DeletionErrors errors = leave_one_out(
-      design, weights, {std::move(transform), std::move(removed), std::move(effects), std::move(common_room)});
+      design, weights,
+      {std::move(transform), std::move(removed), std::move(effects), std::move(common_room)});
   return std::tuple(errors.by_response, errors.squares, errors.weight, errors.rows);
 }
 

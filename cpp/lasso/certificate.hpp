@@ -33,12 +33,14 @@ inline Certificate certify(const WorkingSet& set, Penalty penalty, const Vector&
     rss += ridge * coefficient * coefficient;
     norm_penalty += threshold * std::abs(coefficient);
     inner += coefficient * gradient;
-    result.violation = std::max(result.violation,
-                                coefficient == 0 ? std::abs(gradient) - threshold
-                                                 : std::abs(gradient - std::copysign(threshold, coefficient)));
+    result.violation =
+        std::max(result.violation,
+                 coefficient == 0 ? std::abs(gradient) - threshold
+                                  : std::abs(gradient - std::copysign(threshold, coefficient)));
     result.smallest_threshold = std::min(result.smallest_threshold, threshold);
   }
-  result.gap = std::max(rss * (1 - 1 / rho) * (1 - 1 / rho) + 2 * (norm_penalty - inner / rho), 0.0);
+  result.gap =
+      std::max(rss * (1 - 1 / rho) * (1 - 1 / rho) + 2 * (norm_penalty - inner / rho), 0.0);
   return result;
 }
 

@@ -27,13 +27,15 @@ class Sweeper {
       const double* z = slot.sparse ? nullptr : set_.dense(s, scratch_);
       double pull = slot.squared_norm * b[s];
       pull += z ? dot(z, raw_.data(), n) : sparse_dot(slot.view(), raw_.data());
-      for (std::size_t k = 0; k < slot.along_basis.size(); ++k) pull += slot.along_basis[k] * along_[k];
+      for (std::size_t k = 0; k < slot.along_basis.size(); ++k)
+        pull += slot.along_basis[k] * along_[k];
       const double updated = soft_threshold(pull, penalty_.l1 * slot.l1_factor,
                                             slot.squared_norm + penalty_.l2 * slot.l2_factor);
       const double change = updated - std::exchange(b[s], updated);
       if (change == 0) continue;
       z ? axpy(-change, z, raw_.data(), n) : sparse_axpy(-change, slot.view(), raw_.data());
-      for (std::size_t k = 0; k < slot.along_basis.size(); ++k) along_[k] += change * slot.along_basis[k];
+      for (std::size_t k = 0; k < slot.along_basis.size(); ++k)
+        along_[k] += change * slot.along_basis[k];
     }
     checkpoint();
   }
@@ -51,7 +53,8 @@ class Sweeper {
 double criterion(const WorkingSet& set, Penalty penalty, const Vector& b, const Vector& residual) {
   double value = residual.squaredNorm();
   for (Index s = 0; s < b.size(); ++s) {
-    value += 2 * penalty.l1 * set[s].l1_factor * std::abs(b[s]) + penalty.l2 * set[s].l2_factor * b[s] * b[s];
+    value += 2 * penalty.l1 * set[s].l1_factor * std::abs(b[s]) +
+             penalty.l2 * set[s].l2_factor * b[s] * b[s];
   }
   return value;
 }
@@ -81,7 +84,8 @@ Descent coordinate_descent(const WorkingSet& set, Penalty penalty, double tolera
     sweeper.sweep(usable, b);
     Vector residual = sweeper.residual();
     sweeps += 2;
-    const Certificate found = certify(set, penalty, b, set.products(residual).col(0), residual.squaredNorm());
+    const Certificate found =
+        certify(set, penalty, b, set.products(residual).col(0), residual.squaredNorm());
     if (found.gap <= tolerance || found.violation <= gradient_noise(b)) return {true, sweeps};
 
     const Indices support = support_of(b);
@@ -95,7 +99,8 @@ Descent coordinate_descent(const WorkingSet& set, Penalty penalty, double tolera
     Vector trial = b;
     trial(support) = extrapolate(iterates);
     Vector trial_residual = set.residual(trial);
-    if (criterion(set, penalty, trial, trial_residual) <= criterion(set, penalty, b, residual) * (1 + 1e-14)) {
+    if (criterion(set, penalty, trial, trial_residual) <=
+        criterion(set, penalty, b, residual) * (1 + 1e-14)) {
       b = std::move(trial);
       residual = std::move(trial_residual);
     }

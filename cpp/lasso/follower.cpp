@@ -102,14 +102,16 @@ Follower::Trial Follower::solve_with_pool(Penalty penalty) {
 Array2d Follower::propose() {
   trials_.clear();
   if (!started_) {
-    trials_.push_back({{0, 0}, {}, problem_.y, problem_.y.cwiseProduct(problem_.root_weights).norm()});
+    trials_.push_back(
+        {{0, 0}, {}, problem_.y, problem_.y.cwiseProduct(problem_.root_weights).norm()});
   }
   for (Index k = next_; k < std::min(next_ + span_, std::ssize(penalties_)); ++k) {
     trials_.push_back(solve_with_pool(penalties_[k]));
     if (nonzeros(b_) > most_nonzero_) break;
   }
   Array2d v(problem_.y.size(), pool_is_everything_ ? 0 : std::ssize(trials_));
-  for (Index t = 0; t < v.cols(); ++t) v.col(t) = trials_[t].residual.cwiseProduct(problem_.root_weights);
+  for (Index t = 0; t < v.cols(); ++t)
+    v.col(t) = trials_[t].residual.cwiseProduct(problem_.root_weights);
   return v;
 }
 
@@ -124,13 +126,15 @@ void Follower::inspect(Index first, const Eigen::Ref<const Array2d>& dots, const
   if (!started_) return;
 
   Eigen::ArrayXd strongest = Eigen::ArrayXd::Zero(count);
-  for (Index t = 0; t <= last; ++t) strongest = strongest.max(pulls(t) * (1 / trials_[t].penalty.l1));
+  for (Index t = 0; t <= last; ++t)
+    strongest = strongest.max(pulls(t) * (1 / trials_[t].penalty.l1));
   const double l1 = trials_[last].penalty.l1;
   const Index base = std::max<Index>(last - 2, 0);
   const double l1_ahead = penalties_[std::min(next_ + last + span_, std::ssize(penalties_) - 1)].l1;
   if (const double behind = trials_[base].penalty.l1 - l1; behind > 0) {
     const double ahead = std::min((l1 - l1_ahead) / behind, 4.0);
-    scores = scores.max(((1 + ahead) * dots.col(last) - ahead * dots.col(base)).array().abs() * reach * (l1 / l1_ahead));
+    scores = scores.max(((1 + ahead) * dots.col(last) - ahead * dots.col(base)).array().abs() *
+                        reach * (l1 / l1_ahead));
   }
   for (Index c = 0; c < count; ++c) {
     std::int8_t trial = kCleared;
@@ -153,7 +157,8 @@ void Follower::find_l1_max() {
     keep_largest(candidates, batch, scores_);
     add(std::move(candidates));
     const Array2d products = set_.products(problem_.y);
-    for (Index s = 0; s < set_.size(); ++s) l1_max_ = std::max(l1_max_, std::abs(products(s, 0)) / set_[s].l1_factor);
+    for (Index s = 0; s < set_.size(); ++s)
+      l1_max_ = std::max(l1_max_, std::abs(products(s, 0)) / set_[s].l1_factor);
   }
 }
 
@@ -162,7 +167,8 @@ void Follower::find_l1_max() {
 Index Follower::add_suspects() {
   std::vector<Indices> suspects(trials_.size());
   for (Index j = 0; j < scores_.size() && !pool_is_everything_; ++j) {
-    if (first_suspected_[j] != kCleared && !set_.contains(j)) suspects[first_suspected_[j]].push_back(j);
+    if (first_suspected_[j] != kCleared && !set_.contains(j))
+      suspects[first_suspected_[j]].push_back(j);
   }
   Indices loaded;
   Index trial = 0;
@@ -177,17 +183,21 @@ Index Follower::add_suspects() {
 // Where a threshold is so small that rounding in the gradient spoils the dual point, the
 // optimality residual stands in for the gap.
 std::optional<double> Follower::certified_gap(const Trial& trial, const Vector& products) const {
-  const Certificate found = certify(set_, trial.penalty, trial.b, products, trial.residual.squaredNorm());
+  const Certificate found =
+      certify(set_, trial.penalty, trial.b, products, trial.residual.squaredNorm());
   if (found.gap <= tolerance_) return found.gap;
   const double noise = 16 * gradient_noise(trial.b);
-  const double spoiled = std::pow(noise / found.smallest_threshold, 2) + noise * (trial.b.lpNorm<1>() - 100);
-  if (spoiled > tolerance_ && found.violation <= std::min(noise, tolerance_)) return found.violation;
+  const double spoiled =
+      std::pow(noise / found.smallest_threshold, 2) + noise * (trial.b.lpNorm<1>() - 100);
+  if (spoiled > tolerance_ && found.violation <= std::min(noise, tolerance_))
+    return found.violation;
   return std::nullopt;
 }
 
 void Follower::accept(const Trial& trial, double gap) {
   Indices support = support_of(trial.b);
-  std::sort(support.begin(), support.end(), [&](Index a, Index b) { return set_[a].column < set_[b].column; });
+  std::sort(support.begin(), support.end(),
+            [&](Index a, Index b) { return set_[a].column < set_[b].column; });
   for (const Index s : support) {
     solutions_.columns.push_back(set_[s].column);
     solutions_.values.push_back(trial.b[s] * problem_.scale[set_[s].column]);

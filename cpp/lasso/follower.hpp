@@ -81,8 +81,8 @@ class Follower {
 
   Indices pool_;
   bool pool_is_everything_ = false;
-  Vector pulls_;                             // upper bounds, for the pool
-  Vector scores_;                            // the pull that each column is expected to reach
+  Vector pulls_;                              // upper bounds, for the pool
+  Vector scores_;                             // the pull that each column is expected to reach
   std::vector<std::int8_t> first_suspected_;  // the first trial that a column may violate
   LassoSolutions solutions_;
 };

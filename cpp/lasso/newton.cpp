@@ -35,7 +35,8 @@ void NewtonSolver::extend_gram() {
     if (gram_columns_[active_[i]] != set_[active_[i]].column) leave_factor(i);
   }
   gram_columns_.resize(m, WorkingSet::kEmpty);
-  for (Vector* vector : {&null_gradient_, &gradient_, &at_}) vector->conservativeResizeLike(Vector::Zero(m));
+  for (Vector* vector : {&null_gradient_, &gradient_, &at_})
+    vector->conservativeResizeLike(Vector::Zero(m));
   // A slot that was emptied cannot carry the coefficient that the gradient was computed for.
   Indices fresh;
   for (Index s = 0; s < m; ++s) {
@@ -80,7 +81,8 @@ void NewtonSolver::rebase(const Vector& b, const Vector& products) {
 }
 
 void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
-  const auto leaving = std::count_if(active_.begin(), active_.end(), [&](Index s) { return b[s] == 0; });
+  const auto leaving =
+      std::count_if(active_.begin(), active_.end(), [&](Index s) { return b[s] == 0; });
   if (penalty.l2 != factor_l2_ || leaving > 8 + std::ssize(active_) / 8) active_.clear();
   factor_l2_ = penalty.l2;
   for (Index i = std::ssize(active_) - 1; i >= 0; --i) {
@@ -107,7 +109,8 @@ void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
 Vector NewtonSolver::active_gradient(Penalty penalty, const Vector& b) const {
   return Vector::NullaryExpr(std::ssize(active_), [&](Index i) {
     const Index s = active_[i];
-    return gradient_[s] - penalty.l2 * set_[s].l2_factor * b[s] - std::copysign(penalty.l1 * set_[s].l1_factor, b[s]);
+    return gradient_[s] - penalty.l2 * set_[s].l2_factor * b[s] -
+           std::copysign(penalty.l1 * set_[s].l1_factor, b[s]);
   });
 }
 

@@ -2,8 +2,8 @@
 //
 //   minimise ‖y − Zb‖² + Σⱼ (2 l1 uⱼ |bⱼ| + l2 vⱼ bⱼ²),   zⱼ = (I − QQ') √w (xⱼ − centerⱼ) scaleⱼ.
 //
-// Q is an orthonormal basis of the weighted unpenalised columns, y is a unit vector orthogonal to it,
-// and ‖zⱼ‖ ≤ 1. So the null model's criterion is 1. A fold is a problem with weight 0 on its
+// Q is an orthonormal basis of the weighted unpenalised columns, y is a unit vector orthogonal to
+// it, and ‖zⱼ‖ ≤ 1. So the null model's criterion is 1. A fold is a problem with weight 0 on its
 // held-out rows.
 #pragma once
 
@@ -16,7 +16,7 @@ struct LassoProblem {
   Array2d basis;  // Q; if any column is centred, its span includes √w
   Vector y;
   Vector center;
-  Vector scale;       // 0 leaves a column out
+  Vector scale;      // 0 leaves a column out
   Vector l1_factor;  // u, positive
   Vector l2_factor;  // v
 };

@@ -1,6 +1,6 @@
 // Each vector is scaled so that no segment of it has a norm above 32,000, and rounded. By
-// Cauchy–Schwarz the products of two segments then sum within 32 bits, exactly, and the only error is
-// the rounding: at most ½ an entry, about 1e-3 of ‖x‖‖v‖ in all.
+// Cauchy–Schwarz the products of two segments then sum within 32 bits, exactly, and the only error
+// is the rounding: at most ½ an entry, about 1e-3 of ‖x‖‖v‖ in all.
 #include "lasso/screen.hpp"
 #include "matrix/columns.hpp"
 #include "matrix/moments.hpp"
@@ -47,8 +47,9 @@ constexpr int kColumnsAtOnce = 4, kResidualsAtOnce = kLanes == 8 ? 4 : 2;
 
 // Adds the products of kColumnsAtOnce columns with Count residuals, over one segment.
 template <int Count>
-LSQ_INLINE void add_segment(const ShortLanes* const* x, const ShortLanes* const* next, const ShortLanes* v,
-                            Index v_stride, Range segment, double* out, Index out_stride) {
+LSQ_INLINE void add_segment(const ShortLanes* const* x, const ShortLanes* const* next,
+                            const ShortLanes* v, Index v_stride, Range segment, double* out,
+                            Index out_stride) {
   IntLanes sum[Count][kColumnsAtOnce] = {};
   for (Index k = segment.begin; k < segment.end; ++k) {
     LSQ_UNROLL
@@ -80,9 +81,10 @@ class QuantizedScreen final : public Screen {
       Vector scratch(rows_);
       x.visit_dense_columns({&all[piece.begin], static_cast<std::size_t>(piece.size())},
                             [&](Index c, const double* values) {
-        const Index j = piece.begin + c;
-        columns_[j] = quantize(values, rows_, center[j], scratch.data(), shorts(&values_[j * length_]));
-      });
+                              const Index j = piece.begin + c;
+                              columns_[j] = quantize(values, rows_, center[j], scratch.data(),
+                                                     shorts(&values_[j * length_]));
+                            });
       checkpoint(1.0 * piece.size() / x.cols());
     });
   }
@@ -96,7 +98,8 @@ class QuantizedScreen final : public Screen {
     Vector steps(width), scratch(rows_);
     double relative_error = 0;
     for (Index t = 0; t < width; ++t) {
-      const Quantized q = quantize(v.col(t).data(), rows_, 0, scratch.data(), shorts(&residuals[t * length_]));
+      const Quantized q =
+          quantize(v.col(t).data(), rows_, 0, scratch.data(), shorts(&residuals[t * length_]));
       steps[t] = q.step;
       if (q.norm > 0) relative_error = std::max(relative_error, rounding * q.step / q.norm);
     }
@@ -131,10 +134,11 @@ class QuantizedScreen final : public Screen {
       for (Index s = 0; s < all.pieces(kSegment / kShortLanes); ++s) {
         const Range segment = all.piece(s, kSegment / kShortLanes);
         for (Index t = 0; t < width; t += kResidualsAtOnce) {
-          with_count<kResidualsAtOnce>(std::min<Index>(kResidualsAtOnce, width - t), [&]<int Count>() {
-            add_segment<Count>(x, t == 0 ? x + kColumnsAtOnce : nullptr, v + t * length_, length_, segment,
-                               &found(first, t), found.rows());
-          });
+          with_count<kResidualsAtOnce>(
+              std::min<Index>(kResidualsAtOnce, width - t), [&]<int Count>() {
+                add_segment<Count>(x, t == 0 ? x + kColumnsAtOnce : nullptr, v + t * length_,
+                                   length_, segment, &found(first, t), found.rows());
+              });
         }
       }
     }

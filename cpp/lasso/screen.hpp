@@ -18,7 +18,8 @@ class Screen {
 
   // Visits blocks of the given columns, from any thread. Where columns are centred, each column of
   // `v` must sum to zero.
-  virtual void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const = 0;
+  virtual void products(std::span<const Index> columns, const Array2d& v,
+                        Visitor visitor) const = 0;
 
   virtual double bytes() const { return 0; }
 };

@@ -4,16 +4,19 @@
 
 namespace lsq {
 
-LassoSolver::LassoSolver(const Matrix& x, const Screen& screen, std::vector<LassoProblem> problems, double budget)
+LassoSolver::LassoSolver(const Matrix& x, const Screen& screen, std::vector<LassoProblem> problems,
+                         double budget)
     : screen_(screen), all_columns_(indices({0, x.cols()})), work_(1e5 + 16 * x.stored()) {
   for (LassoProblem& problem : problems) {
-    followers_.push_back(std::make_unique<Follower>(x, screen, std::move(problem), budget / problems.size()));
+    followers_.push_back(
+        std::make_unique<Follower>(x, screen, std::move(problem), budget / problems.size()));
   }
   run_round(unfinished());
 }
 
 Vector LassoSolver::l1_max() const {
-  return Vector::NullaryExpr(std::ssize(followers_), [&](Index f) { return followers_[f]->l1_max(); });
+  return Vector::NullaryExpr(std::ssize(followers_),
+                             [&](Index f) { return followers_[f]->l1_max(); });
 }
 
 std::vector<Follower*> LassoSolver::unfinished() const {
@@ -32,18 +35,21 @@ void LassoSolver::run_round(const std::vector<Follower*>& live) {
   for (const Array2d& v : proposed) starts.push_back(starts.back() + v.cols());
   if (starts.back() > 0) {
     Array2d residuals(proposed[0].rows(), starts.back());
-    for (Index f = 0; f < count; ++f) residuals.middleCols(starts[f], proposed[f].cols()) = proposed[f];
-    screen_.products(all_columns_, residuals, [&](Index first, const Array2d& dots, const Vector& errors) {
-      for (Index f = 0; f < count; ++f) {
-        if (proposed[f].cols() > 0) live[f]->inspect(first, dots.middleCols(starts[f], proposed[f].cols()), errors);
-      }
-    });
+    for (Index f = 0; f < count; ++f)
+      residuals.middleCols(starts[f], proposed[f].cols()) = proposed[f];
+    screen_.products(
+        all_columns_, residuals, [&](Index first, const Array2d& dots, const Vector& errors) {
+          for (Index f = 0; f < count; ++f) {
+            if (proposed[f].cols() > 0)
+              live[f]->inspect(first, dots.middleCols(starts[f], proposed[f].cols()), errors);
+          }
+        });
   }
   parallel_for(count, work_ * count, [&](Index f) { live[f]->conclude(); });
 }
 
-std::vector<LassoSolutions> LassoSolver::solve(const Array2d& l1, const Array2d& l2, double tolerance,
-                                               Index most_nonzero) {
+std::vector<LassoSolutions> LassoSolver::solve(const Array2d& l1, const Array2d& l2,
+                                               double tolerance, Index most_nonzero) {
   const Stage stage("lasso path");
   for (Index f = 0; f < std::ssize(followers_); ++f) {
     std::vector<Penalty> penalties;

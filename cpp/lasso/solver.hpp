@@ -9,13 +9,15 @@ namespace lsq {
 class LassoSolver {
  public:
   // `screen` must outlive the solver. The problems divide `budget` bytes of cache among them.
-  LassoSolver(const Matrix& x, const Screen& screen, std::vector<LassoProblem> problems, double budget);
+  LassoSolver(const Matrix& x, const Screen& screen, std::vector<LassoProblem> problems,
+              double budget);
 
   Vector l1_max() const;
 
   // Column f of `l1` and `l2` holds the penalties of problem f, with l1 positive and falling. A
   // later call continues from where this one ends. See `Follower::schedule`.
-  std::vector<LassoSolutions> solve(const Array2d& l1, const Array2d& l2, double tolerance, Index most_nonzero);
+  std::vector<LassoSolutions> solve(const Array2d& l1, const Array2d& l2, double tolerance,
+                                    Index most_nonzero);
 
  private:
   void run_round(const std::vector<Follower*>& live);

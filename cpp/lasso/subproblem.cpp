@@ -16,7 +16,8 @@ struct Costs {
 
   Costs(const WorkingSet& set, Penalty penalty, const Vector& b) {
     const double n = set.problem().y.size(), m = set.size(), k = (b.array() != 0).count();
-    for (Index s = 0; s < set.size(); ++s) sweep += set[s].sparse ? 40 + 6.0 * set[s].values.size() : 1.3 * n;
+    for (Index s = 0; s < set.size(); ++s)
+      sweep += set[s].sparse ? 40 + 6.0 * set[s].values.size() : 1.3 * n;
     const double factorization = k * k * k / 48;
     // About one column in forty enters or leaves between neighbours on a path.
     newton_solve = 3 * k * m + k * k * k / 160 + (penalty.l2 > 0 ? factorization : 0);
@@ -37,7 +38,9 @@ bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
     expected_sweeps_ = std::max<double>(expected_sweeps_, descent.sweeps);
     if (descent.converged) return false;
     if (!can_use_newton) {
-      throw NotConverged("coordinate descent stalled, and the Gram matrix of the support exceeds the cache budget");
+      throw NotConverged(
+          "coordinate descent stalled, and the Gram matrix of the support exceeds the cache "
+          "budget");
     }
   }
   newton_.solve(penalty, b);

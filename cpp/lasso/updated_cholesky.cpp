@@ -38,7 +38,8 @@ void UpdatedCholesky::reserve(Index size) {
   if (size <= lower_.rows()) return;
   const Index capacity = (ceil_div(size + size / 4 + 32, 8) | 1) * 8;
   Array2d grown = checked_array(capacity, capacity);
-  grown.topLeftCorner(size_, size_).triangularView<Eigen::Lower>() = lower_.topLeftCorner(size_, size_);
+  grown.topLeftCorner(size_, size_).triangularView<Eigen::Lower>() =
+      lower_.topLeftCorner(size_, size_);
   lower_ = std::move(grown);
 }
 
@@ -60,7 +61,8 @@ void UpdatedCholesky::factor(Index size, FunctionRef<void(Index, double*)> colum
   const PanelMatrix& upper = triangle->entries();
   parallel_pieces({0, size}, 16, 8.0 * size * size, [&](Range cols) {
     for (Index h = cols.begin / kLanes; h < upper.panels(); ++h) {
-      for (Index i = cols.begin; i < cols.end; ++i) store(&lower_(h * kLanes, i), upper.panel(h)[i]);
+      for (Index i = cols.begin; i < cols.end; ++i)
+        store(&lower_(h * kLanes, i), upper.panel(h)[i]);
     }
   });
   if ((lower_.diagonal().head(size).cwiseAbs2() - kSmallestPivot * diagonal).minCoeff() < 0) {
@@ -75,17 +77,23 @@ void UpdatedCholesky::append(Index count, FunctionRef<void(Index, double*)> colu
     const Index k = size_, width = std::min(kBlock, end - k);
     Array2d added(round_up(k + width, 8), width);
     for (Index c = 0; c < width; ++c) column(k + c, added.col(c).data());
-    parallel_pieces({0, width}, width > 12 ? 12 : width > 6 ? 6 : 3, 1.0 * k * k * width, [&](Range cols) {
-      forward_substitute(lower_, added.block(0, cols.begin, k, cols.size()));
-    });
+    parallel_pieces({0, width},
+                    width > 12  ? 12
+                    : width > 6 ? 6
+                                : 3,
+                    1.0 * k * k * width, [&](Range cols) {
+                      forward_substitute(lower_, added.block(0, cols.begin, k, cols.size()));
+                    });
     lower_.block(k, 0, width, k) = added.topRows(k).transpose();
     const ColumnPointers solved = pointers_to(added);
     const Array2d explained = column_dots(solved, solved, k);
     auto corner = lower_.block(k, k, width, width);
     for (Index j = 0; j < width; ++j) {
       for (Index i = 0; i <= j; ++i) {
-        const double rest = added(k + i, j) - explained(i, j) - corner.row(i).head(i).dot(corner.row(j).head(i));
-        corner(j, i) = i < j ? rest / corner(i, i) : std::sqrt(std::max(rest, kSmallestPivot * added(k + j, j)));
+        const double rest =
+            added(k + i, j) - explained(i, j) - corner.row(i).head(i).dot(corner.row(j).head(i));
+        corner(j, i) = i < j ? rest / corner(i, i)
+                             : std::sqrt(std::max(rest, kSmallestPivot * added(k + j, j)));
       }
     }
     size_ += width;

@@ -13,7 +13,11 @@ Indices support_of(const Vector& b) {
 }
 
 WorkingSet::WorkingSet(const Matrix& x, const LassoProblem& problem, double budget)
-    : x_(x), problem_(problem), basis_(pointers_to(problem.basis)), contained_(x.cols()), budget_(budget) {}
+    : x_(x),
+      problem_(problem),
+      basis_(pointers_to(problem.basis)),
+      contained_(x.cols()),
+      budget_(budget) {}
 
 void WorkingSet::project(double* z) const {
   Vector along(std::ssize(basis_));
@@ -41,7 +45,8 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
   }
   slot.rows.assign(column.rows, column.rows + column.size());
   for (Index k = 0; k < column.size(); ++k) {
-    slot.values[k] = column.values[k] * problem_.scale[slot.column] * problem_.root_weights[column.rows[k]];
+    slot.values[k] =
+        column.values[k] * problem_.scale[slot.column] * problem_.root_weights[column.rows[k]];
   }
   const double before = dot(slot.values.data(), slot.values.data(), column.size());
   slot.squared_norm = before;
@@ -69,7 +74,8 @@ void WorkingSet::add(Indices columns) {
     contained_[column] = true;
   }
   const double room = spare_bytes() / (8.0 * x_.rows());
-  x_.for_each_column(columns, [&](Index c, ColumnView view) { load(slots_[places[c]], view, c + 1 <= room); });
+  x_.for_each_column(
+      columns, [&](Index c, ColumnView view) { load(slots_[places[c]], view, c + 1 <= room); });
   for (const Index place : places) cached_bytes_ += 8.0 * slots_[place].values.size();
 }
 

@@ -55,7 +55,8 @@ class WorkingSet {
   void prepare(Index column, const double* x, double* z) const;
   void project(double* z) const;
   // Calls back with groups of the chosen dense slots and their columns.
-  void for_dense(const Indices& slots, FunctionRef<void(const Indices&, const ColumnPointers&)> use) const;
+  void for_dense(const Indices& slots,
+                 FunctionRef<void(const Indices&, const ColumnPointers&)> use) const;
 
   const Matrix& x_;
   const LassoProblem& problem_;

@@ -11,7 +11,8 @@ constexpr int kLeft = kLanes == 8 ? 6 : 4, kRight = kLanes == 8 ? 4 : 3;
 constexpr Index kBand = 2048 / kLeft / 64 * 64;
 
 template <int Left, int Right>
-void add_dots(const double* const* a, const double* const* b, Range rows, double* out, Index stride) {
+void add_dots(const double* const* a, const double* const* b, Range rows, double* out,
+              Index stride) {
   // Few sums need several chains each to cover the latency.
   constexpr int kChains = std::max(1, 8 / (Left * Right));
   Lanes sum[kChains][Left][Right] = {};
@@ -90,7 +91,8 @@ LSQ_INLINE void for_blocks(Range left, Index right, const Kernel& kernel) {
   }
 }
 
-void add_combinations_in(Range rows, const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations_in(Range rows, const ColumnPointers& a,
+                         const Eigen::Ref<const Array2d>& coefficients,
                          Eigen::Ref<Array2d>& target) {
   for_blocks({0, std::ssize(a)}, target.cols(), [&]<int Left, int Right>(Index i, Index j) {
     add_weighted<Left, Right>(&a[i], &coefficients.coeffRef(i, j), coefficients.outerStride(), rows,
@@ -146,8 +148,9 @@ void add_combinations(const ColumnPointers& a, const Eigen::Ref<const Array2d>& 
                   [&](Range task) { add_combinations_in(task, a, coefficients, target); });
 }
 
-void add_combinations_serially(const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
-                      Eigen::Ref<Array2d> target) {
+void add_combinations_serially(const ColumnPointers& a,
+                               const Eigen::Ref<const Array2d>& coefficients,
+                               Eigen::Ref<Array2d> target) {
   add_combinations_in({0, target.rows()}, a, coefficients, target);
 }
 

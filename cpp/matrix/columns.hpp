@@ -42,7 +42,8 @@ Array2d column_dots(const ColumnPointers& a, const ColumnPointers& b, Index rows
 // target += A coefficients
 void add_combinations(const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
                       Eigen::Ref<Array2d> target);
-void add_combinations_serially(const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
-                      Eigen::Ref<Array2d> target);
+void add_combinations_serially(const ColumnPointers& a,
+                               const Eigen::Ref<const Array2d>& coefficients,
+                               Eigen::Ref<Array2d> target);
 
 }  // namespace lsq

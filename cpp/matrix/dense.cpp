@@ -55,7 +55,9 @@ void copy_by_panels(const T* data, const Axis rows, const Axis lanes, Range whol
     const T* later[kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
       source[lane] = data + lanes[l + lane];
-      later[lane] = data + lanes[lanes.subset ? std::min(l + lane + ahead, lanes.size() - 1) : l + lane + ahead];
+      later[lane] =
+          data +
+          lanes[lanes.subset ? std::min(l + lane + ahead, lanes.size() - 1) : l + lane + ahead];
     }
     const Lanes shift = make_lanes([&](int i) { return target.along_lanes.shift_at(l + i); });
     const Lanes scale = make_lanes([&](int i) { return target.along_lanes.scale_at(l + i); });
@@ -115,7 +117,8 @@ template <typename T>
 void DenseMatrix<T>::copy_tile(Range rows, Range cols, const TileTarget& target) const {
   Axis down{rows, row_stride_, row_subset_}, across{cols, col_stride_, col_subset_};
   if (target.transposed) std::swap(down, across);
-  const Index head = std::min(across.size(), round_up(target.first_lane, kLanes) - target.first_lane);
+  const Index head =
+      std::min(across.size(), round_up(target.first_lane, kLanes) - target.first_lane);
   const Range whole{head, head + (across.size() - head) / kLanes * kLanes};
   if (whole.size() > 0) {
     (across.contiguous() ? copy_by_rows<T> : copy_by_panels<T>)(data_, down, across, whole, target);

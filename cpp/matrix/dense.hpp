@@ -16,7 +16,8 @@ class DenseMatrix final : public Matrix {
         data_(data),
         row_stride_(row_stride),
         col_stride_(col_stride),
-        row_subset_(row_subset), col_subset_(col_subset) {}
+        row_subset_(row_subset),
+        col_subset_(col_subset) {}
 
   void copy_tile(Range rows, Range cols, const TileTarget& target) const override;
   void visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const override;

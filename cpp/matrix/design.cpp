@@ -31,7 +31,10 @@ std::array<Index, kShiftSample> sample_rows(Index rows, std::span<const double> 
 }  // namespace
 
 Design::Design(std::vector<const Matrix*> blocks, bool intercept)
-    : blocks_(std::move(blocks)), intercept_(intercept), rows_(blocks_.at(0)->rows()), cols_(intercept) {
+    : blocks_(std::move(blocks)),
+      intercept_(intercept),
+      rows_(blocks_.at(0)->rows()),
+      cols_(intercept) {
   for (const Matrix* block : blocks_) {
     if (block->rows() != rows_) throw std::invalid_argument("blocks differ in their rows");
     cols_ += block->cols();
@@ -76,13 +79,17 @@ void Design::copy_rectangle(Range rows, Range cols, const PanelMatrix& tile, Ind
                                 scale.size() ? scale.data() : nullptr};
   const auto target_at = [&](Index column) {
     const Index offset = column - cols.begin;
-    return transposed_ ? TileTarget{&tile, first_row + offset, first_lane, by_column.from(column), by_row, true}
-                       : TileTarget{&tile, first_row, first_lane + offset, by_row, by_column.from(column), false};
+    return transposed_
+               ? TileTarget{&tile, first_row + offset, first_lane, by_column.from(column), by_row,
+                            true}
+               : TileTarget{&tile, first_row, first_lane + offset, by_row, by_column.from(column),
+                            false};
   };
   if (intercept_ && cols.begin == 0) target_at(0).fill(rows.size(), 1, 1.0);
   Index start = intercept_;
   for (const Matrix* block : blocks_) {
-    const Index begin = std::max(cols.begin, start), end = std::min(cols.end, start + block->cols());
+    const Index begin = std::max(cols.begin, start),
+                end = std::min(cols.end, start + block->cols());
     if (begin < end) block->copy_tile(rows, {begin - start, end - start}, target_at(begin));
     start += block->cols();
   }

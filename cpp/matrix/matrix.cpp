@@ -31,8 +31,8 @@ void Matrix::for_each_column(std::span<const Index> columns, ColumnVisitor visit
   const Index count = std::ssize(columns);
   const double per_column = 1 + stored() / std::max<Index>(cols_, 1);
   // Tasks of about 250,000 entries, and enough of them to share out a short list.
-  const Index length = std::clamp<Index>(static_cast<Index>(2.5e5 / per_column), 1,
-                                         std::max<Index>(count / 8, 1));
+  const Index length =
+      std::clamp<Index>(static_cast<Index>(2.5e5 / per_column), 1, std::max<Index>(count / 8, 1));
   parallel_pieces({0, count}, round_up(length, 8), 16 * per_column * count, [&](Range piece) {
     visit_columns(columns.subspan(piece.begin, piece.size()),
                   [&](Index position, ColumnView view) { visitor(piece.begin + position, view); });

@@ -61,9 +61,7 @@ double entry_at(ColumnView column, Index row) {
 }  // namespace
 
 RowWeights::RowWeights(Vector weights)
-    : values(std::move(weights)),
-      total(values.sum()),
-      positive((values.array() > 0).count()) {
+    : values(std::move(weights)), total(values.sum()), positive((values.array() > 0).count()) {
   values.maxCoeff(&heaviest);
 }
 

@@ -55,12 +55,15 @@ Array2d cross(const Design& a, const Array2d& v) {
   const bool few_columns = a.cols() < 16 * kStrip && a.cols() * v.cols() < 100'000;
   const RowBlocks blocks(a.rows(), few_columns ? 2048 : a.rows() + 1);
   const double flops = (16.0 + 2 * v.cols()) * a.rows() * a.cols();
-  return parallel_reduce(blocks.count(), flops, [&](Index b) {
-           return PartialProduct{cross_rows(a, v, blocks[b], 1.0 / blocks.count())};
-         }).values;
+  return parallel_reduce(blocks.count(), flops,
+                         [&](Index b) {
+                           return PartialProduct{cross_rows(a, v, blocks[b], 1.0 / blocks.count())};
+                         })
+      .values;
 }
 
-Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups, Index count) {
+Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
+                   Index count) {
   const PanelMatrix sums = PanelMatrix::zeros(count, a.cols());
   const Range all{0, a.rows()};
   parallel_pieces({0, a.cols()}, 32, 16.0 * a.rows() * a.cols(), [&](Range cols) {

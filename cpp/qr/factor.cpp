@@ -21,7 +21,8 @@ Summary fold_rows(const Design& design, Index pivots, Index merge_rows) {
   const Index n = design.rows(), q = design.cols(), height = tile_height(q);
   require_memory(8.0 * q * (pivots + height));
   const Stage stage("factorising");
-  const RowBlocks blocks(n, q > kWidestWithRowBlocks ? n + 1 : std::max<Index>(32 * merge_rows, 1024));
+  const RowBlocks blocks(n,
+                         q > kWidestWithRowBlocks ? n + 1 : std::max<Index>(32 * merge_rows, 1024));
   return parallel_reduce(blocks.count(), (16.0 + pivots) * n * q, [&](Index b) {
     Summary summary(pivots, q);
     const PanelMatrix tile(std::min(height, n), q);
@@ -46,7 +47,8 @@ bool rescale(Design& design, const Vector& norms) {
   for (const Matrix* block : design.blocks()) {
     Indices suspects;
     for (Index j = 0; j < block->cols(); ++j) {
-      if (!safely_squared(norms[start + j]) && design.scale_at(start + j) != 0) suspects.push_back(j);
+      if (!safely_squared(norms[start + j]) && design.scale_at(start + j) != 0)
+        suspects.push_back(j);
     }
     Vector largest(std::ssize(suspects));
     block->for_each_column(suspects, [&](Index s, ColumnView column) {

@@ -31,6 +31,27 @@ bool factor_diagonal_block(const PanelMatrix& r, Index h) {
 Gram::Gram(Index pivots, Index cols)
     : entries_(PanelMatrix::zeros(pivots, cols)), response_squares_(Vector::Zero(cols - pivots)) {}
 
+Gram Gram::inverse_of(const Triangle& triangle) {
+  const Index p = triangle.pivots();
+  const PanelMatrix lower = triangle.inverse_transposed();
+  Gram inverse(p, p);
+  const PanelMatrix& out = inverse.entries_;
+  parallel_pieces({0, out.panels()}, kGroup, 1.0 * p * p * p / 3, [&](Range group) {
+    const Range rows{group.begin * kLanes, p};
+    for (Index t = 0; t < rows.pieces(kTileRows); ++t) {
+      const Range band = rows.piece(t, kTileRows);
+      for (Index h = 0; h < group.end; ++h) {
+        const Index first = std::max(h, group.begin);
+        add_panel_product(lower.panel(h) + band.begin, lower.panel(first) + band.begin,
+                          lower.stride(), band.size(), group.end - first,
+                          out.panel(first) + h * kLanes, out.stride());
+      }
+    }
+    checkpoint();
+  });
+  return inverse;
+}
+
 Vector Gram::diagonal() const {
   return Vector::NullaryExpr(cols(), [&](Index j) {
     return j < pivots() ? entries_(j, j) : response_squares_[j - pivots()];
@@ -101,7 +122,8 @@ std::optional<Triangle> Gram::cholesky() && {
         if (positive && !factor_diagonal_block(entries_, h)) positive = false;
         factored.publish(h);
       }
-      if (positive) substitute_block_row(entries_, h, entries_, {std::max(h + 1, group.begin), group.end}, 0);
+      if (positive)
+        substitute_block_row(entries_, h, entries_, {std::max(h + 1, group.begin), group.end}, 0);
     }
     // The rows that pad the last block hold products of responses.
     for (Index h = std::max(group.begin, pivot_panels); h < group.end; ++h) {

@@ -15,6 +15,9 @@ class Gram {
   // The cross-product of no rows.
   Gram(Index pivots, Index cols);
 
+  // (R'R)⁻¹
+  static Gram inverse_of(const Triangle& triangle);
+
   Index pivots() const { return entries_.rows(); }
   Index cols() const { return entries_.cols(); }
 

@@ -80,7 +80,8 @@ void apply_reflectors(const Reflectors& reflectors, const Lanes* v, Index rows, 
       Lanes& top = r[c * r_stride + j];
       Lanes dot = mul_add(head, top, step.at[j][c]);
       LSQ_UNROLL
-      for (int i = 0; i < j; ++i) dot = mul_add(splat(reflectors.overlap[j][i]), step.at[i][c], dot);
+      for (int i = 0; i < j; ++i)
+        dot = mul_add(splat(reflectors.overlap[j][i]), step.at[i][c], dot);
       step.at[j][c] = -reflectors.tau[j] * dot;
       top = mul_add(head, step.at[j][c], top);
     }

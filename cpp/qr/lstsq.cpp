@@ -35,7 +35,9 @@ Lstsq solve_tall(const Matrix& a, const Matrix& b, double rcond) {
   if (!refinable && !found.needs_no_refinement()) found = factor(design, p, 0);
   const Vector scale = design.scale.size() ? design.scale : Vector::Ones(p + k);
 
-  Lstsq result{full_rank_is_proved(found, scale, rcond), {}, found.triangle.rss(),
+  Lstsq result{full_rank_is_proved(found, scale, rcond),
+               {},
+               found.triangle.rss(),
                found.triangle.entries().to_array()};
   if (!result.solved && !found.needs_no_refinement()) {
     found = factor(design, p, 0);
@@ -44,19 +46,22 @@ Lstsq solve_tall(const Matrix& a, const Matrix& b, double rcond) {
   }
   if (result.solved) {
     result.x = found.triangle.coefficients();
-    const bool ill_conditioned = found.amplification > kRefineFrom && found.amplification < kRefineUpTo;
+    const bool ill_conditioned =
+        found.amplification > kRefineFrom && found.amplification < kRefineUpTo;
     if (refinable && (ill_conditioned || !found.needs_no_refinement())) {
       const Indices all = indices({0, p});
       for (Index c = 0; c < k; ++c) {
         const double noise = 4 * kEpsilon * result.x.col(c).cwiseAbs().dot(found.norms.head(p));
-        const Refined refined = refine(design, found.triangle, all, p + c, result.x.col(c), noise, nullptr);
+        const Refined refined =
+            refine(design, found.triangle, all, p + c, result.x.col(c), noise, nullptr);
         result.x.col(c) = refined.params;
         result.rss[c] = refined.rss;
       }
     }
   }
   if (design.scale.size() > 0) {
-    for (Index c = 0; c < result.x.cols(); ++c) result.x.col(c).array() *= scale.head(p).array() / scale[p + c];
+    for (Index c = 0; c < result.x.cols(); ++c)
+      result.x.col(c).array() *= scale.head(p).array() / scale[p + c];
     result.rss.array() = result.rss.array() / scale.tail(k).array() / scale.tail(k).array();
     result.triangle.array().rowwise() /= scale.transpose().array();
   }
@@ -89,8 +94,11 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
     found = factor(transposed, n, kRefinableAmplification);
   }
   const Triangle& triangle = found->triangle;
-  Lstsq result{found->amplification < kSeminormalLimit && full_rank_is_proved(*found, Vector::Ones(n), rcond),
-               {}, {}, triangle.entries().to_array() / scale};
+  Lstsq result{found->amplification < kSeminormalLimit &&
+                   full_rank_is_proved(*found, Vector::Ones(n), rcond),
+               {},
+               {},
+               triangle.entries().to_array() / scale};
   Array2d target = materialize(Design({&b}, false), {0, n});
   if (!target.allFinite()) throw NonFinite();
   if (!result.solved) return result;

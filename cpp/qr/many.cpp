@@ -77,7 +77,8 @@ class ManySolver {
  private:
   Batch read(Range columns) const {
     const Index n = responses_.rows();
-    Batch batch{Array2d(n, columns.size()), Vector::Zero(columns.size()), std::vector<Indices>(columns.size())};
+    Batch batch{Array2d(n, columns.size()), Vector::Zero(columns.size()),
+                std::vector<Indices>(columns.size())};
     responses_.visit_dense_columns(indices(columns), [&](Index c, const double* y) {
       const double* first = std::find_if(y, y + n, [](double value) { return value == value; });
       if (shared_.design.intercept() && first != y + n) batch.shift[c] = *first;
@@ -123,7 +124,8 @@ class ManySolver {
       fits_.rank[j] = 0;
       return;
     }
-    std::call_once(copied_, [&] { x_ = materialize(Design(design.blocks(), false), {0, design.rows()}); });
+    std::call_once(copied_,
+                   [&] { x_ = materialize(Design(design.blocks(), false), {0, design.rows()}); });
     const DenseMatrix<double> x(x_.data(), std::ssize(rows), x_.cols(), 1, x_.rows(), rows.data());
     const DenseMatrix<double> response(y.data(), std::ssize(rows), 1, 1, 0);
     Design own({&x, &response}, design.intercept());

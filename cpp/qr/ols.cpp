@@ -35,7 +35,8 @@ Ols ols(Design design, const Vector& precision) {
   const Index rank = std::ssize(full.kept);
 
   const Vector start = full.triangle.coefficients();
-  const double residual_noise = rounding[p] + start.cwiseAbs().dot(rounding(full.kept));
+  double residual_noise = rounding[p];
+  for (Index j = 0; j < rank; ++j) residual_noise += std::abs(start[j]) * rounding[full.kept[j]];
   fit.residuals.resize(design.rows());
   const Refined refined =
       refine(design, full.triangle, full.kept, p, start, residual_noise, fit.residuals.data());
@@ -48,7 +49,8 @@ Ols ols(Design design, const Vector& precision) {
   fit.params = fit.unit_se = Vector::Constant(p, kNaN);
   for (Index j = 0; j < rank; ++j) {
     const Index column = full.kept[j];
-    fit.params[column] = std::ldexp(refined.params[j], std::ilogb(fit.scale[column]) - std::ilogb(fit.scale[p]));
+    fit.params[column] =
+        std::ldexp(refined.params[j], std::ilogb(fit.scale[column]) - std::ilogb(fit.scale[p]));
     fit.unit_se[column] = se[j] * fit.scale[column];
   }
   if (fit.scale[p] != 1) fit.residuals /= fit.scale[p];

@@ -15,9 +15,9 @@ struct Ols {
   Array2d triangle;  // [R z] of the kept columns
   Array2d inverse;   // R⁻ᵀ
   Array2d aliases;
-  Vector params;      // NaN where aliased
-  Vector unit_se;     // the standard errors for σ = 1
-  double level;       // the fitted value at `shift`, less the shift of y
+  Vector params;   // NaN where aliased
+  Vector unit_se;  // the standard errors for σ = 1
+  double level;    // the fitted value at `shift`, less the shift of y
   double residual_norm;
   bool perfect;  // the residuals are within the rounding of the inputs
   Vector residuals;

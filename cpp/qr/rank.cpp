@@ -39,8 +39,9 @@ Echelon echelon_form(Array2d r, Vector rss, const Vector& noise) {
   Vector kept_noise(p), workspace(q);
   for (Index j = 0; j < p; ++j) {
     const Index rank = std::ssize(kept), depth = j + 1 - rank;
-    const Vector c = kept_triangle.topLeftCorner(rank, rank).triangularView<Eigen::Upper>().solve(
-        r.col(j).head(rank));
+    const Vector c = kept_triangle.topLeftCorner(rank, rank)
+                         .triangularView<Eigen::Upper>()
+                         .solve(r.col(j).head(rank));
     auto remainder = r.col(j).segment(rank, depth);
     if (!(remainder.norm() > noise[j] + c.cwiseAbs().dot(kept_noise.head(rank)))) {
       remainder.setZero();
@@ -50,7 +51,8 @@ Echelon echelon_form(Array2d r, Vector rss, const Vector& noise) {
       Vector essential(depth - 1);
       double tau = 0, beta = 0;
       remainder.makeHouseholder(essential, tau, beta);
-      r.block(rank, j + 1, depth, q - j - 1).applyHouseholderOnTheLeft(essential, tau, workspace.data());
+      r.block(rank, j + 1, depth, q - j - 1)
+          .applyHouseholderOnTheLeft(essential, tau, workspace.data());
       remainder.setZero();
       remainder[0] = beta;
     }

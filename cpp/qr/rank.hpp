@@ -1,7 +1,7 @@
 // The rank decision of the models: once, on the triangle, in column order.
 //
-// Let c be the coefficients of column j on the kept columns before it. Column j is aliased when what
-// is left of it is no larger than the errors of that combination:
+// Let c be the coefficients of column j on the kept columns before it. Column j is aliased when
+// what is left of it is no larger than the errors of that combination:
 //
 //   |Rⱼⱼ| ≤ noiseⱼ + Σₖ |cₖ| noiseₖ.
 //

@@ -26,7 +26,8 @@ struct Gradient {
   Exact rss;
 
   void merge(const Gradient& other) {
-    for (std::size_t j = 0; j < sums.size(); ++j) sums[j].add(other.sums[j].high, other.sums[j].low);
+    for (std::size_t j = 0; j < sums.size(); ++j)
+      sums[j].add(other.sums[j].high, other.sums[j].low);
     rss.add(other.rss.high, other.rss.low);
   }
 };
@@ -87,7 +88,8 @@ Gradient exact_gradient(const Design& design, const Indices& kept, Index respons
   const RowBlocks blocks(n, std::max<Index>(kHeight, 32768 / design.cols()));
   return parallel_reduce(blocks.count(), 40.0 * n * design.cols(), [&](Index b) {
     GradientLanes sums(kept, response, params);
-    const PanelMatrix tile = PanelMatrix::zeros(response + 1, round_up(std::min(kHeight, n), kStep));
+    const PanelMatrix tile =
+        PanelMatrix::zeros(response + 1, round_up(std::min(kHeight, n), kStep));
     for (Index t = 0; t < blocks[b].pieces(kHeight); ++t) {
       const Range rows = blocks[b].piece(t, kHeight);
       raw.copy_tile({0, response + 1}, rows, tile);
@@ -111,7 +113,9 @@ Refined refine(const Design& design, const Triangle& triangle, const Indices& ke
                const Vector& start, double noise, double* residuals) {
   const Index p = std::ssize(kept);
   const bool shifted = design.shift.size() > 0;  // then the intercept is column 0
-  const auto shift = [&](Index column) { return design.shift_at(column) * design.scale_at(column); };
+  const auto shift = [&](Index column) {
+    return design.shift_at(column) * design.scale_at(column);
+  };
 
   // A step for the shifted columns is the same step, less Σ shiftⱼ stepⱼ in the intercept.
   std::vector<Exact> params(p);

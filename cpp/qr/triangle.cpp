@@ -128,7 +128,8 @@ PanelMatrix Triangle::inverse_transposed() const {
   PanelMatrix inverse(p, p);
   parallel_pieces({0, inverse.panels()}, kGroup, 1.0 * p * p * p / 3, [&](Range group) {
     std::fill_n(inverse.panel(group.begin), group.size() * inverse.stride(), Lanes{});
-    for (Index j = group.begin * kLanes; j < std::min(p, group.end * kLanes); ++j) inverse(j, j) = 1;
+    for (Index j = group.begin * kLanes; j < std::min(p, group.end * kLanes); ++j)
+      inverse(j, j) = 1;
     solve_transposed(inverse, group, group.begin * kLanes);
     checkpoint();
   });
@@ -138,7 +139,8 @@ PanelMatrix Triangle::inverse_transposed() const {
 // Inverse iteration. Three steps from an irregular start come within a small factor of the norm.
 double Triangle::amplification(const Vector& column_norms) const {
   const Index p = pivots();
-  Vector v = Vector::NullaryExpr(p, [](Index j) { return ((j + 1) * (j + 7) * 7919 % 1009) - 504.5; });
+  Vector v =
+      Vector::NullaryExpr(p, [](Index j) { return ((j + 1) * (j + 7) * 7919 % 1009) - 504.5; });
   double growth = v.norm();
   for (int step = 0; step < 3; ++step) {
     v = solve(solve_transposed(v.cwiseProduct(column_norms.head(p)) / growth));

@@ -1,8 +1,8 @@
 // The triangular factor of [A B]: all that least squares needs to know about the rows.
 //
-// With A = QR, it holds the p × (p + k) matrix [R Z], where Z = Q'B, and the residual sum of squares
-// of each of the k columns of B. The factor of stacked rows is the factor of the stacked factors, so
-// triangles merge.
+// With A = QR, it holds the p × (p + k) matrix [R Z], where Z = Q'B, and the residual sum of
+// squares of each of the k columns of B. The factor of stacked rows is the factor of the stacked
+// factors, so triangles merge.
 #pragma once
 
 #include "matrix/panels.hpp"

@@ -4,8 +4,8 @@
 
 namespace lsq {
 
-std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Array2d& v, double lambda,
-                                         const Array2d& rhs, double limit) {
+std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Array2d& v,
+                                         double lambda, const Array2d& rhs, double limit) {
   const Index order = gram.pivots();
   for (Index j = 0; j < order; ++j) gram(j, j) += lambda;
   // Errors are relative to the entries before the correction, which may cancel most of them.

@@ -12,7 +12,8 @@ constexpr double kInterpolated = 1e-11;
 void multiply(const PanelMatrix& a, const PanelMatrix& b, const PanelMatrix& out) {
   std::fill_n(out.panel(0), kGroup * out.stride(), Lanes{});
   for (Index h = 0; h < a.panels(); ++h) {
-    add_panel_product(a.panel(h), b.panel(0), b.stride(), a.rows(), kGroup, out.panel(0) + h * kLanes, out.stride());
+    add_panel_product(a.panel(h), b.panel(0), b.stride(), a.rows(), kGroup,
+                      out.panel(0) + h * kLanes, out.stride());
   }
 }
 
@@ -56,7 +57,8 @@ class Accumulator {
     }
     for (Index c = 0; c < responses_; ++c) add_response(z, c, free);
     for (int g = 0; g < kGroup; ++g) {
-      const Lanes factor = counted[g] > 0 ? 1.0 / (counted[g] * splat(1.0 * responses_ * responses_)) : Lanes{};
+      const Lanes factor =
+          counted[g] > 0 ? 1.0 / (counted[g] * splat(1.0 * responses_ * responses_)) : Lanes{};
       for (Index t = 0; t < count_; ++t) {
         sums_.panel(responses_)[t] += losses_.panel(g)[t] * losses_.panel(g)[t] * factor;
       }
@@ -64,15 +66,18 @@ class Accumulator {
   }
 
   DeletionErrors total() {
-    totals_.by_response = Array2d::NullaryExpr(count_, responses_, [&](Index t, Index c) { return sum_lanes(sums_.panel(c)[t]); });
-    totals_.squares = Vector::NullaryExpr(count_, [&](Index t) { return sum_lanes(sums_.panel(responses_)[t]); });
+    totals_.by_response = Array2d::NullaryExpr(
+        count_, responses_, [&](Index t, Index c) { return sum_lanes(sums_.panel(c)[t]); });
+    totals_.squares =
+        Vector::NullaryExpr(count_, [&](Index t) { return sum_lanes(sums_.panel(responses_)[t]); });
     return totals_;
   }
 
  private:
   void add_response(const PanelMatrix& z, Index c, const Lanes* free) {
     for (int g = 0; g < kGroup; ++g) {
-      for (Index k = 0; k < rank_; ++k) scaled_.panel(g)[k] = z.panel(g)[k] * smoother_.effects(k, c);
+      for (Index k = 0; k < rank_; ++k)
+        scaled_.panel(g)[k] = z.panel(g)[k] * smoother_.effects(k, c);
     }
     multiply(removed_, scaled_, errors_);
     for (int g = 0; g < kGroup; ++g) {
@@ -101,16 +106,19 @@ void DeletionErrors::merge(const DeletionErrors& other) {
   rows += other.rows;
 }
 
-DeletionErrors leave_one_out(const Design& design, const Vector& weights, const Smoother& smoother) {
+DeletionErrors leave_one_out(const Design& design, const Vector& weights,
+                             const Smoother& smoother) {
   const Stage stage("leaving rows out");
   const Index n = design.rows(), q = design.cols();
-  const PanelMatrix transform = PanelMatrix::from(smoother.transform), removed = PanelMatrix::from(smoother.removed);
+  const PanelMatrix transform = PanelMatrix::from(smoother.transform),
+                    removed = PanelMatrix::from(smoother.removed);
   const Design transposed = design.transposed();
   const RowBlocks blocks(n, 8 * kGroupColumns);
   const double flops = 2.0 * n * (smoother.transform.size() + 2 * smoother.removed.size());
   return parallel_reduce(blocks.count(), flops, [&](Index b) {
     Accumulator sums(smoother, removed);
-    const PanelMatrix tile = PanelMatrix::zeros(q, kGroupColumns), rotated(transform.cols(), kGroupColumns);
+    const PanelMatrix tile = PanelMatrix::zeros(q, kGroupColumns),
+                      rotated(transform.cols(), kGroupColumns);
     for (Index t = 0; t < blocks[b].pieces(kGroupColumns); ++t) {
       const Range rows = blocks[b].piece(t, kGroupColumns);
       transposed.copy_tile({0, q}, rows, tile);

@@ -31,7 +31,8 @@ LSQ_INLINE IntLanes pair_products(ShortLanes a, ShortLanes b) {
   return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 #else
   IntLanes sums;
-  for (int i = 0; i < kShortLanes / 2; ++i) sums[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
+  for (int i = 0; i < kShortLanes / 2; ++i)
+    sums[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
   return sums;
 #endif
 }

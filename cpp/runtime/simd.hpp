@@ -63,8 +63,7 @@ template <typename F>
 LSQ_INLINE Lanes make_lanes(const F& value) {
   return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
     return Lanes{static_cast<double>(value(Lane))...};
-  }
-  (std::make_integer_sequence<int, kLanes>{});
+  }(std::make_integer_sequence<int, kLanes>{});
 }
 
 // a b + c

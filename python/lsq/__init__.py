@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from lsq.linear.least_squares import leverage, ols
     from lsq.linear.many import ols_many
     from lsq.linear.variance_analysis import anova
+    from lsq.mixed.known_covariances import blup
+    from lsq.mixed.models import lmm
+    from lsq.quadratic.models import bayes, penalized
+    from lsq.quadratic.smooth_models import gam, spline
     from lsq.shrinkage.lasso_models import lasso, lasso_cv, lasso_path
     from lsq.shrinkage.ridge_models import ridge, ridge_cv, ridge_path
     from lsq.shrinkage.stability import stability_selection
@@ -19,20 +23,26 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "anova",
+    "bayes",
+    "blup",
     "cache_budget",
     "datasets",
+    "gam",
     "lasso",
     "lasso_cv",
     "lasso_path",
     "leverage",
+    "lmm",
     "lstsq",
     "ols",
     "ols_many",
+    "penalized",
     "plot",
     "ridge",
     "ridge_cv",
     "ridge_path",
     "show_config",
+    "spline",
     "stability_selection",
     "standardize",
     "threads",
@@ -45,6 +55,10 @@ _HOMES = {
     "linear.least_squares": ["leverage", "ols"],
     "linear.many": ["ols_many"],
     "linear.variance_analysis": ["anova"],
+    "mixed.known_covariances": ["blup"],
+    "mixed.models": ["lmm"],
+    "quadratic.models": ["bayes", "penalized"],
+    "quadratic.smooth_models": ["gam", "spline"],
     "shrinkage.lasso_models": ["lasso", "lasso_cv", "lasso_path"],
     "shrinkage.ridge_models": ["ridge", "ridge_cv", "ridge_path"],
     "shrinkage.stability": ["stability_selection"],

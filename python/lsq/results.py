@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def _freeze(value: T) -> T:
-    if type(value) is np.ndarray:
+    if isinstance(value, np.ndarray):
         value.setflags(write=False)
     return value
 
@@ -30,8 +30,7 @@ class Frozen:
 
     def _set(self, **attributes: Any) -> None:
         for value in attributes.values():
-            if type(value) is np.ndarray:
-                value.setflags(write=False)
+            _freeze(value)
         self.__dict__.update(attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

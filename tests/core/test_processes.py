@@ -112,9 +112,10 @@ def test_a_request_that_cannot_fit_states_its_size():
 @pytest.mark.parametrize("level", [level for level in _core.available if level != _core.level])
 def test_the_kernels_at_each_other_level(level):
     files = ["core/test_storage", "linear/test_lstsq", "linear/test_ols", "linear/test_many"]
-    files += ["linear/test_nist", "shrinkage/test_ridge", "shrinkage/test_lasso"]
+    files += ["linear/test_nist", "shrinkage/test_ridge", "shrinkage/test_lasso", "mixed/test_lmm"]
     arguments = ["-qx", *(str(ROOT / "tests" / f"{file}.py") for file in files)]
-    code = f"import lsq._core as c, pytest; assert c.level == {level!r}; exit(pytest.main({arguments}))"
+    code = f"import lsq, pytest; assert lsq._core.level == {level!r}\n"
+    code += f"exit(pytest.main({arguments}))"
     assert "passed" in run_python(code, timeout=900, LSQ_ISA=level)
 
 
@@ -124,7 +125,9 @@ def test_an_unknown_level_is_named():
 
 
 def test_import_loads_only_numpy_and_the_core():
-    code = "import sys, lsq; print(*{m.split('.')[0] for m in sys.modules}, lsq._core.thread_count())"
+    code = (
+        "import sys, lsq; print(*{m.split('.')[0] for m in sys.modules}, lsq._core.thread_count())"
+    )
     *modules, threads = run_python(code, OMP_NUM_THREADS="3").split()
     assert not {"scipy", "pandas", "matplotlib", "formulaic", "tqdm"} & set(modules)
     assert threads == "3"

@@ -32,10 +32,25 @@ def test_bad_input_names_the_place(model, n):
     X, y = regression(n, 8)
     frame, ones = pd.DataFrame(X, columns=list("abcdefgh")), np.ones(n)
     for error, message, arguments, options in [
-        (ValueError, r"X is missing \(NaN\) at row 5, column 'x2'", (changed(X, (5, 2), np.nan), y), {}),
+        (
+            ValueError,
+            r"X is missing \(NaN\) at row 5, column 'x2'",
+            (changed(X, (5, 2), np.nan), y),
+            {},
+        ),
         (ValueError, "X is missing", (sparse.csc_array(changed(X, (5, 2), np.nan)), y), {}),
-        (ValueError, "X is infinite at row 5", (changed(X, (5, 2), np.inf), y), {"missing": "drop"}),
-        (ValueError, "X is infinite at row 5", (changed(X, (5, 2), -np.inf), y), {"weights": changed(ones, 5, 0)}),
+        (
+            ValueError,
+            "X is infinite at row 5",
+            (changed(X, (5, 2), np.inf), y),
+            {"missing": "drop"},
+        ),
+        (
+            ValueError,
+            "X is infinite at row 5",
+            (changed(X, (5, 2), -np.inf), y),
+            {"weights": changed(ones, 5, 0)},
+        ),
         (ValueError, "y is missing .* row 3", (X, changed(y, 3, np.nan)), {}),
         (ValueError, "y is missing .* row 0", (X, np.ma.masked_equal(y, y[0])), {}),
         (ValueError, "X is missing .* row 1, column 'x1'", (np.ma.masked_equal(X, X[1, 1]), y), {}),
@@ -95,12 +110,20 @@ def test_predict_matches_columns_by_name(model):
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
     fit = model(frame, y)
     assert (fit.names, fit.param_names[0]) == (["a", "b", "c"], "Intercept")
-    for new in (frame[["c", "a", "b"]].assign(other="text"), pl.DataFrame(X[:, ::-1], schema=list("cba")), X):
+    for new in (
+        frame[["c", "a", "b"]].assign(other="text"),
+        pl.DataFrame(X[:, ::-1], schema=list("cba")),
+        X,
+    ):
         close(fit.predict(new), fit.fitted)
     close(fit.predict(frame.iloc[4][::-1]), fit.fitted[4:5])
     close(fit.predict(X[4]), fit.fitted[4:5])
     assert fit.predict(X[:0]).shape == (0,)
-    for message, new in [("no column 'b'", frame[["a", "c"]]), ("2 columns", X[:, :2]), ("infinite", X * np.inf)]:
+    for message, new in [
+        ("no column 'b'", frame[["a", "c"]]),
+        ("2 columns", X[:, :2]),
+        ("infinite", X * np.inf),
+    ]:
         with pytest.raises(ValueError, match=message):
             fit.predict(new)
     with pytest.raises(ValueError, match="had no names"):
@@ -110,7 +133,9 @@ def test_predict_matches_columns_by_name(model):
 def test_standardize():
     frame = lsq.datasets.prostate().assign(constant=0.1)
     Z, mean, scale = lsq.standardize(frame, ddof=1)
-    pd.testing.assert_frame_equal(Z.iloc[:, :-1], ((frame - frame.mean()) / frame.std()).iloc[:, :-1])
+    pd.testing.assert_frame_equal(
+        Z.iloc[:, :-1], ((frame - frame.mean()) / frame.std()).iloc[:, :-1]
+    )
     close(Z * scale + mean, frame)
     assert not Z.constant.any()
     assert lsq.standardize(pl.DataFrame({"a": [1, 3]}))[0]["a"].to_list() == [-1, 1]

@@ -20,9 +20,20 @@ def make_data(n=120, levels="pqr"):
 
 @pytest.mark.parametrize(
     "terms",
-    ["f * g * x", "0 + f + g", "x + f:x", "C(k) + np.exp(z)", "poly(x, 3) * g", "bs(x, df=5) + center(z)",
-     "C(f, contr.sum) * scale(x)", "C(f, contr.poly)", "C(f, levels=['r', 'p', 'q'])", "(x + z + g) ** 2 - x:z", "1"],
-)  # fmt: skip
+    [
+        "f * g * x",
+        "0 + f + g",
+        "x + f:x",
+        "C(k) + np.exp(z)",
+        "poly(x, 3) * g",
+        "bs(x, df=5) + center(z)",
+        "C(f, contr.sum) * scale(x)",
+        "C(f, contr.poly)",
+        "C(f, levels=['r', 'p', 'q'])",
+        "(x + z + g) ** 2 - x:z",
+        "1",
+    ],
+)
 def test_the_columns_are_formulaics(terms):
     data = make_data()
     fit, expected = lsq.ols(f"y ~ {terms}", data), formulaic.model_matrix(terms, data)
@@ -41,7 +52,9 @@ def test_a_large_model_with_many_levels():
 
 
 def test_arithmetic_means_what_it_does_in_r():
-    data = make_data().assign(big=lambda d: d.k * 10**6, small=lambda d: (40 * d.k - 40).astype(np.int8))
+    data = make_data().assign(
+        big=lambda d: d.k * 10**6, small=lambda d: (40 * d.k - 40).astype(np.int8)
+    )
     fit = lsq.ols("y - z ~ I(k^2) + I(big^4) + small:I(small * 2) + I(x - x.mean())", data)
     k = data.k.to_numpy(float)
     X = np.column_stack([k**2, (k * 1e6) ** 4, data.x - data.x.mean(), 2 * (40 * k - 40) ** 2])
@@ -61,7 +74,9 @@ def test_names_of_the_caller():
     data, degree = make_data(), 2
     extra = pd.Series(np.arange(120.0))[::-1]
     fit = lsq.ols("y ~ poly(x, degree) + extra + I(z * math.pi)", data)
-    expected = lsq.ols(np.column_stack([data.x, data.x**degree, extra.sort_index(), data.z * math.pi]), data.y)
+    expected = lsq.ols(
+        np.column_stack([data.x, data.x**degree, extra.sort_index(), data.z * math.pi]), data.y
+    )
     close(fit.t[3:], expected.t[3:])
     close(pickle.loads(pickle.dumps(fit)).predict(data.assign(extra=extra)), fit.fitted)
 

@@ -15,8 +15,16 @@ def test_intervals_and_the_ellipsoid_cover_at_their_level():
     for _ in range(trials):
         fit = lsq.ols(X, with_ones(X) @ truth + 2 * random.standard_normal(12))
         contrast = fit.contrast(c, level=0.9)
-        bands = [fit.predict_interval(new, kind=k, level=0.9).to_numpy()[0, 2:] for k in ("confidence", "prediction")]
-        intervals = [*fit.confint(level=0.9), fit.sigma2_confint(level=0.9), (contrast.lower, contrast.upper), *bands]
+        bands = [
+            fit.predict_interval(new, kind=k, level=0.9).to_numpy()[0, 2:]
+            for k in ("confidence", "prediction")
+        ]
+        intervals = [
+            *fit.confint(level=0.9),
+            fit.sigma2_confint(level=0.9),
+            (contrast.lower, contrast.upper),
+            *bands,
+        ]
         values = [*truth, 4, c @ truth, mean, mean + 2 * random.standard_normal()]
         covered.append(
             [low < value < high for (low, high), value in zip(intervals, values, strict=True)]
@@ -117,7 +125,9 @@ def test_nesting_is_judged_by_span():
 def test_a_dropped_row_leaves_weights_and_clusters():
     X, y = regression(60, 2)
     w, g, keep = np.linspace(1, 2, 60), np.arange(60) // 5, np.arange(60) != 7
-    fit = lsq.ols(X, np.where(keep, y, np.nan), weights=w, missing="drop").robust("cluster", groups=g)
+    fit = lsq.ols(X, np.where(keep, y, np.nan), weights=w, missing="drop").robust(
+        "cluster", groups=g
+    )
     expected = lsq.ols(X[keep], y[keep], weights=w[keep]).robust("cluster", groups=g[keep])
     close(fit.cov, expected.cov)
     close(fit.p, 2 * stats.t.sf(np.abs(fit.t), 11))

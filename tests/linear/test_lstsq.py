@@ -67,7 +67,9 @@ def test_a_wide_solution_has_a_small_residual(smallest):
 
 
 @pytest.mark.parametrize("shape", [(50, 4), (4000, 30), (4, 50), (30, 4000)])
-@pytest.mark.parametrize(("left", "right"), [(1e-200, 1), (1e200, 1e150), (1e-300, 1e-290), (1, 1e-250)])
+@pytest.mark.parametrize(
+    ("left", "right"), [(1e-200, 1), (1e200, 1e150), (1e-300, 1e-290), (1, 1e-250)]
+)
 def test_extreme_magnitudes(shape, left, right):
     a, b = regression(*shape)
     x, _, rank, s = lsq.lstsq(a * left, b * right)

@@ -23,14 +23,18 @@ def test_each_response_equals_its_own_fit(intercept, weighted, storage):
         close([many.params[k], many.se[k]], [fit.params, fit.se], 1e-9)
         close(many.neg_log10_p[k], fit.neg_log10_p, 1e-9)
         assert (many.df_resid[k], many.n_used[k]) == (fit.df_resid, fit.n_obs)
-    close(many.predict(X)[:, 5], lsq.ols(X, Y[:, 5], intercept=intercept, weights=weights).predict(X))
+    close(
+        many.predict(X)[:, 5], lsq.ols(X, Y[:, 5], intercept=intercept, weights=weights).predict(X)
+    )
 
 
 @pytest.mark.parametrize("case", ["complete", "gapped", "weighted"])
 def test_against_limma(case):
     data = public_data("ISLR::NCI60")
     Y, row, column = data.iloc[:, :600].to_numpy(copy=True), *np.ogrid[1:65, 1:601]
-    X = pd.DataFrame({"renal": data.labs == "RENAL", "melanoma": data.labs == "MELANOMA", "t": row[:, 0] / 64})
+    X = pd.DataFrame(
+        {"renal": data.labs == "RENAL", "melanoma": data.labs == "MELANOMA", "t": row[:, 0] / 64}
+    )
     if case != "complete":
         Y[((row * 7 + column * 3) % 23 == 0) & (column % 2 == 0)] = np.nan
         Y[X.melanoma, 4] = Y[X.renal, 6] = np.nan
@@ -53,7 +57,9 @@ def test_labels_formulas_and_errors():
     expected = lsq.ols_many(data[["age"]], Y).table()
     pd.testing.assert_frame_equal(lsq.ols_many(data[["age"]], Y[::-1]).table(), expected)
     for left in ("Y", "lpsa + lcp", "cbind(lpsa, lcp)"):
-        pd.testing.assert_frame_equal(lsq.ols_many(f"{left} ~ age", data.assign(**Y)).table(), expected)
+        pd.testing.assert_frame_equal(
+            lsq.ols_many(f"{left} ~ age", data.assign(**Y)).table(), expected
+        )
     assert np.isnan(lsq.ols_many(data.age, Y * [1, np.nan]).params[1]).all()
     assert "2 responses" in lsq.ols_many(data.age, Y).moderate().summary()
     with pytest.raises(ValueError, match="transpose"):

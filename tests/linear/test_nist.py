@@ -10,7 +10,14 @@ import pytest
 import lsq
 from support import reference_file, with_ones
 
-LIMITS = {"Norris": 14.1, "Pontius": 13.5, "NoInt1": 14.7, "NoInt2": 15, "Filip": 7.6, "Longley": 14.6}
+LIMITS = {
+    "Norris": 14.1,
+    "Pontius": 13.5,
+    "NoInt1": 14.7,
+    "NoInt2": 15,
+    "Filip": 7.6,
+    "Longley": 14.6,
+}
 LIMITS |= {"Wampler1": 15, "Wampler2": 13.2, "Wampler3": 15, "Wampler4": 15, "Wampler5": 15}
 
 

@@ -41,7 +41,14 @@ def test_against_the_definition(shape, storage, intercept, weighted):
 @pytest.mark.parametrize("n", [60, 6000])
 @pytest.mark.parametrize(
     ("factor", "offset", "y_factor", "y_offset"),
-    [(1e-8, 0, 1, 0), (1e150, 0, 1, 0), (1e-200, 0, 1e-190, 0), (1, 0, 1e200, 0), (2**20, 1.7e18, 1, 0), (1, 1e12, 1, 1e12)],
+    [
+        (1e-8, 0, 1, 0),
+        (1e150, 0, 1, 0),
+        (1e-200, 0, 1e-190, 0),
+        (1, 0, 1e200, 0),
+        (2**20, 1.7e18, 1, 0),
+        (1, 1e12, 1, 1e12),
+    ],
 )
 def test_units_and_offsets_change_nothing(n, factor, offset, y_factor, y_offset):
     X, y = (np.round(part * 64) / 64 for part in regression(n, 20))
@@ -96,8 +103,12 @@ def test_what_is_not_estimable_says_so():
     fit, reduced = lsq.ols(X, y), lsq.ols(X[:, :3], y)
     close(fit.contrast({"x0": 1, "x3": 1}).se, reduced.se[1])
     close(fit.test(["x2"]).p, reduced.p[3])
-    off = X[:3] + [[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 1e-3]]
-    for call in (lambda: fit.contrast({"x0": 1}), lambda: fit.test(["x3"]), lambda: fit.predict(off)):
+    off = X[:3] + 1e-3 * np.eye(3, 4, 3)
+    for call in (
+        lambda: fit.contrast({"x0": 1}),
+        lambda: fit.test(["x3"]),
+        lambda: fit.predict(off),
+    ):
         with pytest.raises(ValueError, match="not estimable"):
             call()
 
@@ -135,7 +146,9 @@ def test_weights():
     close(fit.params, lsq.ols(np.repeat(X, w, axis=0), np.repeat(y, w)).params)
 
 
-@pytest.mark.parametrize(("n", "noise"), [(5, 1e-9), (60, 1e-8), (2000, 1), (100_000, 6), (100_000, 1e-3)])
+@pytest.mark.parametrize(
+    ("n", "noise"), [(5, 1e-9), (60, 1e-8), (2000, 1), (100_000, 6), (100_000, 1e-3)]
+)
 def test_tiny_p_values_against_mpmath(n, noise):
     x, e = np.random.default_rng(0).standard_normal((2, n))
     fit = lsq.ols(x, x + noise * e)
@@ -170,7 +183,9 @@ def test_a_fit_is_immutable_and_picklable():
                 array[0] = 0
 
 
-@pytest.mark.parametrize(("n", "p", "rank"), [(50, 6, 6), (3000, 40, 40), (50, 9, 4), (8, 90, 8), (8, 90, 3), (5, 2, 0)])
+@pytest.mark.parametrize(
+    ("n", "p", "rank"), [(50, 6, 6), (3000, 40, 40), (50, 9, 4), (8, 90, 8), (8, 90, 3), (5, 2, 0)]
+)
 def test_leverage_by_numerical_rank(n, p, rank):
     random = np.random.default_rng(0)
     basis = np.linalg.qr(random.standard_normal((n, rank)))[0]

@@ -22,7 +22,10 @@ def test_cats():
 def test_prostate():
     data = lsq.datasets.prostate()
     Z = lsq.standardize(data.drop(columns="lpsa"), ddof=1)[0]
-    full, reduced = lsq.ols(Z, data.lpsa), lsq.ols(Z[["lcavol", "lweight", "lbph", "svi"]], data.lpsa)
+    full, reduced = (
+        lsq.ols(Z, data.lpsa),
+        lsq.ols(Z[["lcavol", "lweight", "lbph", "svi"]], data.lpsa),
+    )
     expected = {
         full: """
             -1.76644 -0.35510 -0.00328 0.38087 1.55770

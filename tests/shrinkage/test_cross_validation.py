@@ -20,15 +20,30 @@ def family(request):
 def test_folds_equal_separate_fits(family, shape, store):
     fit, cross_validate = family
     (X, y), n = regression(*shape), shape[0]
-    C, w, labels, lams = regression(n, 2, 1)[0], np.linspace(1, 3, n), np.arange(n) % 4, [3.0, 60.0, 20.0]
+    C, w, labels, lams = (
+        regression(n, 2, 1)[0],
+        np.linspace(1, 3, n),
+        np.arange(n) % 4,
+        [3.0, 60.0, 20.0],
+    )
     X[:, 6], X[:, 7] = 0.3 * (labels == 1) + 0.1, X[:, 0]  # constant in one fold, and a duplicate
     X[0, 1] = 1e5  # an outlier that must not reach the folds that hold it out
-    cv = cross_validate(store(X), y, lams, folds=np.array(list("abcd"))[labels], weights=w, covariates=C)
+    cv = cross_validate(
+        store(X), y, lams, folds=np.array(list("abcd"))[labels], weights=w, covariates=C
+    )
     by_fold = np.empty((4, 3))
     for k, j in np.ndindex(4, 3):
         train, test = labels != k, labels == k
-        model = fit(X[train], y[train], lams[j] * w[train].sum() / w.sum(), weights=w[train], covariates=C[train])
-        by_fold[k, j] = np.average((y[test] - model.predict(X[test], covariates=C[test])) ** 2, 0, w[test])
+        model = fit(
+            X[train],
+            y[train],
+            lams[j] * w[train].sum() / w.sum(),
+            weights=w[train],
+            covariates=C[train],
+        )
+        by_fold[k, j] = np.average(
+            (y[test] - model.predict(X[test], covariates=C[test])) ** 2, 0, w[test]
+        )
     weights = np.bincount(labels, w)
     mse = np.average(by_fold, 0, weights)
     close(cv.mse, mse, 1e-7)
@@ -60,7 +75,11 @@ def test_against_glmnet(r):
     if options["l1_ratio"] > 0:
         close(lsq.lasso_path(X, y, n_lams=1, **options, **given).lams, [r["lam_max"]], 1e-6)
     else:
-        close(lsq.ridge_cv(X, y, r["lams"], folds=numbers % 5, convention="glmnet").mse, r["mse"], 1e-6)
+        close(
+            lsq.ridge_cv(X, y, r["lams"], folds=numbers % 5, convention="glmnet").mse,
+            r["mse"],
+            1e-6,
+        )
 
 
 def test_batches_of_folds_change_nothing():
@@ -109,10 +128,16 @@ def test_degenerate_problems(family, shape):
     (fit, cross_validate), (X, y), (n, p) = family, regression(*shape), shape
     for result in (fit(X, np.full(n, 0.1), 1.0), cross_validate(X, np.full(n, 0.1), folds=3).fit):
         assert result.params.tolist() == [0.1] + [0] * p
-    for result in (fit(0 * X + 0.7, y, 1.0), cross_validate(X, y, penalty_factor=np.full(p, np.inf), folds=3).fit):
+    for result in (
+        fit(0 * X + 0.7, y, 1.0),
+        cross_validate(X, y, penalty_factor=np.full(p, np.inf), folds=3).fit,
+    ):
         close(result.params, [y.mean()] + [0] * p)
     few = X[:, :5]
-    close(cross_validate(few, y, penalty_factor=np.zeros(5), folds=3).fit.params, lsq.ols(few, y).params)
+    close(
+        cross_validate(few, y, penalty_factor=np.zeros(5), folds=3).fit.params,
+        lsq.ols(few, y).params,
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)

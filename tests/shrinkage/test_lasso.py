@@ -28,7 +28,9 @@ def duality_gaps(X, y, path, w=None, f=None, C=None, a=1.0, intercept=True, stan
         return v - U @ np.linalg.lstsq(U, v)[0]
 
     target, gaps = project(y * root[:, 0]), []
-    for lam, coef, b0, gamma in zip(path.lams, coefs, path.intercepts, path.covariate_coefs, strict=True):
+    for lam, coef, b0, gamma in zip(
+        path.lams, coefs, path.intercepts, path.covariate_coefs, strict=True
+    ):
         r, b = root[:, 0] * (y - b0 - X @ coef - C @ gamma), coef[penalized] * s
         l1, l2 = lam * a * f, lam * (1 - a) * f
         primal, theta = r @ r + l1 @ np.abs(b) + l2 @ b**2, project(r)
@@ -55,7 +57,14 @@ def test_every_solution_is_optimal(shape, storage, a, switches, seed):
     y = y + (1000 * C[:, 0] if adjusted else 0)
     options = {"intercept": intercept, "standardize": standardize}
     path = lsq.lasso_path(
-        STORAGES[storage](X), y, l1_ratio=a, weights=w, penalty_factor=f, covariates=C, n_lams=15, **options
+        STORAGES[storage](X),
+        y,
+        l1_ratio=a,
+        weights=w,
+        penalty_factor=f,
+        covariates=C,
+        n_lams=15,
+        **options,
     )
     assert duality_gaps(X, y, path, w, f, C, a, **options).max() <= 1e-7
     assert path.gaps.max() <= 1e-7
@@ -125,7 +134,11 @@ def test_the_least_squares_limit(lam, a):
     X, y = regression(80, 6)
     close(lsq.lasso(X, y, lam, l1_ratio=a).params, lsq.ols(X, y).params, 1e-7)
     singular, w = np.column_stack([X, X[:, 0], X[:, 1] - X[:, 2]]), np.geomspace(1e5, 1e11, 80)
-    close(lsq.lasso(singular, y, lam, l1_ratio=a, weights=w).fitted, lsq.ols(X, y, weights=w).fitted, 1e-8)
+    close(
+        lsq.lasso(singular, y, lam, l1_ratio=a, weights=w).fitted,
+        lsq.ols(X, y, weights=w).fitted,
+        1e-8,
+    )
     X, y = regression(20, 60)
     fit = lsq.lasso(X, y, lam, l1_ratio=a)
     close(fit.fitted, y, 1e-7)

@@ -25,7 +25,11 @@ def hat_rows(A, w, penalties):
     return np.linalg.pinv(augmented, rcond=1e-13)[:, : len(w)] * np.sqrt(w)
 
 
-@given(st.sampled_from(SHAPES), st.sampled_from(list(STORAGES)), st.lists(st.booleans(), min_size=5, max_size=5))
+@given(
+    st.sampled_from(SHAPES),
+    st.sampled_from(list(STORAGES)),
+    st.lists(st.booleans(), min_size=5, max_size=5),
+)
 def test_against_the_closed_form(shape, storage, switches):
     intercept, standardize, weighted, factored, adjusted = switches
     (X, y), (n, p) = regression(*shape), shape
@@ -33,12 +37,19 @@ def test_against_the_closed_form(shape, storage, switches):
     X[0] += 1
     C, f = regression(n, 2, seed=1)[0][:, : 2 * adjusted], (np.arange(p, 0, -1) % 7 / 2) ** factored
     A = np.hstack([np.ones((n, int(intercept))), C, X])
-    options = {"intercept": intercept, "standardize": standardize, "weights": w, "penalty_factor": f}
+    options = {
+        "intercept": intercept,
+        "standardize": standardize,
+        "weights": w,
+        "penalty_factor": f,
+    }
     options["covariates"] = C if adjusted else None
     given_x = STORAGES[storage](X)
     path = lsq.ridge_path(given_x, y, [0.3, 40], **options)
     for k, lam in enumerate(path.lams):
-        penalties = np.append(np.zeros(A.shape[1] - p), lam * f * scales(X, w, intercept) ** (2 * standardize))
+        penalties = np.append(
+            np.zeros(A.shape[1] - p), lam * f * scales(X, w, intercept) ** (2 * standardize)
+        )
         rows = hat_rows(A, w, penalties)
         close(path.coefs[k], (rows @ y)[-p:], 1e-9)
         close(path.predict(given_x, covariates=options["covariates"])[:, k], A @ rows @ y, 1e-9)
@@ -81,8 +92,13 @@ def test_columns_in_very_different_units_against_mpmath(shape, lam):
     X[:, :3] *= [1e12, 1e-6, 1e120]
     with mpmath.workdps(400):
         A, K = mpmath.matrix(with_ones(X)), mpmath.diag([0] + [lam] * shape[1])
-        exact = np.array(mpmath.lu_solve(A.T * A + K, A.T * mpmath.matrix(y)).tolist(), float).ravel()
-    for fit in (lsq.ridge(X, y, lam, standardize=False), lsq.ridge_path(X, y, standardize=False).at(lam)):
+        exact = np.array(
+            mpmath.lu_solve(A.T * A + K, A.T * mpmath.matrix(y)).tolist(), float
+        ).ravel()
+    for fit in (
+        lsq.ridge(X, y, lam, standardize=False),
+        lsq.ridge_path(X, y, standardize=False).at(lam),
+    ):
         close(fit.coef * X.std(axis=0), exact[1:] * X.std(axis=0), 1e-9)
 
 
@@ -101,12 +117,18 @@ def test_closed_form_deletion_equals_refits(shape, dtype):
     X, n = np.round(3 * X), len(y)
     w, lams = np.linspace(1, 4, n), [5.0, 1e-6, 300.0]
     for groups in (np.arange(n), np.arange(n) % 7):
-        cv = lsq.ridge_cv(X.astype(dtype), y, lams, weights=w, groups=groups if groups[-1] < 7 else None)
+        cv = lsq.ridge_cv(
+            X.astype(dtype), y, lams, weights=w, groups=groups if groups[-1] < 7 else None
+        )
         weights = np.bincount(groups, w)
-        by_fold = np.array([np.bincount(groups, w * refit_errors(X, y, w, lam, groups)) / weights for lam in lams])
+        by_fold = np.array(
+            [np.bincount(groups, w * refit_errors(X, y, w, lam, groups)) / weights for lam in lams]
+        )
         mse = np.average(by_fold, 1, weights)
         close(cv.mse, mse, 1e-7)
-        close(cv.mse_se**2, np.average((by_fold.T - mse) ** 2, 0, weights) / (len(weights) - 1), 1e-7)
+        close(
+            cv.mse_se**2, np.average((by_fold.T - mse) ** 2, 0, weights) / (len(weights) - 1), 1e-7
+        )
     fits = [lsq.ridge(X, y, lam, weights=w) for lam in lams[::2]]
     expected = [np.average(fit.residuals**2, 0, w) / (1 - fit.edf / n) ** 2 for fit in fits]
     close(lsq.ridge_cv(X, y, lams[::2], weights=w, folds="gcv").mse, expected)
@@ -114,7 +136,11 @@ def test_closed_form_deletion_equals_refits(shape, dtype):
 
 def test_leave_one_out_of_an_interpolating_fit():
     X, y = regression(12, 40)
-    close(lsq.ridge_cv(X, y, [0.0]).mse, [refit_errors(X, y, np.ones(12), 1e-9, np.arange(12)).mean()], 1e-7)
+    close(
+        lsq.ridge_cv(X, y, [0.0]).mse,
+        [refit_errors(X, y, np.ones(12), 1e-9, np.arange(12)).mean()],
+        1e-7,
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -124,7 +150,9 @@ def test_many_responses(shape):
     close(lsq.ridge(X, Y, 1.0).params, [lsq.ridge(X, y, 1.0).params for y in Y.T])
     close(lsq.ridge(X, Y, 1.0).predict(X), lsq.ridge(X, Y, 1.0).fitted)
     close(lsq.ridge_path(X, Y, lams).coefs[:, 1], lsq.ridge_path(X, Y[:, 1], lams).coefs)
-    close(lsq.ridge_path(X, Y, lams).predict(X)[:, :, 2], lsq.ridge_path(X, Y[:, 2], lams).predict(X))
+    close(
+        lsq.ridge_path(X, Y, lams).predict(X)[:, :, 2], lsq.ridge_path(X, Y[:, 2], lams).predict(X)
+    )
     for folds in ("loo", 4):
         each = [lsq.ridge_cv(X, y, lams, folds=folds).mse for y in Y.T]
         close(lsq.ridge_cv(X, Y, lams, folds=folds).mse, np.mean(each, axis=0))
@@ -137,7 +165,11 @@ def test_very_sparse_input(shape):
     X = sparse.random_array(shape, density=0.005, format="lil", rng=random)
     X[:, 0] = 1e8 + random.standard_normal(shape[0])
     y, w = random.standard_normal(shape[0]), random.uniform(1, 2, shape[0])
-    close(lsq.ridge(X.tocsr(), y, 200.0, weights=w).coef, lsq.ridge(X.toarray(), y, 200.0, weights=w).coef, 1e-9)
+    close(
+        lsq.ridge(X.tocsr(), y, 200.0, weights=w).coef,
+        lsq.ridge(X.toarray(), y, 200.0, weights=w).coef,
+        1e-9,
+    )
 
 
 def test_scikit_learns_convention():
@@ -150,7 +182,9 @@ def test_the_exact_mse_on_the_prostate_design():
     data = lsq.datasets.prostate()
     truth = lsq.ols("lpsa ~ .", data)
     path = lsq.ridge_path("lpsa ~ .", data, np.linspace(0, 5, 26))
-    mse = [path.at(lam).bias_variance(truth.params, truth.sigma2).mse["lcavol"] for lam in path.lams]
+    mse = [
+        path.at(lam).bias_variance(truth.params, truth.sigma2).mse["lcavol"] for lam in path.lams
+    ]
     assert np.round([truth.params[1], mse[0], min(mse)], 4).tolist() == [0.5643, 0.0077, 0.0074]
 
 

@@ -11,7 +11,7 @@ __all__ = ["cats", "prostate", "sleepstudy"]
 
 def _read(name: str, *factors: str) -> pd.DataFrame:
     with (files(__name__) / f"{name}.csv").open(encoding="utf-8") as file:
-        return pd.read_csv(file, dtype=dict.fromkeys(factors, "category"))
+        return pd.read_csv(file).astype(dict.fromkeys(factors, "category"))
 
 
 def cats() -> pd.DataFrame:

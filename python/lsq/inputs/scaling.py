@@ -43,6 +43,8 @@ def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
             return type(X)(Z, schema=X.columns, orient="row"), mean, scale
         return type(X)(Z, index=labels, columns=X.columns, copy=False), mean, scale
     if is_series(X):
-        series = type(X)(X.name, Z[:, 0]) if labels is None else type(X)(Z[:, 0], labels, name=X.name)
+        series = (
+            type(X)(X.name, Z[:, 0]) if labels is None else type(X)(Z[:, 0], labels, name=X.name)
+        )
         return series, mean, scale
     return (Z[:, 0] if np.ndim(X) == 1 else Z), mean, scale

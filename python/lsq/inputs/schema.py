@@ -110,5 +110,7 @@ def read_params(values: Data, names: list[str], argument: str) -> Floats:
     """A finite value for every name."""
     vector = by_name(values, names, argument, np.nan)
     if not np.isfinite(vector).all():
-        raise ValueError(f"{argument} needs a finite value for {names[np.argmin(np.isfinite(vector))]!r}")
+        raise ValueError(
+            f"{argument} needs a finite value for {names[np.argmin(np.isfinite(vector))]!r}"
+        )
     return vector

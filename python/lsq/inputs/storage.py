@@ -71,10 +71,17 @@ class DenseStorage(Storage):
     """A 2-D array, or a view of some of its rows and columns."""
 
     def __init__(
-        self, array: AnyArray, precision: float | Floats | None = None, rows: Ints | None = None, columns: Ints | None = None
+        self,
+        array: AnyArray,
+        precision: float | Floats | None = None,
+        rows: Ints | None = None,
+        columns: Ints | None = None,
     ) -> None:
         self.array, self.rows, self.columns = array, rows, columns
-        self.shape = (len(array if rows is None else rows), array.shape[1] if columns is None else len(columns))
+        self.shape = (
+            len(array if rows is None else rows),
+            array.shape[1] if columns is None else len(columns),
+        )
         if precision is not None:
             self.precision = precision
         elif array.itemsize == 4:
@@ -87,7 +94,9 @@ class DenseStorage(Storage):
         return DenseStorage(self.array, self.precision, compose(self.rows, rows), self.columns)
 
     def take_columns(self, columns: Ints) -> Storage:
-        return DenseStorage(self.array, self.precision_of(columns), self.rows, compose(self.columns, columns))
+        return DenseStorage(
+            self.array, self.precision_of(columns), self.rows, compose(self.columns, columns)
+        )
 
     @property
     def nbytes(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lsq._types import Floats
+from lsq.algebra import upper_triangle
 from lsq.inputs.model_data import ModelData
 from lsq.linear.covariance import LEVERAGE_ONE
 from lsq.linear.solution import Solution
@@ -50,6 +51,6 @@ def variance_inflation(solution: Solution, intercept: bool, groups: list[range])
     for g, group in enumerate(groups):
         columns = np.arange(*np.searchsorted(solution.kept, [group.start, group.stop])) - first
         if len(columns):
-            roots = [np.linalg.qr(m[:, columns], mode="r").diagonal() for m in (r, inverse)]
+            roots = [upper_triangle(m[:, columns]).diagonal() for m in (r, inverse)]
             inflation[g] = np.prod(np.square(roots[0] * roots[1]))
     return inflation

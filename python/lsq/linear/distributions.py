@@ -43,7 +43,7 @@ def _log_far_tail(t: Floats, df: Floats) -> Floats:
         series += term
     log_tail = -a * np.logaddexp(0, log_ratio) + 0.5 * np.logaddexp(0, -log_ratio)
     log_tail += np.log(series) - np.log(a) - special.betaln(a, 0.5)
-    return np.where(normal, np.log(2) + special.log_ndtr(-t), log_tail)
+    return np.asarray(np.where(normal, np.log(2) + special.log_ndtr(-t), log_tail))
 
 
 def t_quantile(level: float, df: Any) -> Any:

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from lsq import _core
 from lsq._types import Data, Floats
+from lsq.algebra import row_norms
 from lsq.inputs.arrays import numeric_array
-from lsq.inputs.checks import fraction, one_of
+from lsq.inputs.checks import fraction
 from lsq.inputs.model_data import ModelData, require_unchanged
 from lsq.inputs.new_rows import NewRows, read_new
-from lsq.inputs.read import read_vector
-from lsq.inputs.rows import Rows
 from lsq.linear import diagnostics
 from lsq.linear.covariance import Covariance, sandwich
 from lsq.linear.distributions import f_p_value, t_neg_log10_p, t_p_value, t_quantile
-from lsq.linear.hypotheses import ConfidenceRegion, Contrast, Distance, FTest, Wald, hypothesis_matrix, near_the_data
-from lsq.linear.intervals import interval_table
-from lsq.linear.solution import Solution, row_norms
+from lsq.linear.hypotheses import (
+    ConfidenceRegion,
+    Contrast,
+    Distance,
+    FTest,
+    Wald,
+    hypothesis_matrix,
+    near_the_data,
+)
+from lsq.linear.intervals import Prediction
+from lsq.linear.solution import Solution
 from lsq.report.tables import frame
 from lsq.results import Fit, derived
 
@@ -30,6 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from lsq.quadratic.posterior import Posterior
     from lsq.report.summary import Summary
 
 
@@ -177,7 +185,9 @@ class OLSFit(Fit):
         estimate = float(self._solution.estimate(matrix, self._data.intercept)[0])
         se, df = self._sigma * float(row_norms(root)[0]), self._covariance.df
         t, half = estimate / se if se > 0 else math.nan, float(t_quantile(level, df)) * se
-        return Contrast(estimate, se, t, float(t_p_value(t, df)), estimate - half, estimate + half, df)
+        return Contrast(
+            estimate, se, t, float(t_p_value(t, df)), estimate - half, estimate + half, df
+        )
 
     def _wald(self, t: Floats) -> tuple[Wald, Wald]:
         """The quadratic forms of the hypotheses' own geometry, and of their covariance."""
@@ -198,7 +208,9 @@ class OLSFit(Fit):
         target = numeric_array(d, "d").ravel()
         if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
             raise ValueError(f"d must be one finite number, or one for each of {len(matrix)} rows")
-        matrix, target = near_the_data(matrix, np.broadcast_to(target, len(matrix)), self._solution.shift)
+        matrix, target = near_the_data(
+            matrix, np.broadcast_to(target, len(matrix)), self._solution.shift
+        )
         geometry, wald = self._wald(self._estimable(matrix, "C"))
         estimate = self._solution.estimate(matrix, self._data.intercept)
         if not geometry.spans(estimate - target, np.abs(estimate) + np.abs(target)):
@@ -259,7 +271,9 @@ class OLSFit(Fit):
         return variances
 
     def _predict(self, rows: NewRows) -> Floats:
-        return rows.finish(self._solution.linear_predictor(rows.X, self._data.intercept), self._data)
+        return rows.finish(
+            self._solution.linear_predictor(rows.X, self._data.intercept), self._data
+        )
 
     def predict(self, new: Data) -> Floats:
         rows = read_new(self._data, new)
@@ -276,15 +290,27 @@ class OLSFit(Fit):
         A "confidence" interval covers the mean, and a "prediction" interval a new observation,
         whose variance is σ²/weight. A weighted fit needs the `weights` of the new rows for it.
         """
+        prediction, df = self._unit_prediction(new), self._covariance.df
+        return prediction.table(self._data, self._sigma, df, kind, level, weights)
+
+    def _unit_prediction(self, new: Data) -> Prediction:
         rows = read_new(self._data, new)
         fit, variances = self._predict(rows), self._unit_variances(rows)
         if self._covariance.root is not None:
             design = self._solution.design(rows.X, self._data.intercept)
             roots = self._covariance.apply(design.times(self._solution.to_orthonormal()))
             variances = np.square(roots).sum(axis=1)
-        se = self._sigma * np.sqrt(rows.spread(variances))
-        multiplier = t_quantile(level, self._covariance.df)
-        return interval_table(self._data, rows.rows, fit, se, self._sigma, multiplier, kind, weights)
+        return Prediction(fit, rows.spread(variances), rows.rows)
+
+    def posterior(self, *, sigma2: float | None = None) -> Posterior:
+        """The posterior under a flat prior: normal if `sigma2` is given, and otherwise t."""
+        from lsq.quadratic.posterior import DenseSpread, Posterior
+
+        classical = OLSFit(self._data, self._solution)
+        root, _ = self._solution.whiten(np.eye(len(self.params)))
+        root[self._solution.aliased] = np.nan
+        spread = DenseSpread(root, classical._unit_prediction)
+        return Posterior(self._data, self.params, spread, self.rss, self.df_resid, sigma2)
 
     def _require_same_x(self) -> None:
         data, solution = self._data, self._solution
@@ -326,7 +352,9 @@ class OLSFit(Fit):
     def robust(self, kind: str = "HC3", *, groups: Data = None) -> OLSFit:
         """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`."""
         self._require_same_x()
-        return OLSFit(self._data, self._solution, sandwich(self._data, self._solution, kind, groups))
+        return OLSFit(
+            self._data, self._solution, sandwich(self._data, self._solution, kind, groups)
+        )
 
     def table(self) -> pd.DataFrame:
         """Columns estimate, se, t and p."""
@@ -346,7 +374,7 @@ class OLSFit(Fit):
 
     def plot_line(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """The data, the fitted curve and both bands, for a model of one numeric predictor."""
-        from lsq.plot.linear import fitted_line
+        from lsq.plot.linear import fitted_line, single_predictor
 
         self._require_same_x()
-        return fitted_line(self, level, ax)
+        return fitted_line(self, *single_predictor(self._data), level, ax)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lsq._types import Data, Floats
+from lsq.algebra import upper_triangle
 from lsq.inputs.arrays import numeric_array
 from lsq.inputs.frames import is_frame, is_series, row_labels
 from lsq.inputs.schema import read_params
@@ -52,7 +53,7 @@ def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:
         rows = [rows]
     if isinstance(rows, set | frozenset):
         rows = sorted(rows)
-    if np.iterable(rows) and len(rows) and all(isinstance(row, str | Mapping) for row in rows):
+    if np.ndim(rows) == 1 and all(isinstance(r, str | Mapping) for r in rows):
         position = {name: j for j, name in enumerate(names)}
         matrix = np.zeros((len(rows), len(names)))
         for i, row in enumerate(rows):
@@ -158,7 +159,7 @@ class ConfidenceRegion(Frozen):
             raise ValueError(f"an ellipse needs two parameters; this region has {len(self.names)}")
         angles = np.linspace(0, 2 * np.pi, points)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.asarray(self.center + self.radius * circle @ np.linalg.qr(self._root.T, mode="r"))
+        return np.asarray(self.center + self.radius * circle @ upper_triangle(self._root.T))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the ellipse of a region for two parameters."""

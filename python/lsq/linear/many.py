@@ -176,7 +176,9 @@ class ManyFit(Described):
         found = self.q < 0.05
         counts = {"Down": found & (self.t < 0), "Not sig.": ~found, "Up": found & (self.t > 0)}
         cells = {name: [str(c) for c in chosen.sum(axis=0)] for name, chosen in counts.items()}
-        prior = f"Moderated: prior variance {number(self.prior_sigma2)} on {number(self.prior_df)} df"
+        prior = (
+            f"Moderated: prior variance {number(self.prior_sigma2)} on {number(self.prior_df)} df"
+        )
         return Summary(
             [
                 f"Least squares for {len(self.params)} responses ({rows_note(self._data)})",

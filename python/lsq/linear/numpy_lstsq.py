@@ -117,8 +117,8 @@ def _solve(a: AnyArray, b: AnyArray, cutoff: float) -> tuple[Floats, Floats, int
     if n >= p:
         # a = QR has the singular values of R, and the same solutions as R x = Q'b.
         z = triangle[:, p:].reshape(p, *b.shape[1:])
-        x, _, rank, s = np.linalg.lstsq(triangle[:, :p], z, cutoff)
-        return x, rss, int(rank), s
+        solution, _, found, s = np.linalg.lstsq(triangle[:, :p], z, cutoff)
+        return solution, rss, int(found), s
     # The right singular vectors V of R are the left ones of a. The rows of S⁻¹V'a are orthonormal,
     # so the kept ones make a problem of full rank with the same solution of least norm.
     _, s, vt = np.linalg.svd(triangle)

@@ -12,6 +12,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Bools, Floats, Ints
+from lsq.algebra import row_norms
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.storage import Storage
 
@@ -80,12 +81,12 @@ class Solution(NamedTuple):
         if not intercept:
             return c @ params
         params[0] = self.level + self.shift[-1]
-        shifted: Floats = (c - np.outer(c[:, 0], self.shift[:-1])) @ params
+        shifted: Floats = (c - c[:, :1] * self.shift[:-1]) @ params
         return np.where(c[:, 1:].any(axis=1), shifted, c[:, 0] * self.params[0])
 
     def whiten(self, c: Floats) -> tuple[Floats, Bools]:
         """The rows t with cβ = tθ, and whether each row of c is estimable."""
-        shifted = (c - np.outer(c[:, 0], self.shift[:-1])) * self.scale[:-1]
+        shifted = (c - c[:, :1] * self.shift[:-1]) * self.scale[:-1]
         t = shifted[:, self.kept] @ self.inverse.T
         if self.aliases.shape[1] == 0:
             return t, np.ones(len(c), bool)
@@ -102,13 +103,7 @@ class Solution(NamedTuple):
         """A row c = X'u has c v = u'Xv, which is at most ‖u‖ times the rounding in Xv."""
         rounding = self.noise[:-1] @ np.abs(self.null_space())
         allowed = _ESTIMABLE_MARGIN * np.outer(norms, rounding)
-        return ~(np.abs(along_null_space) > allowed).any(axis=1)
-
-
-def row_norms(matrix: Floats) -> Floats:
-    """Euclidean norms that neither overflow nor underflow."""
-    largest = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
-    return np.asarray(np.sqrt(np.square(matrix / largest[:, None]).sum(axis=1)) * largest)
+        return np.asarray(~(np.abs(along_null_space) > allowed).any(axis=1))
 
 
 def column_precision(data: ModelData) -> Floats:

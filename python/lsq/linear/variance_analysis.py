@@ -11,6 +11,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
+from lsq.algebra import upper_triangle
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import ModelData
 from lsq.linear.distributions import f_p_value
@@ -30,6 +31,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     each term after those before it, type 2 after all that do not contain it, and type 3 after all
     others, with factors coded to sum to zero.
 
+    Nested mixed models are compared by likelihood ratio instead, refitted by maximum likelihood.
+
     >>> import lsq
     >>> cats = lsq.datasets.cats()
     >>> lsq.anova(lsq.ols("Hwt ~ Sex * Bwt", cats), type=2).df.tolist()
@@ -38,9 +41,13 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     if len(fits) > 1 and type is not None:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
     if not fits or not all(isinstance(fit, OLSFit) for fit in fits):
-        raise TypeError("anova takes fits from lsq.ols")
+        from lsq.mixed.likelihood_ratio import likelihood_ratio_tests
+
+        return likelihood_ratio_tests(fits)
     if any(fit._covariance.root is not None for fit in fits):
-        raise ValueError("sums of squares assume equal variances; use a robust fit's test() instead")
+        raise ValueError(
+            "sums of squares assume equal variances; use a robust fit's test() instead"
+        )
     if len(fits) > 1:
         return _compare(fits)
     one_of(1 if type is None else type, "type", (1, 2, 3))
@@ -71,8 +78,8 @@ def is_nested(small: OLSFit, large: OLSFit) -> bool:
     coefficients = small._solution.to_orthonormal() @ direction
     vectors = [small._solution.design(inner.X, inner.intercept).times(coefficients)[:, 0]]
     if inner.offset is not None or outer.offset is not None:
-        offsets = [0.0 if data.offset is None else data.offset for data in (inner, outer)]
-        vectors.append(np.subtract(*offsets))
+        offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
+        vectors.append(offsets[0] - offsets[1])
     design = large._solution.design(outer.X, outer.intercept, outer.weights)
     to_q = large._solution.to_orthonormal()
     outside = outer.weighted(np.column_stack(vectors))
@@ -149,7 +156,7 @@ def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_o
     order = np.concatenate([others, own])
     stacked = np.column_stack([solution.all_columns()[:, order], effects])
     square = np.zeros((len(order), len(order) + 1))
-    triangle = np.linalg.qr(stacked, mode="r")[: len(order)]
+    triangle = upper_triangle(stacked)[: len(order)]
     square[: len(triangle)] = triangle
     kept, rows = _core.echelon(square, solution.noise[order])
     return rows[np.array(kept, np.int64) >= len(others), -1]

@@ -59,7 +59,9 @@ def scatter(ax: Axes, x: Floats, y: Floats, size: float = 14, bins: int = 160) -
     draw_density(ax, bin_numbers(x, bins), bin_numbers(y, bins), bins)
 
 
-def draw_density(ax: Axes, x: tuple[Ints, float, float], y: tuple[Ints, float, float], bins: int) -> None:
+def draw_density(
+    ax: Axes, x: tuple[Ints, float, float], y: tuple[Ints, float, float], bins: int
+) -> None:
     counts = np.bincount(y[0] * bins + x[0], minlength=bins * bins).reshape(bins, bins)
     image = ax.imshow(
         np.ma.masked_equal(counts, 0),

@@ -40,8 +40,22 @@ def diagnostic_panels(fit: OLSFit) -> Figure:
     residuals, root = fit._data.weighted(fit.residuals), np.sqrt(np.abs(standardized))
     panels = [
         (grid[0, 0], "Residuals against fitted", "Fitted value", "Residual", fit.fitted, residuals),
-        (grid[1, 0], "Scale-location", "Fitted value", "√|Standardised residual|", fit.fitted, root),
-        (grid[1, 1], "Residuals against leverage", "Leverage", "Standardised residual", fit.leverage, standardized),
+        (
+            grid[1, 0],
+            "Scale-location",
+            "Fitted value",
+            "√|Standardised residual|",
+            fit.fitted,
+            root,
+        ),
+        (
+            grid[1, 1],
+            "Residuals against leverage",
+            "Leverage",
+            "Standardised residual",
+            fit.leverage,
+            standardized,
+        ),
     ]
     for ax, title, x_label, y_label, x, y in panels:
         scatter(ax, x, y)
@@ -99,9 +113,8 @@ def single_predictor(data: ModelData) -> tuple[str, Floats]:
     raise ValueError("a fitted line needs a model of one numeric predictor")
 
 
-def fitted_line(fit: Any, level: float, ax: Axes | None) -> Axes:
+def fitted_line(fit: Any, name: str, x: Floats, level: float, ax: Axes | None) -> Axes:
     data = fit._data
-    name, x = single_predictor(data)
     grid = np.linspace(x.min(), x.max(), 300)
     new = grid if data.formula is None else {name: grid}
     ax = axes(ax)
@@ -110,7 +123,9 @@ def fitted_line(fit: Any, level: float, ax: Axes | None) -> Axes:
         if kind == "confidence" or data.weights is None:
             band = fit.predict_interval(new, kind=kind, level=level)
             label = f"{100 * level:g}% {kind}"
-            ax.fill_between(grid, band["lower"], band["upper"], color=ACCENT, alpha=alpha, lw=0, label=label)
+            ax.fill_between(
+                grid, band["lower"], band["upper"], color=ACCENT, alpha=alpha, lw=0, label=label
+            )
     ax.plot(grid, band["fit"], color=ACCENT)
     ax.set(xlabel=plain(name), ylabel=plain(data.response_names[0]))
     rising = band["fit"].iloc[-1] > band["fit"].iloc[0]

@@ -27,7 +27,9 @@ def pairs(frame: Data) -> Figure:
     from lsq.plot import canvas
 
     if is_frame(frame):
-        kinds = [pandas_column(column_at(frame.head(1), j)).dtype.kind for j in range(frame.shape[1])]
+        kinds = [
+            pandas_column(column_at(frame.head(1), j)).dtype.kind for j in range(frame.shape[1])
+        ]
         frame = select_columns(frame, [j for j, kind in enumerate(kinds) if kind in "fiub"])
     storage, names, _ = read_matrix(frame, "frame")
     count = storage.shape[1]

@@ -45,7 +45,9 @@ def coefficient_paths(path: Path, ax: Axes | None) -> Axes:
     handles = ax.plot(path.lams[order], lines[:_MOST_NAMED].T, lw=1.5)
     if len(shown):
         labels = [plain(names[j], 24) for j in used[shown[:_MOST_NAMED]]]
-        ax.legend(handles, labels, fontsize=8, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+        ax.legend(
+            handles, labels, fontsize=8, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)
+        )
     ax.axhline(0, color="black", lw=0.6)
     _lambda_axis(ax, path.lams)
     cut = f": the {len(shown)} largest" if np.count_nonzero(sizes) > len(shown) else ""
@@ -67,7 +69,7 @@ def error_curve(cv: CrossValidation, ax: Axes | None) -> Axes:
 
 
 def selection_frequencies(result: Stability, ax: Axes | None) -> Axes:
-    count = min(max(len(result.support) + 10, 20), 60, np.count_nonzero(result.frequency))
+    count = min(max(len(result.support) + 10, 20), 60, int(np.count_nonzero(result.frequency)))
     shown = np.argsort(-result.frequency, kind="stable")[:count]
     ax, names, frequency = axes(ax, (6, 1.5 + 0.2 * count)), result.names, result.frequency[shown]
     ax.barh(np.arange(count), frequency, color=np.where(frequency >= result.threshold, INK, FAINT))

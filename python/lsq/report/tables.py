@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def frame(columns: Mapping[str, Any], index: Iterable[Any] | None = None) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(dict(columns), index=None if index is None else pd.Index(index))  # type: ignore[call-overload]
+    return pd.DataFrame(dict(columns), index=None if index is None else pd.Index(index))
 
 
 def heading(title: str, data: ModelData) -> str:

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from lsq._types import Data, Floats
+from lsq.algebra import product
 from lsq.inputs.model_data import ModelData, missing_rows
 from lsq.inputs.new_rows import read_new
 from lsq.inputs.storage import Storage
-from lsq.shrinkage.problem import Problem, product, used_columns
+from lsq.shrinkage.problem import Problem, used_columns
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Coefficients:
         coefs, center = penalized, problem.origin
         if len(columns.penalized) < p:
             center = np.zeros(p)
-            center[columns.penalized], center[columns.free] = problem.origin, columns.u_shift[split:]
+            center[columns.penalized], center[columns.free] = (
+                problem.origin,
+                columns.u_shift[split:],
+            )
             coefs = _scatter(penalized, others[:, first + split :], problem, p)
         return cls(coefs, others[:, first : first + split], levels, center, columns.u_shift[:split])
 
@@ -86,7 +90,9 @@ class Coefficients:
         rows = read_new(data, new, covariates)
         linear = self.deviations(rows.X, rows.covariates) + self.levels
         if not isinstance(self.coefs, np.ndarray):  # the product has skipped most columns
-            linear[missing_rows(rows.X, data.schema, rows.rows, "new", data.drops_missing, "")] = np.nan
+            linear[missing_rows(rows.X, data.schema, rows.rows, "new", data.drops_missing, "")] = (
+                np.nan
+            )
         return rows.finish(linear, data)
 
 

@@ -39,7 +39,7 @@ class Errors(NamedTuple):
 
 def _still_falling(lams: Floats, mse: Floats) -> bool:
     """Whether the error is least at the smallest λ, and fell by 0.1% while λ halved."""
-    earlier = mse[max(np.count_nonzero(lams >= 2 * lams[-1]) - 1, 0)]
+    earlier = mse[max(int(np.count_nonzero(lams >= 2 * lams[-1])) - 1, 0)]
     return bool(np.argmin(mse) == len(mse) - 1 and mse[-1] < 0.999 * earlier)
 
 
@@ -53,7 +53,9 @@ def search(
         if not may_extend or path.stop_reason or exact or not _still_falling(lams, errors.mse):
             break
         if attempt == _MOST_EXTENSIONS:
-            message = f"the error is still falling at the smallest λ, {lams[-1]:.3g}; lower min_ratio"
+            message = (
+                f"the error is still falling at the smallest λ, {lams[-1]:.3g}; lower min_ratio"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             break
         step = lams[1] / lams[0]
@@ -66,8 +68,8 @@ def search(
 class CrossValidation(Described):
     """The held-out error `mse` and its standard error `mse_se` at each of `lams`.
 
-    `lam_min` has the least error, and `fit` is the full data's fit there. `lam_1se` is the largest λ
-    within one standard error of it. `folds` gives each row's fold, where there are folds.
+    `lam_min` has the least error, and `fit` is the full data's fit there. `lam_1se` is the largest
+    λ within one standard error of it. `folds` gives each row's fold, where there are folds.
     """
 
     lams: Floats
@@ -106,13 +108,17 @@ class CrossValidation(Described):
     def summary(self) -> Summary:
         rows = [int(np.argmax(self.lams == lam)) for lam in (self.lam_min, self.lam_1se)]
         columns = {**self.path._columns(), "mse": self.mse, "mse_se": self.mse_se}
-        cells = {name: [number(value) for value in values[rows]] for name, values in columns.items()}
+        cells = {
+            name: [number(value) for value in values[rows]] for name, values in columns.items()
+        }
         notes = [self.path.stop_reason or ""]
         if self.at_edge:
             side = "largest" if self.lam_min == self.lams.max() else "smallest"
             notes.append(f"The best λ is the {side} that was tried, at the edge of the grid.")
         if self._unpredictable:
-            notes.append(f"{self._unpredictable} rows that the others cannot predict are not counted.")
+            notes.append(
+                f"{self._unpredictable} rows that the others cannot predict are not counted."
+            )
         caption = f"{self._method} over {len(self.lams)} values of λ ({rows_note(self._data)}):"
         title = heading(self.path._title(), self._data)
         return Summary([title, Grid(caption, ["lam_min", "lam_1se"], cells), *notes])

@@ -6,9 +6,9 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
+from lsq.algebra import product
 from lsq.runtime.progress import report
 from lsq.shrinkage.cross_validation import Errors
-from lsq.shrinkage.problem import product
 from lsq.shrinkage.sample import Sample
 from lsq.shrinkage.spectrum import Spectrum
 
@@ -30,7 +30,10 @@ class Smoother:
         if spectrum.left is not None and problem.sample is rows:
             residuals = problem.y - product(spectrum.left, spectrum.effects)
             self._explicit = np.hstack([problem.basis, spectrum.left, residuals])
-            self.design, self.transform = _core.Design((_core.dense(self._explicit),)), np.zeros((0, 0))
+            self.design, self.transform = (
+                _core.Design((_core.dense(self._explicit),)),
+                np.zeros((0, 0)),
+            )
             return
         (count, _), p, r = problem.to_unpenalized.shape, problem.shape[1], len(values)
         blocks = (_core.dense(rows.U), rows.X.core(), _core.dense(rows.Y))
@@ -38,10 +41,14 @@ class Smoother:
         self.design = _core.Design(blocks, False, shift, None, rows.weights)
         T = self.transform = np.zeros((count + p + k, u + r + k))
         T[:count, :u] = problem.to_unpenalized
-        T[count : count + p, u : u + r] = spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
+        T[count : count + p, u : u + r] = (
+            spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
+        )
         along = product(problem.along_basis(), T[count : count + p, u : u + r])
         T[:count, u : u + r] = -product(problem.to_unpenalized, along)
-        T[:, u + r :] = -product(T[:, : u + r], np.vstack([problem.y_along_basis, spectrum.effects]))
+        T[:, u + r :] = -product(
+            T[:, : u + r], np.vstack([problem.y_along_basis, spectrum.effects])
+        )
         T[count + p :, u + r :] = np.eye(k)
 
 
@@ -63,14 +70,18 @@ def leave_one_out(spectrum: Spectrum, rows: Sample, lams: Floats, generalized: b
     if counted < 2:
         raise ValueError("the unpenalised columns fit the rows exactly, so none can be left out")
     mse = sums.mean(axis=1) / weight
-    return Errors(mse, np.sqrt(np.maximum(squares / weight - mse**2, 0) / (counted - 1)), n - counted)
+    return Errors(
+        mse, np.sqrt(np.maximum(squares / weight - mse**2, 0) / (counted - 1)), n - counted
+    )
 
 
 def leave_groups_out(spectrum: Spectrum, rows: Sample, lams: Floats, groups: Ints) -> Errors:
     """Deleting group g turns its residuals e into (I − H_gg)⁻¹e."""
     smoother = Smoother(spectrum, rows, lams)
     rank, count = len(smoother.removed), int(groups.max()) + 1
-    whole = smoother.design.times(smoother.transform) if smoother.transform.size else smoother._explicit
+    whole = (
+        smoother.design.times(smoother.transform) if smoother.transform.size else smoother._explicit
+    )
     sums = np.empty((count, len(lams)))
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     for g, chosen in enumerate(members):
@@ -83,9 +94,13 @@ def leave_groups_out(spectrum: Spectrum, rows: Sample, lams: Floats, groups: Int
         free = np.where(1 - singular**2 > 1e-11, 1 - singular**2, 0)
         penalised = z[:, smoother.removed[:, 0] > 0]
         if np.linalg.eigvalsh(penalised @ penalised.T + np.diag(free))[0] < 1e-11:
-            raise ValueError("an unpenalised column is nonzero in one group alone; give folds a count")
+            raise ValueError(
+                "an unpenalised column is nonzero in one group alone; give folds a count"
+            )
         for k, removed in enumerate(smoother.removed.T):
             shrunk = z * removed
             errors = residuals * (free > 0)[:, None] + shrunk @ smoother.effects
-            sums[g, k] = untouched + np.square(np.linalg.solve(shrunk @ z.T + np.diag(free), errors)).sum()
-    return Errors.over_folds(sums / rows.Y.shape[1], np.bincount(groups, smoother.weights))
+            sums[g, k] = (
+                untouched + np.square(np.linalg.solve(shrunk @ z.T + np.diag(free), errors)).sum()
+            )
+    return Errors.over_folds(sums / rows.Y.shape[1], np.bincount(groups, smoother.weights) * 1.0)

@@ -22,6 +22,8 @@ from lsq.shrinkage.spectrum import Spectrum
 if TYPE_CHECKING:
     import pandas as pd
 
+    from lsq.quadratic.posterior import Posterior
+
 _MOST_SHOWN = 30
 
 
@@ -33,7 +35,13 @@ class ShrunkFit(Fit):
     _coefficients: Coefficients
     _fingerprint: Fingerprint
 
-    def __init__(self, problem: Problem, coefficients: Coefficients, lam: float, residuals: Floats | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        coefficients: Coefficients,
+        lam: float,
+        residuals: Floats | None = None,
+    ) -> None:
         data = problem.columns.data
         residuals = coefficients.residuals(data) if residuals is None else residuals
         self._set(_data=data, _problem=problem, _coefficients=coefficients, lam=lam)
@@ -71,7 +79,9 @@ class ShrunkFit(Fit):
         """The column estimate, or one column for each of several responses."""
         if self.params.ndim == 1:
             return frame({"estimate": self.params}, self.param_names)
-        return frame(dict(zip(self._data.response_names, self.params, strict=True)), self.param_names)
+        return frame(
+            dict(zip(self._data.response_names, self.params, strict=True)), self.param_names
+        )
 
     @abstractmethod
     def _title(self) -> str: ...
@@ -108,7 +118,9 @@ class ShrunkFit(Fit):
         redundant = np.flatnonzero(~problem.to_unpenalized.any(axis=1))
         if redundant.size:
             lines.append(f"Redundant, so set to 0: {listing([unpenalized[j] for j in redundant])}")
-        return Summary([heading(self._title(), data), Grid(caption, labels, cells), "\n".join(lines)])
+        return Summary(
+            [heading(self._title(), data), Grid(caption, labels, cells), "\n".join(lines)]
+        )
 
 
 def cholesky_edf(problem: Problem, solved: Solved, lam: float) -> float:
@@ -164,7 +176,17 @@ class RidgeFit(ShrunkFit):
         self._fingerprint.check()
         bias, variance = bias_and_variance(spectrum, self._strength, truth)
         variance *= non_negative(sigma2, "sigma2")
-        return frame({"bias": bias, "variance": variance, "mse": bias**2 + variance}, self.param_names)
+        return frame(
+            {"bias": bias, "variance": variance, "mse": bias**2 + variance}, self.param_names
+        )
+
+    def posterior(self, *, sigma2: float | None = None) -> Posterior:
+        """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients."""
+        from lsq.quadratic.ridge_posterior import ridge_posterior
+
+        spectrum = self._spectrum
+        self._fingerprint.check()
+        return ridge_posterior(self, spectrum, sigma2)
 
 
 def lasso_edf(problem: Problem, coef: Floats, lam: float) -> float:
@@ -185,7 +207,9 @@ class LassoFit(ShrunkFit):
 
     gap: float
 
-    def __init__(self, problem: Problem, coefficients: Coefficients, lam: float, gap: float) -> None:
+    def __init__(
+        self, problem: Problem, coefficients: Coefficients, lam: float, gap: float
+    ) -> None:
         super().__init__(problem, coefficients, lam)
         self._set(gap=gap)
 
@@ -212,7 +236,9 @@ class LassoFit(ShrunkFit):
         return lasso_title(self.l1_ratio)
 
     def _notes(self) -> list[str]:
-        return [f"{len(self.support)} of {len(self.coef)} columns selected; duality gap {self.gap:.1e}"]
+        return [
+            f"{len(self.support)} of {len(self.coef)} columns selected; duality gap {self.gap:.1e}"
+        ]
 
 
 def lasso_title(l1_ratio: float) -> str:

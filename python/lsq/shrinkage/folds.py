@@ -36,7 +36,9 @@ def assign_folds(data: ModelData, folds: Data, groups: Data, seed: int) -> Ints:
     count, random = whole_number(folds, "folds", 2), np.random.default_rng(seed)
     members, size = (np.arange(n), n) if groups is None else data.group_codes(groups, "groups")
     if count > size:
-        raise ValueError(f"folds={count} is more than the {size} {'rows' if size == n else 'groups'}")
+        raise ValueError(
+            f"folds={count} is more than the {size} {'rows' if size == n else 'groups'}"
+        )
     if groups is None:
         return random.permutation(n) % count
     # The largest groups first, each to the fold that is smallest so far.
@@ -51,7 +53,9 @@ def assign_folds(data: ModelData, folds: Data, groups: Data, seed: int) -> Ints:
 class Folds:
     """The full problem and each fold's. With a reducer they are triangles, and otherwise views."""
 
-    def __init__(self, columns: Columns, rows: Sample, labels: Ints, reducer: Reducer | None) -> None:
+    def __init__(
+        self, columns: Columns, rows: Sample, labels: Ints, reducer: Reducer | None
+    ) -> None:
         self.columns, self.rows, self.labels, self.reducer = columns, rows, labels, reducer
         self.count = int(labels.max()) + 1
         self.weights = np.bincount(labels, rows.weights).astype(np.float64)
@@ -94,4 +98,6 @@ def weighted_problems(columns: Columns, rows: Sample, kept: Data) -> Iterator[Pr
     means, sds = rows.X.moments(weights)
     for k in range(weights.shape[1]):
         sample = replace(rows, weights=weights[:, k], n_rows=int(kept[:, k].sum()))
-        yield Problem(columns, sample, sample.total_weight / rows.total_weight, (means[:, k], sds[:, k]))
+        yield Problem(
+            columns, sample, sample.total_weight / rows.total_weight, (means[:, k], sds[:, k])
+        )

@@ -87,7 +87,9 @@ def lasso(
     """
     lam, tol = non_negative(lam, "lam"), read_tol(tol)
     ratio = fraction(l1_ratio, "l1_ratio", closed=True)
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    data = read_model(
+        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     with Fitting(data, progress):
         return fit_lasso(_problem(*split_columns(data, penalty), whole_path=False), lam, tol)
@@ -115,7 +117,8 @@ def lasso_path(
     """`lasso` at every λ, each certified to `tol`.
 
     The automatic grid falls from λmax, where nothing is selected, to `min_ratio` · λmax (0.01, or
-    1e-4 if n > p). The path stops before the first λ with more than `max_nonzero` penalised columns.
+    1e-4 if n > p). The path stops before the first λ with more than `max_nonzero` penalised
+    columns.
 
     >>> import lsq
     >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
@@ -124,7 +127,9 @@ def lasso_path(
     grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
     ratio = fraction(l1_ratio, "l1_ratio", closed=True)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    data = read_model(
+        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     with Fitting(data, progress):
         problem = _problem(*split_columns(data, penalty), whole_path=most is None)
@@ -169,7 +174,9 @@ def lasso_cv(
     grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
     ratio = fraction(l1_ratio, "l1_ratio", closed=True)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    data = read_model(
+        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     labels = assign_folds(data, folds, groups, seed)
     with Fitting(data, progress):
@@ -179,7 +186,8 @@ def lasso_cv(
         shared = SharedX(full)
 
         def evaluate(lams: Floats) -> tuple[Path, Errors]:
-            path, sums = None, []
+            path = None
+            sums: list[Floats] = []
             together = [full] if most is None and split.reducer is None else []
             if not together:
                 found = LassoSolver([full], shared).solve(_falling(lams), tol, most)[0]
@@ -194,7 +202,9 @@ def lasso_cv(
             order = np.unique(-lams, return_inverse=True)[1]
             return path, Errors.over_folds(np.array(sums)[:, order], split.weights)
 
-        lams = grid.given if grid.given is not None else _grid(full, LassoSolver([full], shared), grid)
+        lams = (
+            grid.given if grid.given is not None else _grid(full, LassoSolver([full], shared), grid)
+        )
         path, errors = search(evaluate, lams, grid.may_extend)
         return CrossValidation(path, errors, f"{split.count}-fold cross-validation", labels)
 

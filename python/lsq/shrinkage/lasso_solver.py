@@ -9,8 +9,8 @@ from scipy import sparse
 
 from lsq import _core
 from lsq._types import Floats, Ints
+from lsq.algebra import row_norms
 from lsq.inputs.storage import Storage
-from lsq.linear.solution import row_norms
 from lsq.runtime.settings import cache_bytes
 from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.spectrum import Spectrum
@@ -183,7 +183,9 @@ def _with_fixed_signs(problem: Problem, signs: Floats, lam: float) -> Floats:
         spectrum = Spectrum(problem.restricted_to(support))
         push = (l1 / 2 * np.sqrt(problem.factors) * signs)[support, None]
         along, values = spectrum.components(push), spectrum.values[:, None]
-        theta = spectrum.combine(spectrum.gains(np.array([l2])) * (spectrum.effects - along / values))
+        theta = spectrum.combine(
+            spectrum.gains(np.array([l2])) * (spectrum.effects - along / values)
+        )
         if l2 > 0 and len(values) < len(support):
             theta -= (push - spectrum.combine(along)) / l2
         coefs = np.zeros(len(signs))

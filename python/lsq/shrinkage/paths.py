@@ -51,7 +51,9 @@ class Path(Described, ABC):
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
         """One row per row of `new`, and one column per λ."""
-        return np.moveaxis(self._by_lam(self._coefficients.predict(self._data, new, covariates).T), -1, 0)
+        return np.moveaxis(
+            self._by_lam(self._coefficients.predict(self._data, new, covariates).T), -1, 0
+        )
 
     def at(self, lam: float, *, progress: bool = True) -> ShrunkFit:
         """The fit at `lam`, solved exactly whether or not it is on the grid."""
@@ -110,7 +112,7 @@ class RidgePath(Path):
         return Coefficients.of(self._problem, coefs)
 
     @derived
-    def _coefficients(self) -> Coefficients:  # type: ignore[override]
+    def _coefficients(self) -> Coefficients:
         """Cross-validation in the dual form leaves this pass over X until it is wanted."""
         self._fingerprint.check()
         return self._solve()
@@ -170,7 +172,9 @@ class LassoPath(Path):
             self._fingerprint.check()
         coefs = self._coefficients.coefs
         rows = (coefs[[k]].toarray()[0] for k in range(len(self.lams)))
-        return np.array([lasso_edf(self._problem, *pair) for pair in zip(rows, self.lams, strict=True)])
+        return np.array(
+            [lasso_edf(self._problem, *pair) for pair in zip(rows, self.lams, strict=True)]
+        )
 
     def _fit_at(self, lam: float) -> LassoFit:
         on_grid = np.flatnonzero(self.lams == lam)[:1]

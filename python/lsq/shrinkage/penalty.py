@@ -23,14 +23,18 @@ class Penalty:
     standardize: bool
     factors: Floats
 
-    def weights_of_norms(self, total_weight: float, y_sd: float, share: float) -> tuple[float, float]:
+    def weights_of_norms(
+        self, total_weight: float, y_sd: float, share: float
+    ) -> tuple[float, float]:
         """λ₁ and λ₂ for `lam` = 1, on rows that hold `share` of the full data's weight."""
         ratio = self.l1_ratio or 0.0
         if self.convention == "rss":
             return share * ratio, share * (1 - ratio)
         if self.convention == "glmnet":
             return 2 * total_weight * ratio, total_weight * (1 - ratio) / (y_sd or 1.0)
-        return 2 * total_weight * ratio, 1.0 if self.l1_ratio is None else total_weight * (1 - ratio)
+        return 2 * total_weight * ratio, 1.0 if self.l1_ratio is None else total_weight * (
+            1 - ratio
+        )
 
 
 def read_penalty(
@@ -38,14 +42,18 @@ def read_penalty(
 ) -> Penalty:
     one_of(convention, "convention", ("rss", "glmnet", "sklearn"))
     if convention == "glmnet" and data.y.ndim == 2:
-        raise ValueError('convention="glmnet" scales λ by the spread of y, so it takes one response')
+        raise ValueError(
+            'convention="glmnet" scales λ by the spread of y, so it takes one response'
+        )
     p = data.X.shape[1]
     factors = np.ones(p)
     if penalty_factor is not None:
         factors = by_name(penalty_factor, data.schema.names(), "penalty_factor", default=1.0)
         if not (factors >= 0).all():
             j = int(np.argmin(factors >= 0))
-            raise ValueError(f"penalty_factor is {factors[j]} at position {j}; it must be 0 or more")
+            raise ValueError(
+                f"penalty_factor is {factors[j]} at position {j}; it must be 0 or more"
+            )
         if convention == "glmnet":
             # glmnet counts an excluded column as 1.
             factors *= p / (np.where(np.isinf(factors), 1, factors).sum() or p)

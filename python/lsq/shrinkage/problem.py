@@ -9,17 +9,10 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
+from lsq.algebra import product, row_norms
 from lsq.inputs.model_data import require_unchanged
 from lsq.inputs.storage import DenseStorage
-from lsq.linear.solution import row_norms
 from lsq.shrinkage.sample import Columns, Sample, triangle_moments
-
-
-def product(a: Floats, b: Floats) -> Floats:
-    """a @ b on lsq's threads. BLAS threads spin after a call, and would slow the next pass."""
-    if a.size * b.shape[1] < 50_000:
-        return a @ b
-    return _core.Design((_core.dense(a),)).times(b)
 
 
 class Problem:
@@ -82,7 +75,9 @@ class Problem:
         design = _core.Design((_core.dense(U),))
         triangle, noise = _core.triangle(design, self.columns.u_precision, 0)
         offset = np.append([0] * first, np.abs(self.columns.u_shift)) * np.sqrt(self.total_weight)
-        kept, rows = _core.echelon(triangle, noise + self.columns.u_precision * offset * design.scale)
+        kept, rows = _core.echelon(
+            triangle, noise + self.columns.u_precision * offset * design.scale
+        )
         transform = np.zeros((count, len(kept)))
         transform[kept] = np.linalg.inv(rows[:, kept]) * design.scale[kept, None]
         # A second step removes the loss of orthogonality, which grows with the condition of U.
@@ -97,7 +92,7 @@ class Problem:
     @property
     def centering_suffices(self) -> bool:
         """Whether the centred columns are already orthogonal to the basis."""
-        return self.basis.shape[1] == (self.center is not None)
+        return bool(self.basis.shape[1] == (self.center is not None))
 
     def project(self, v: Floats) -> Floats:
         return v - product(self.basis, product(self.basis.T, v))

@@ -82,7 +82,13 @@ def ridge(
     """
     lam = non_negative(lam, "lam")
     data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates, several=True
+        X,
+        y,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        covariates=covariates,
+        several=True,
     )
     penalty = read_penalty(data, None, convention, standardize, penalty_factor)
     with Fitting(data, progress):
@@ -112,7 +118,13 @@ def ridge_path(
     """
     grid = read_grid(lams, n_lams, min_ratio)
     data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates, several=True
+        X,
+        y,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        covariates=covariates,
+        several=True,
     )
     penalty = read_penalty(data, None, convention, standardize, penalty_factor)
     with Fitting(data, progress):
@@ -151,7 +163,13 @@ def ridge_cv(
     """
     grid = read_grid(lams, n_lams, min_ratio)
     data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates, several=True
+        X,
+        y,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        covariates=covariates,
+        several=True,
     )
     penalty = read_penalty(data, None, convention, standardize, penalty_factor)
     closed_form = isinstance(folds, str) and folds in ("loo", "gcv")
@@ -164,7 +182,11 @@ def ridge_cv(
 
     with Fitting(data, progress):
         columns, rows = split_columns(data, penalty)
-        split = None if closed_form or labels is None else Folds(columns, rows, labels, ridge_reducer(columns, rows))
+        split = (
+            None
+            if closed_form or labels is None
+            else Folds(columns, rows, labels, ridge_reducer(columns, rows))
+        )
         spectrum = Spectrum(split.full() if split else ridge_problem(columns, rows))
 
         def evaluate(lams: Floats) -> tuple[Path, Errors]:

@@ -9,9 +9,10 @@ from scipy import sparse
 
 from lsq import _core
 from lsq._types import Floats
+from lsq.algebra import product
 from lsq.inputs.storage import SparseStorage
 from lsq.runtime.progress import report
-from lsq.shrinkage.problem import Problem, product
+from lsq.shrinkage.problem import Problem
 
 # Cholesky keeps about eleven digits up to here. Past it the spectrum takes over.
 _AMPLIFICATION_LIMIT = 1e5
@@ -68,7 +69,9 @@ class RidgeSystem:
         implicit[filled] = 0
         S = X.matrix
         if filled.size:
-            S = S - sparse.csc_array(np.ones((len(root), 1))) @ sparse.csc_array([center - implicit])
+            S = S - sparse.csc_array(np.ones((len(root), 1))) @ sparse.csc_array(
+                [center - implicit]
+            )
         S, m = sparse.diags_array(root) @ S @ sparse.diags_array(self.d), implicit * self.d
         if not self.dual:
             S, root, m = S.T, m, root
@@ -117,7 +120,7 @@ class RidgeSystem:
         return Solved(self.cross(alpha).T * self.d, found[1], filler, lam * alpha)
 
     def _conjugate_gradients(self, lam: float) -> Floats | None:
-        """On the smaller system, to a residual of 1e-14; None if it is too ill-conditioned for that."""
+        """On the smaller system, to a residual of 1e-14; None if that is out of reach."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         def apply(v: Floats) -> Floats:
@@ -126,7 +129,7 @@ class RidgeSystem:
                 return self.times(self.cross(self.problem.project(v))) + lam * v
             return self.cross(self.times(v)) + lam * v
 
-        operator = LinearOperator((self.order, self.order), apply, dtype=np.float64)  # type: ignore[call-overload]
+        operator = LinearOperator((self.order, self.order), apply, dtype=np.float64)
         rhs = self.problem.y if self.dual else self.cross(self.problem.y)
         solutions = np.empty_like(rhs)
         for c, b in enumerate(rhs.T):

@@ -12,9 +12,9 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
+from lsq.algebra import row_norms
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.storage import DenseStorage, Storage
-from lsq.linear.solution import row_norms
 from lsq.shrinkage.penalty import Penalty
 
 
@@ -102,7 +102,9 @@ class Reducer:
         U = rows.U[:, self._first :]
         shift = np.concatenate([np.zeros(1 + U.shape[1]), self._origin, np.zeros(rows.Y.shape[1])])
         blocks = (_core.dense(U), rows.X.core(), _core.dense(rows.Y))
-        return self._factor(_core.Design(blocks, True, shift, None, rows.weights), rows, rows.n_rows)
+        return self._factor(
+            _core.Design(blocks, True, shift, None, rows.weights), rows, rows.n_rows
+        )
 
     def merge(self, parts: list[Sample]) -> Sample:
         stacked = np.vstack([self._triangle(part) for part in parts])

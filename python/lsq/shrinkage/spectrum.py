@@ -6,15 +6,13 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats
-from lsq.linear.solution import row_norms
-from lsq.shrinkage.problem import Problem, product
+from lsq.algebra import decompose, is_graded, product, row_norms
+from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.ridge_system import RidgeSystem
 
 # The eigenvalues of a Gram matrix serve up to these ratios of largest to smallest. The primal limit
 # is lower because its U is implicit, and is only as orthogonal as the ratio allows.
 _DUAL_LIMIT, _PRIMAL_LIMIT = 1e6, 1e4
-# Past this ratio of column norms, an ordinary SVD loses the small columns.
-_GRADED = 1e5
 _LARGEST_EXPLICIT = 2_000_000
 
 
@@ -23,6 +21,9 @@ class Spectrum:
 
     `effects` is U'y. Dropping the others gives the least-squares limit as λ → 0.
     """
+
+    values: Floats
+    effects: Floats
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.system = problem, RidgeSystem(problem)
@@ -66,20 +67,19 @@ class Spectrum:
         norms = root_weight * problem.spread * system.d
         stored = root_weight * np.hypot(problem.mean, problem.sd) * system.d
         noise = 64 * EPSILON * norms + problem.sample.X.precision * stored
-        graded = bool(norms.max() > _GRADED * norms[problem.live].min())
-        if n * p <= _LARGEST_EXPLICIT or n <= 2 * p <= 4 * n or (graded and system.dual):
+        if n * p <= _LARGEST_EXPLICIT or n <= 2 * p <= 4 * n or (system.dual and is_graded(norms)):
             _core.require_memory(48.0 * n * p)
             A = problem.project(problem.project(system.design().rows(0, n)))
-            self.left, self.values, self.right = _decompose(A, noise, graded, self._most)
+            self.left, self.values, self.right = decompose(A, noise, self._most)
         elif system.dual:
             triangle, _ = _core.triangle(system.design().transposed(), np.zeros(n), 0)
             left, values, _ = np.linalg.svd(problem.project(problem.project(triangle.T)))
             rank = min(self._most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
             self.left, self.values = left[:, :rank], values[:rank]
         else:
-            self._from_triangle(noise, graded)
+            self._from_triangle(noise)
 
-    def _from_triangle(self, noise: Floats, graded: bool) -> None:
+    def _from_triangle(self, noise: Floats) -> None:
         problem = self.problem
         u, p = problem.basis.shape[1], problem.shape[1]
         basis = problem.basis / np.where(problem.root_weights > 0, problem.root_weights, 1)[:, None]
@@ -88,7 +88,7 @@ class Spectrum:
         design = _core.Design(blocks, False, shift, None, problem.sample.weights)
         triangle, _ = _core.triangle(design, np.zeros(u + p), 0)
         A = triangle[u:, u:] / design.scale[u:] * self.system.d
-        _, self.values, self.right = _decompose(A, noise, graded, self._most)
+        _, self.values, self.right = decompose(A, noise, self._most)
 
     def components(self, theta: Floats) -> Floats:
         """V'θ"""
@@ -133,30 +133,3 @@ class Spectrum:
         else:
             fitted = self.system.times(self.combine(self.effects / self.values[:, None]))
         return np.asarray(np.square(self.problem.y - fitted).sum(axis=0))
-
-
-def _decompose(A: Floats, noise: Floats, graded: bool, most: int) -> tuple[Floats, Floats, Floats]:
-    """U, s and V. The rank is decided with each column in units of its own rounding."""
-    n, p = A.shape
-    threshold = 1 + np.sqrt(p / n)
-    if not graded:
-        left, values, right = np.linalg.svd(A, full_matrices=False)
-        if values[most - 1] > threshold * noise.max():
-            return left[:, :most], values[:most], right[:most].T
-    units = np.where(noise > 0, noise, 1)
-    left, values, right = np.linalg.svd(A / units, full_matrices=False)
-    rank = min(most, int(np.count_nonzero(values > threshold)))
-    left, rows = left[:, :rank], values[:rank, None] * right[:rank] * noise
-    if rank == 0:
-        return left, values[:0], rows.T
-    from scipy.linalg import qr
-    from scipy.linalg.lapack import dgejsv
-
-    # QR with sorted rows and pivoted columns, then Jacobi's method, keep the relative accuracy of
-    # every singular value and of the entries of V that the large columns multiply.
-    order = np.argsort(-np.abs(rows).max(axis=0), kind="stable")
-    basis, triangle, pivots = qr(rows.T[order], mode="economic", pivoting=True)
-    values, rotation, right, work, _, info = dgejsv(triangle.T, joba=0, jobr=0, jobt=0, jobp=0)
-    if info != 0:
-        raise np.linalg.LinAlgError("the singular value decomposition did not converge")
-    return left[:, pivots] @ rotation, values * (work[0] / work[1]), (basis @ right)[np.argsort(order)]

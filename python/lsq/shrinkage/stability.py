@@ -38,7 +38,9 @@ class Stability(Described):
     q: int
     threshold: float
 
-    def __init__(self, data: ModelData, frequency: Floats, q: int, threshold: float, p: int) -> None:
+    def __init__(
+        self, data: ModelData, frequency: Floats, q: int, threshold: float, p: int
+    ) -> None:
         order = np.argsort(-frequency, kind="stable")
         self._set(_data=data, frequency=frequency, q=q, threshold=threshold)
         self._set(support=order[frequency[order] >= threshold])
@@ -55,7 +57,9 @@ class Stability(Described):
 
     def summary(self) -> Summary:
         cells = {"Frequency": [f"{value:.2f}" for value in self.frequency[self.support]]}
-        caption = f"Picked among the first {self.q} in at least {self.threshold:.0%} of half-samples:"
+        caption = (
+            f"Picked among the first {self.q} in at least {self.threshold:.0%} of half-samples:"
+        )
         return Summary(
             [
                 heading("Stability selection", self._data),
@@ -108,7 +112,9 @@ def stability_selection(
         raise ValueError(f"threshold must be above 0.5 and at most 1, not {threshold}")
     if fraction(l1_ratio, "l1_ratio", closed=True) == 0:
         raise ValueError("l1_ratio=0 is ridge, which selects nothing")
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates)
+    data = read_model(
+        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    )
     penalty = read_penalty(data, l1_ratio, "rss", standardize, penalty_factor)
     n = data.rows.n_kept
     members, units = (np.arange(n), n) if groups is None else data.group_codes(groups, "groups")
@@ -126,7 +132,9 @@ def stability_selection(
         for start in range(0, 2 * n_pairs, size):
             report("half-samples", start / (2 * n_pairs))
             halves = np.arange(start, min(start + size, 2 * n_pairs))
-            problems = list(weighted_problems(columns, rows, sides[halves // 2].T[members] == halves % 2))
+            problems = list(
+                weighted_problems(columns, rows, sides[halves // 2].T[members] == halves % 2)
+            )
             solver = LassoSolver(problems, shared)
             lams = (solver.lam_max.max() or 1.0) * np.logspace(0, -4, 200)
             for problem, found in zip(problems, solver.solve(lams, 1e-7, q), strict=True):

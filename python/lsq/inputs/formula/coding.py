@@ -27,7 +27,7 @@ from lsq.inputs.storage import DenseStorage, SparseStorage, Storage
 _LARGEST_DENSE = 500_000
 
 
-def level_codes(values: pd.Categorical, levels: pd.Index[Any]) -> Ints:
+def level_codes(values: Any, levels: pd.Index[Any]) -> Ints:
     """The position of each value among `levels`, matched by name; −1 where it is not one."""
     lookup = np.append(levels.get_indexer(values.categories), -1)
     return np.asarray(lookup[values.codes], np.int64)
@@ -150,7 +150,8 @@ class Layout:
         )
         as_sparse = rows * count > _LARGEST_DENSE and per_row < count / 4
         _core.require_memory(24.0 * rows * per_row if as_sparse else 16.0 * rows * count)
-        blocks, precision = [], np.full(count, EPSILON)
+        blocks: list[Any] = []
+        precision = np.full(count, EPSILON)
         dense = np.empty((0 if as_sparse else rows, count), order="F")
         for term, codings in zip(terms, self.codings, strict=True):
             columns, block = slice(term.columns.start, term.columns.stop), None

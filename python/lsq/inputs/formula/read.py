@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from lsq.inputs.frames import row_labels
 from lsq.inputs.model_data import Covariates, ModelData
 from lsq.inputs.read import RowFilter, require_rows
 
+T = TypeVar("T")
+
 
 class FormulaReader:
     """Reads a model in two steps, between which a family may take its own terms out of `terms`."""
@@ -26,7 +29,21 @@ class FormulaReader:
         self.table.borrow_from_caller(formula)
         self.left, self.terms = syntax.split_sides(syntax.normalize(formula, self.table.columns()))
 
-    def read(self, intercept: bool, weights: Data, covariates: Data = None, several: bool = False) -> ModelData:
+    def take_terms(self, recognise: Callable[[str], T | None]) -> list[T]:
+        """Removes the summands that `recognise` accepts, and returns what it made of them."""
+        taken, rest = [], ["1"]
+        for sign, part in syntax.summands(self.terms):
+            found = recognise(part) if sign == "+" else None
+            if found is None:
+                rest.append(f"{sign} {part}")
+            else:
+                taken.append(found)
+        self.terms = " ".join(rest)
+        return taken
+
+    def read(
+        self, intercept: bool, weights: Data, covariates: Data = None, several: bool = False
+    ) -> ModelData:
         response = self.table.declare(self.left)
         data = self._read([response], intercept, weights, covariates, partial=())
         data.y = numbers(data.variables, response)
@@ -55,11 +72,16 @@ class FormulaReader:
         named = [covariates] if isinstance(covariates, str) else covariates
         by_name = isinstance(named, list | tuple) and all(isinstance(c, str) for c in named)
         covariate_terms = [(table.declare(name, True),) for name in named] if by_name else []
-        taken = syntax.columns_named(self.left, table.positions) | {t[0] for t in covariate_terms}
+        taken = {column for variable in table.variables.values() for column in variable.columns}
         if isinstance(weights, str):
-            taken, weights = taken | {weights}, table.column(weights).to_numpy(float, na_value=np.nan)
+            taken, weights = (
+                taken | {weights},
+                table.column(weights).to_numpy(float, na_value=np.nan),
+            )
         side = table.declare_terms(self.terms, [c for c in table.positions if c not in taken])
-        if repeated := next((term for term in side.terms if term[0] in responses and not term[1:]), 0):
+        if repeated := next(
+            (term for term in side.terms if term[0] in responses and not term[1:]), 0
+        ):
             raise ValueError(f"the response {repeated} is also a term of the formula")
 
         row_filter = RowFilter(rows, self.drop)

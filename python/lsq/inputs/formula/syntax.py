@@ -50,6 +50,14 @@ def split(text: str, symbol: str) -> list[str]:
     return [text[start + 1 : end].strip() for start, end in pairwise(cuts)]
 
 
+def summands(text: str) -> list[tuple[str, str]]:
+    """The parts between top-level + and −, each with its sign."""
+    text = f"+{text}"
+    cuts = [*top_level(text, "+-"), len(text)]
+    parts = [(text[start], text[start + 1 : end].strip()) for start, end in pairwise(cuts)]
+    return parts if parts[0][1] else parts[1:]
+
+
 def split_sides(formula: str) -> tuple[str, str]:
     sides = split(formula, "~")
     if len(sides) != 2 or not all(sides):
@@ -88,7 +96,7 @@ def expand(text: str, available: list[str]) -> RightSide:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
-    if any(grouping_term(part) for part in split(text, "+")):
+    if any(grouping_term(part) for _, part in summands(text)):
         raise ValueError(f"{text!r} has a random-effects term; fit it with lsq.lmm")
     # formulaic sees an alias for each name that is not a Python name.
     aliases: dict[str, str] = {}
@@ -122,7 +130,9 @@ def expand(text: str, available: list[str]) -> RightSide:
         if variables == (("1", False),):
             intercept = True
         elif "literal" in methods or (offset and len(variables) > 1):
-            raise ValueError(f"the term {restore(str(term))} multiplies by a number or an offset; use I(…)")
+            raise ValueError(
+                f"the term {restore(str(term))} multiplies by a number or an offset; use I(…)"
+            )
         elif offset:
             offsets.append(variables[0])
         else:

@@ -29,7 +29,7 @@ class Numeric(NamedTuple):
 
 
 class Factor(NamedTuple):
-    values: pd.Categorical
+    values: Any  # a pandas Categorical
     contrasts: Any = None
 
 
@@ -118,7 +118,9 @@ class Variable:
         python = TOKEN.sub(replace, code)
         constants = {
             name: _Module(value.__name__) if isinstance(value := scope[name], ModuleType) else value
-            for name in set(re.findall(r"(?<![\w.])[^\W\d]\w*", re.sub(r"'.*?'|\".*?\"", "", python)))
+            for name in set(
+                re.findall(r"(?<![\w.])[^\W\d]\w*", re.sub(r"'.*?'|\".*?\"", "", python))
+            )
             if name in scope and name not in _FUNCTIONS and not hasattr(builtins, name)
         }
         return cls(label, used, python, constants)
@@ -158,14 +160,16 @@ def _classify(result: Any, name: str, rows: int, wrapper: Any = None) -> Value:
     if np.ndim(values) == 0 or len(values) != rows:
         raise ValueError(f"{name} must give one value for each of the {rows} rows")
     if isinstance(result, Factor):
-        return result
+        return Factor(*result)
     if np.ndim(result) == 1:
         column = pd.Series(result, copy=False)
         kind = column.dtype.kind
         inferred = pd.api.types.infer_dtype(column) if column.dtype == object else ""
         if kind == "b" or inferred == "boolean":
             codes = column.astype("Int8").fillna(-1).to_numpy(np.int8)
-            return Factor(pd.Categorical.from_codes(codes, pd.Index([False, True])))
+            return Factor(
+                pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype([False, True]))
+            )
         if inferred.startswith("mixed") and inferred != "mixed-integer-float":
             raise TypeError(f"{name} mixes text with other values; give it one type")
         if kind in "OU" and inferred in ("", "string", "bytes"):

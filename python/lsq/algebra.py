@@ -1,0 +1,64 @@
+"""Dense algebra on small factors that several families use."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Floats
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    """a @ b on lsq's threads. BLAS threads spin after a call, and would slow the next pass."""
+    if a.size * b.shape[1] < 50_000:
+        return a @ b
+    if len(a) < b.shape[1]:  # the core streams its first operand and copies the second
+        return _core.Design((_core.dense(b),)).cross(a.T).T
+    return _core.Design((_core.dense(a),)).times(b)
+
+
+def row_norms(matrix: Floats) -> Floats:
+    """Euclidean norms that neither overflow nor underflow."""
+    largest = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
+    return np.asarray(np.sqrt(np.square(matrix / largest[:, None]).sum(axis=1)) * largest)
+
+
+def upper_triangle(matrix: Floats) -> Floats:
+    """The R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def is_graded(sizes: Floats) -> bool:
+    """Whether columns differ so much in size that an ordinary SVD would lose the small ones."""
+    return bool(sizes.max(initial=0) > 1e5 * sizes[sizes > 0].min(initial=np.inf))
+
+
+def decompose(A: Floats, noise: Floats, most: int) -> tuple[Floats, Floats, Floats]:
+    """U, s and V. The rank is decided with each column in units of its own rounding."""
+    n, p = A.shape
+    threshold = 1 + np.sqrt(p / n)
+    if not is_graded(noise):
+        left, values, right = np.linalg.svd(A, full_matrices=False)
+        if values[most - 1] > threshold * noise.max():
+            return left[:, :most], values[:most], right[:most].T
+    units = np.where(noise > 0, noise, 1)
+    left, values, right = np.linalg.svd(A / units, full_matrices=False)
+    rank = min(most, int(np.count_nonzero(values > threshold)))
+    left, rows = left[:, :rank], values[:rank, None] * right[:rank] * noise
+    if rank == 0:
+        return left, values[:0], rows.T
+    from scipy.linalg import qr
+    from scipy.linalg.lapack import dgejsv
+
+    # QR with sorted rows and pivoted columns, then Jacobi's method, keep the relative accuracy of
+    # every singular value and of the entries of V that the large columns multiply.
+    order = np.argsort(-np.abs(rows).max(axis=0), kind="stable")
+    basis, triangle, pivots = qr(rows.T[order], mode="economic", pivoting=True)
+    values, rotation, right, work, _, info = dgejsv(triangle.T, joba=0, jobr=0, jobt=0, jobp=0)
+    if info != 0:
+        raise np.linalg.LinAlgError("the singular value decomposition did not converge")
+    return (
+        left[:, pivots] @ rotation,
+        values * (work[0] / work[1]),
+        (basis @ right)[np.argsort(order)],
+    )

@@ -1,0 +1,61 @@
+"""Joining inputs on sample IDs, which are text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lsq._types import Ints
+
+
+def _keys(labels: Any, with_family: bool) -> Any:
+    if labels.nlevels == 1:
+        return pd.Index(labels.astype(str))
+    individual = labels.get_level_values(-1).astype(str)
+    return pd.Index(
+        labels.get_level_values(0).astype(str) + " " + individual if with_family else individual
+    )
+
+
+def _is_numeric(labels: Any) -> bool:
+    return bool(labels.get_level_values(-1).dtype.kind in "iuf")
+
+
+def locate_samples(available: Any, wanted: Any, wanted_name: str, available_name: str) -> Ints:
+    """The position in `available` of each wanted sample, or −1.
+
+    Samples are matched on IID, and on FID too where both indexes have it as their first level.
+    """
+    if _is_numeric(available) != _is_numeric(wanted):
+        name = available_name if _is_numeric(available) else wanted_name
+        raise ValueError(
+            f"{name} has an integer index, which may be row numbers rather than sample IDs; index "
+            "it by IDs as text (read_phenotypes does), or pass a plain array in sample order"
+        )
+    with_family = available.nlevels > 1 and wanted.nlevels > 1
+    ours, theirs = _keys(available, with_family), _keys(wanted, with_family)
+    for keys, name in ((ours, available_name), (theirs, wanted_name)):
+        if not keys.is_unique:
+            cure = "" if with_family else "; if families reuse IDs, index both by (FID, IID)"
+            raise ValueError(
+                f"{name} has the sample ID {keys[keys.duplicated()][0]!r} more than once{cure}"
+            )
+    positions = np.asarray(ours.get_indexer(theirs), np.int64)
+    if len(positions) and (positions < 0).all():
+        raise ValueError(
+            f"{wanted_name} and {available_name} have no sample in common: their IDs look like "
+            f"{theirs[0]!r} and {ours[0] if len(ours) else None!r}"
+        )
+    return positions
+
+
+def sample_positions(available: Any, wanted: Any, wanted_name: str, available_name: str) -> Ints:
+    """`locate_samples`, where every wanted sample must be present."""
+    positions = locate_samples(available, wanted, wanted_name, available_name)
+    if (positions < 0).any():
+        raise ValueError(
+            f"{available_name} lacks the sample {wanted[np.argmin(positions)]!r} of {wanted_name}"
+        )
+    return positions

@@ -1,0 +1,52 @@
+"""Penalty, covariance and kinship matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lsq._types import Data
+from lsq.inputs.frames import read_matrix
+from lsq.inputs.storage import SparseStorage
+
+
+def read_symmetric(
+    values: Data, size: int, name: str, labels: Callable[[], Any] | None = None
+) -> Any:
+    """A dense array, or a sparse one for a number, a diagonal or sparse input.
+
+    A labelled frame or Series is put in the order of `labels()`, where that gives any.
+    """
+    if np.ndim(values) == 0 and not sparse.issparse(values):
+        values = np.full(size, values)
+    storage, columns, index = read_matrix(values, name)
+    diagonal = np.ndim(values) == 1
+    if storage.shape != (size, 1 if diagonal else size):
+        raise ValueError(f"{name} has shape {np.shape(values)}, but it must be {size} × {size}")
+    if storage.non_finite_rows().size:
+        raise ValueError(f"{name} is not finite in row {storage.non_finite_rows()[0]}")
+    matrix = storage.matrix if isinstance(storage, SparseStorage) else storage.to_array()
+    wanted = None if labels is None or index is None else labels()
+    rows = [str(label) for label in (() if index is None else index)]
+    positional = rows == [str(i) for i in range(size)]
+    if wanted is not None and not (positional and set(rows) != set(map(str, wanted))):
+        matrix = matrix[_order(rows, wanted, name)]
+        matrix = matrix if diagonal else matrix[:, _order(columns or [], wanted, name)]
+    if diagonal:
+        return sparse.diags_array(matrix[:, 0], format="csc")
+    if abs(matrix - matrix.T).max() > 1e-6 * abs(matrix).max():
+        raise ValueError(f"{name} must be symmetric")
+    return (matrix + matrix.T) / 2
+
+
+def _order(present: list[str], wanted: Any, name: str) -> list[int]:
+    position = {label: i for i, label in enumerate(present)}
+    absent = [label for label in map(str, wanted) if label not in position]
+    if absent:
+        raise ValueError(f"{name} has no label {absent[0]!r}; pass an array to match by position")
+    if len(position) < len(present):
+        raise ValueError(f"the labels of {name} repeat")
+    return [position[str(label)] for label in wanted]

@@ -1,0 +1,151 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import lsq
+from support import close, each_close, regression, with_ones
+
+
+def banded(size):
+    return np.diag(np.linspace(2, 3, size)) + 0.7 * (np.eye(size, k=2) + np.eye(size, k=-2))
+
+
+COVARIANCES = {
+    "number": lambda size: (1.7, 1.7 * np.eye(size)),
+    "diagonal": lambda size: (np.linspace(1, 2, size), np.diag(np.linspace(1, 2, size))),
+    "dense": lambda size: (banded(size) + 0.2,) * 2,
+    "sparse": lambda size: (sparse.csr_array(banded(size)), banded(size)),
+}
+
+
+@pytest.mark.parametrize("g", [*COVARIANCES, "singular"])
+@pytest.mark.parametrize("r", COVARIANCES)
+@pytest.mark.parametrize(
+    ("q", "store"), [(7, np.asarray), (50, np.asarray), (12, sparse.csc_array)]
+)
+def test_blup_and_its_posterior_against_the_definition(g, r, q, store):
+    (X, y), Z = regression(30, 2), regression(30, q, seed=1)[0].round()
+    given_g, G = (np.ones((q, q)),) * 2 if g == "singular" else COVARIANCES[g](q)
+    (given_r, R), A = COVARIANCES[r](30), with_ones(X)
+    inverse = np.linalg.inv(Z @ G @ Z.T + R)
+    cov = np.linalg.inv(A.T @ inverse @ A)
+    P = inverse - inverse @ A @ cov @ A.T @ inverse
+    mean = np.append(cov @ A.T @ inverse @ y, G @ Z.T @ P @ y)
+    cross = -cov @ A.T @ inverse @ Z @ G
+    joint = np.block([[cov, cross], [cross.T, G - G @ Z.T @ P @ Z @ G]])
+
+    fit = pickle.loads(pickle.dumps(lsq.blup(X, y, Z=store(Z), G=given_g, R=given_r)))
+    posterior, whole = fit.posterior(), np.hstack([A, Z])
+    close(np.append(fit.params, fit.random_effects), mean)
+    close([fit.fitted, fit.predict(X, Z=Z)], [whole @ mean] * 2)
+    close(posterior.mean, mean)
+    close(posterior.cov, joint)
+    close(np.append(fit.se, fit.random_effects_sd) ** 2, joint.diagonal())
+    close(
+        posterior.predict_interval(X, Z=Z, kind="confidence").se ** 2,
+        (whole @ joint @ whole.T).diagonal(),
+    )
+    close(np.cov(posterior.sample(20_000).T), joint, 0.05)
+
+
+def test_ridge_is_the_mixed_model_and_the_posterior_mode():
+    X, y = regression(25, 60)
+    ridge, mixed = lsq.ridge(X, y, 8.0, standardize=False), lsq.blup(None, y, Z=X, G=2 / 8, R=2)
+    posterior = lsq.bayes(X, y, lam=8.0, sigma2=2, standardize=False)
+    close([mixed.posterior().mean, posterior.mean], [ridge.params] * 2)
+    close(posterior.cov, mixed.posterior().cov)
+    kinship, evidence = lsq.lmm(None, y, kinship=X @ X.T), lsq.bayes(X, y, standardize=False)
+    each_close(
+        [kinship.sigma2, kinship.sigma2 / kinship.genetic_variance],
+        [evidence.sigma2, evidence.lam],
+        1e-4,
+    )
+
+
+def test_blup_drops_rows_from_every_matrix_and_checks_them():
+    (X, y), Z, R, keep = (
+        regression(20, 1),
+        np.eye(4)[np.arange(20) % 4],
+        banded(20),
+        np.arange(20) != 3,
+    )
+    fit = lsq.blup(X, np.where(keep, y, np.nan), Z=Z, G=1, R=R, missing="drop")
+    close(fit.fitted, lsq.blup(X[keep], y[keep], Z=Z[keep], G=1, R=R[keep][:, keep]).fitted)
+    for message, options in {
+        "G must be positive": {"G": [1, 1, -1, 1]},
+        "R must be positive": {"G": 1, "R": sparse.csc_array(R - 2 * np.eye(20))},
+        "symmetric": {"G": np.tri(4)},
+        "4 × 4": {"G": np.eye(3)},
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            lsq.blup(X, y, Z=Z, **options)
+
+
+@pytest.mark.parametrize("reml", [True, False])
+def test_a_block_kinship_is_a_random_intercept(reml):
+    data = lsq.datasets.sleepstudy()
+    same = data.Subject.to_numpy()[:, None] == data.Subject.to_numpy()
+    options = {"reml": reml, "weights": 1 + data.Days.to_numpy() % 3}
+    fit = lsq.lmm("Reaction ~ Days", data, kinship=3.0 * same, **options)
+    expected = lsq.lmm("Reaction ~ Days + (1 | Subject)", data, **options)
+    each_close(fit.table(), expected.table(), 1e-4)
+    close([fit.loglik, fit.sigma2], [expected.loglik, expected.sigma2], 1e-6)
+    close(fit.fitted, expected.fitted, 1e-6)
+    genetic = expected.variance_components["Subject"][0, 0] * 17 / 18
+    close(fit.heritability, genetic / (genetic + expected.sigma2), 1e-6)
+    close(fit.random_effects_sd["kinship"][::10], expected.random_effects_sd["Subject"], 1e-6)
+
+
+def related(n, heritability, seed=0):
+    random = np.random.default_rng(seed)
+    markers = random.standard_normal((n // 4, 300))[np.arange(n) // 4] + random.standard_normal(
+        (n, 300)
+    )
+    markers = lsq.standardize(markers)[0] / 300**0.5
+    y = heritability**0.5 * markers @ random.standard_normal(300)
+    return markers, y + (1 - heritability) ** 0.5 * random.standard_normal(n)
+
+
+def test_genomic_blup_for_new_individuals():
+    markers, y = related(120, 0.6)
+    ids, x = pd.Index([f"id{i}" for i in range(120)]), np.sin(np.arange(120))
+    K, X = pd.DataFrame(markers @ markers.T, ids, ids), pd.DataFrame({"x": x}, ids)
+    fit = lsq.lmm(X[:90], pd.Series(y, ids)[:90], kinship=K.iloc[::-1])
+    by_markers = lsq.blup(x[:90], y[:90], Z=markers[:90], G=fit.genetic_variance, R=fit.sigma2)
+    expected = by_markers.predict(x[90:], Z=markers[90:])
+    close(
+        [fit.predict(X[90:]), fit.predict(x[90:], kinship=K.iloc[90:, :90])], [expected] * 2, 1e-8
+    )
+    close(fit.predict(X[:90]), fit.fitted, 1e-8)
+    close(fit.random_effects["kinship"].Intercept[ids], markers @ by_markers.random_effects, 1e-8)
+    band = by_markers.posterior().predict_interval(x[90:], Z=markers[90:], kind="confidence")
+    close(fit.posterior().predict_interval(X[90:], kind="confidence"), band, 1e-7)
+    plain = lsq.lmm(x, np.where(np.arange(120) < 90, y, np.nan), kinship=K.to_numpy())
+    close(plain.predict(x[90:], kinship=K.to_numpy()[90:]), expected, 1e-6)
+    with pytest.raises(ValueError, match="integer index"):
+        lsq.lmm(None, pd.Series(y), kinship=K)
+
+
+def test_the_standard_error_of_heritability_matches_its_spread():
+    fits = [
+        lsq.lmm(None, y, kinship=m @ m.T)
+        for m, y in (related(200, 0.5, seed) for seed in range(60))
+    ]
+    estimates = [fit.heritability for fit in fits]
+    assert abs(np.mean(estimates) - 0.5) < 0.05
+    assert 0.75 < np.std(estimates) / np.nanmean([fit.heritability_se for fit in fits]) < 1.3
+
+
+@pytest.mark.parametrize("reml", [True, False])
+@pytest.mark.parametrize(("eigenvector", "heritability"), [(5, 0), (-1, 1)])
+def test_heritability_at_the_boundary(reml, eigenvector, heritability):
+    markers, noise = related(60, 0)
+    K = markers @ markers.T
+    fit = lsq.lmm(None, np.linalg.eigh(K)[1][:, eigenvector] + 0.01 * noise, kinship=K, reml=reml)
+    assert fit.singular
+    assert abs(fit.heritability - heritability) < 1e-7
+    assert np.isfinite([*fit.se, *fit.df, fit.loglik]).all()
+    assert "singular" in fit.summary()

@@ -1,0 +1,131 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq
+from support import close, each_close, oracle, public_data
+
+
+def curve(n=120, seed=0):
+    random = np.random.default_rng(seed)
+    z = random.uniform(1, 5, n)
+    return z, np.sin(2 * z) + 0.3 * random.standard_normal(n)
+
+
+@pytest.mark.parametrize("r", oracle("mgcv"), ids=lambda r: f"{r['formula']} {r['method']}")
+def test_against_mgcv(r):
+    data = public_data(r["data"])
+    if r["method"] == "REML":
+        fit = lsq.gam(r["formula"], data, weights=r["weights"])
+    else:
+        fit = lsq.spline("accel ~ times", data, lam="gcv")
+    band = fit.predict_interval(data.iloc[fit.rows[r["rows"]]], kind="confidence")
+    close(band["fit"], np.array(r["prediction"])[:, 0], 1e-4)
+    each_close([*band.se, fit.sigma2], [*np.array(r["prediction"])[:, 1], r["sigma2"]], 1e-3)
+    smooths = np.array(r["smooths"])
+    each_close(fit.smooths[["edf", "ref_df"]], smooths[:, :2], 1e-3)
+    each_close(fit.smooths.f, smooths[:, 2], 0.15)  # mgcv reports one of the two signs' F
+    if r["method"] == "REML" and r["linear"]:
+        each_close(fit.table().iloc[: len(r["linear"]), :3], np.array(r["linear"])[:, :3], 1e-3)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 3])
+def test_the_truncated_basis_is_its_closed_form_and_its_mixed_model(degree):
+    (z, y), knots = curve(), np.array([1.5, 2, 3.1, 3.3, 4.5])
+    powers = z[:, None] ** np.arange(1, degree + 1)
+    truncated = (z[:, None] > knots) * (z[:, None] - knots) ** degree
+    options = {"basis": "truncated", "degree": degree, "knots": knots}
+    fit, mixed = lsq.spline(z, y, lam=0.2, **options), lsq.blup(powers, y, Z=truncated, G=5, R=1)
+    close(fit.params, np.append(mixed.params, mixed.random_effects), 1e-8)
+    close(fit.posterior(sigma2=1).cov, mixed.posterior().cov, 1e-8)
+    close(fit.predict(z), mixed.fitted)
+    by_reml, estimated = (
+        lsq.spline(z, y, **options),
+        lsq.lmm(powers, y, kinship=truncated @ truncated.T),
+    )
+    each_close(by_reml.lam, estimated.sigma2 / estimated.genetic_variance, 1e-4)
+    polynomial = lsq.spline(z, y, lam=1e20, **options)
+    close(polynomial.params, [*lsq.ols(powers, y).params, *[0] * 5], 1e-9)
+    close(polynomial.edf, degree + 1)
+    close(
+        lsq.spline(z, y, degree=degree, knots=knots, lam=0).fitted,
+        lsq.spline(z, y, lam=0, **options).fitted,
+    )
+
+
+def test_the_truncated_basis_is_stable_far_from_zero():
+    z, y = curve(2000)
+    near, far = (
+        lsq.spline(z + offset, y, basis="truncated", degree=5, knots=40) for offset in (0, 1e6)
+    )
+    close(far.fitted, near.fitted, 1e-6)
+    assert np.abs(near.fitted - np.sin(2 * z)).max() < 0.15
+
+
+@pytest.mark.parametrize("knots", [12, [1.2, 1.3, 3, 4.9]])
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_a_p_spline_tends_to_a_line_and_extrapolates_as_one(knots, degree):
+    z, y = curve()
+    close(lsq.spline(z, y, knots=knots, degree=degree, lam=1e18).fitted, lsq.ols(z, y).fitted, 1e-9)
+    fit = pickle.loads(pickle.dumps(lsq.spline(z, y, knots=knots, degree=degree)))
+    for end, side in ((z.min(), -1), (z.max(), 1)):
+        points = end + side * (np.ptp(z) / 1000 + np.array([-1e-7, 0, 1, 30]))
+        close(
+            *np.broadcast_arrays(
+                slopes := np.diff(fit.predict(points)) / np.diff(points), slopes[0]
+            ),
+            1e-4,
+        )
+
+
+@pytest.mark.parametrize("distinct", [2, 3, 4, 7])
+def test_few_distinct_values_give_a_smaller_basis(distinct):
+    z, y = np.arange(120) % distinct, curve()[1]
+    for fit in (lsq.spline(z, y, lam=0), lsq.gam("y ~ s(z)", {"y": y, "z": z}, lam=0)):
+        assert len(fit.params) == distinct
+        close(fit.fitted, pd.Series(y).groupby(z).transform("mean"))
+    assert lsq.spline(z, y, basis="truncated").edf <= distinct + 1e-9
+
+
+def test_a_smooth_of_noise_holds_its_level():
+    random, p = np.random.default_rng(0), []
+    for _ in range(1000):
+        a, b, e = random.random(100), random.random(100), random.standard_normal(100)
+        p.append(
+            lsq.gam("y ~ s(a) + s(b)", {"a": a, "b": b, "y": np.sin(6 * a) + 0.5 * e}).smooths.p
+        )
+    rejected = np.mean(np.array(p) < 0.05, axis=0)
+    assert rejected[0] == 1
+    assert abs(rejected[1] - 0.05) < 2.5 * np.sqrt(0.05 * 0.95 / 1000)
+
+
+def test_terms_add_up_and_ignore_units():
+    (a, y), b = curve(300), curve(300, 1)[0]
+    data = pd.DataFrame({"a": a, "b": b + a, "y": y + b**2, "g": np.arange(300) % 3})
+    fit = lsq.gam("y ~ s(a) + s(b, k=14) + g", data)
+    terms = [fit.smooth_interval(f"s({name})", data[name])["fit"] for name in "ab"]
+    close(fit.intercept + fit.coef[0] * data.g + sum(terms), fit.fitted)
+    assert np.abs(np.mean(terms, axis=1)).max() < 1e-10
+    close(fit.edf, 2 + fit.smooths.edf.sum())
+    close(lsq.gam("y ~ s(a) + s(b, k=14) + g", data, lam=fit.lam).params, fit.params)
+    moved = lsq.gam(
+        "y ~ s(a) + s(b, k=14) + g + b", data.assign(a=a * 1e9 + 1e12, y=data.y * 1e-7 + 1)
+    )
+    close(moved.residuals * 1e7, fit.residuals, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ("a", "at least one s"),
+        ("s(a, b)", "one variable"),
+        ("s(a):b", "term of its own"),
+        ("s(a, k=2)", "at least 3"),
+        ("s(I(0 * a))", "constant"),
+    ],
+)
+def test_bad_smooths(terms, message):
+    with pytest.raises(ValueError, match=message):
+        lsq.gam(f"y ~ {terms}", dict(zip("aby", [*curve(), curve()[1]], strict=True)))
