@@ -16,6 +16,7 @@ EXPECTED = {
     "cats": "4.3127     0.3399  12.688",
     "demo": "lcavol     0.66515    0.10352   6.425",
     "gene_expression": "Expected false selections",
+    "genome_study": "in held-out families",
     "prostate": "F = 1.2963, p = 0.2777",
     "ridge_bias_variance": "( 0.0077)",
 }
@@ -33,7 +34,7 @@ def test_example(path, tmp_path, monkeypatch, capsys):
 
 
 def public_functions():
-    for module in (lsq, lsq.datasets, lsq.plot):
+    for module in (lsq, lsq.datasets, lsq.plot, lsq.sklearn):
         yield from (value for name in module.__all__ if callable(value := getattr(module, name)))
 
 

@@ -12,7 +12,10 @@ def adelie_cv(ad, X, y, lams, a, folds):
     """adelie draws its own folds and grid, and does not fit the full data."""
     options = {"alpha": float(a), "progress_bar": False, "n_threads": 1 + (X.size > 2e7)}
     grid = {"min_ratio": lams[-1] / lams[0], "lmda_path_size": len(lams)}
-    return 2 * ad.cv_grpnet(X, ad.glm.gaussian(y), n_folds=10, seed=0, **grid, **options).avg_losses
+    return (
+        y.var()
+        + 2 * ad.cv_grpnet(X, ad.glm.gaussian(y), n_folds=10, seed=0, **grid, **options).avg_losses
+    )
 
 
 def case(name, data, target):

@@ -47,6 +47,7 @@ void bind_matrix(py::module_& module);
 void bind_qr(py::module_& module);
 void bind_ridge(py::module_& module);
 void bind_mixed(py::module_& module);
+void bind_genomics(py::module_& module);
 void bind_lasso(py::module_& module);
 
 }  // namespace lsq

@@ -33,7 +33,7 @@ std::unique_ptr<LassoSolver> make_solver(const Matrix& x, const Screen& screen,
 void bind_lasso(py::module_& module) {
   py::register_local_exception<NotConverged>(module, "NotConverged", PyExc_ValueError);
   py::class_<LassoProblem>(module, "LassoProblem", py::module_local())
-      .def(py::init<Vector, Array2d, Vector, Vector, Vector, Vector, Vector>());
+      .def(py::init<Vector, Array2d, Vector, Vector, Vector, Vector, Vector, Vector, Vector>());
   py::class_<Screen>(module, "Screen", py::module_local())
       .def_property_readonly("bytes", &Screen::bytes);
   module.def("screen", &make_screen, py::keep_alive<0, 1>(), Unlocked());

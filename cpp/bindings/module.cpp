@@ -9,5 +9,6 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_qr(module);
   lsq::bind_ridge(module);
   lsq::bind_lasso(module);
+  lsq::bind_genomics(module);
   lsq::bind_mixed(module);
 }

@@ -51,7 +51,9 @@ Vector Follower::pool_pulls(const Vector& residual) const {
   Vector pulls(std::ssize(pool_));
   screen_.products(pool_, v, [&](Index first, const Array2d& dots, const Vector& errors) {
     for (Index c = 0; c < dots.rows(); ++c) {
-      pulls[first + c] = (std::abs(dots(c, 0)) + errors[c] * norm) * reach_[pool_[first + c]];
+      const Index j = pool_[first + c];
+      const double error = errors[c] + (problem_.fill_slack.size() ? problem_.fill_slack[j] : 0.0);
+      pulls[first + c] = (std::abs(dots(c, 0)) + error * norm) * reach_[j];
     }
   });
   return pulls;
@@ -115,8 +117,9 @@ Array2d Follower::propose() {
   return v;
 }
 
-void Follower::inspect(Index first, const Eigen::Ref<const Array2d>& dots, const Vector& errors) {
+void Follower::inspect(Index first, const Eigen::Ref<const Array2d>& dots, Vector errors) {
   const Index count = dots.rows(), last = dots.cols() - 1;
+  if (problem_.fill_slack.size()) errors += problem_.fill_slack.segment(first, count);
   const auto reach = reach_.segment(first, count).array();
   auto scores = scores_.segment(first, count).array();
   const auto pulls = [&](Index t) {

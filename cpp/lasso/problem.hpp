@@ -19,6 +19,10 @@ struct LassoProblem {
   Vector scale;      // 0 leaves a column out
   Vector l1_factor;  // u, positive
   Vector l2_factor;  // v
+  // Where X has missing entries: this problem's value for them, and how far that can move xⱼ'v, per
+  // unit of ‖v‖, from what the screen finds with the matrix's own value. Otherwise both are empty.
+  Vector fill;
+  Vector fill_slack;
 };
 
 struct Penalty {

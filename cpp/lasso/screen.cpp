@@ -1,6 +1,7 @@
 #include "lasso/screen.hpp"
 
 #include "matrix/columns.hpp"
+#include "matrix/packed_products.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -62,9 +63,30 @@ class DirectScreen final : public Screen {
   Vector errors_;
 };
 
+class PackedScreen final : public Screen {
+ public:
+  explicit PackedScreen(const PackedMatrix& g) : g_(g) {}
+
+  void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const override {
+    const PackedProduct product(g_, v);
+    const double error = 8.0 * g_.rows() * kEpsilon * std::sqrt(g_.rows());
+    const Range all{0, std::ssize(columns)};
+    parallel_pieces(
+        all, PackedProduct::kBlock, (2.0 + v.cols()) * g_.rows() * all.size(), [&](Range piece) {
+          visitor(piece.begin, product.filled(columns.subspan(piece.begin, piece.size())),
+                  Vector::Constant(piece.size(), error));
+        });
+  }
+
+ private:
+  const PackedMatrix& g_;
+};
+
 }  // namespace
 
 std::unique_ptr<Screen> make_screen(const Matrix& x, const Vector& center, double budget) {
+  if (const auto* packed = dynamic_cast<const PackedMatrix*>(&x))
+    return std::make_unique<PackedScreen>(*packed);
   const double quantized_bytes = 2.0 * x.rows() * x.cols();
   if (6 * x.stored() > quantized_bytes && quantized_bytes <= budget) {
     return make_quantized_screen(x, center);

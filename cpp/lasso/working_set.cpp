@@ -25,10 +25,14 @@ void WorkingSet::project(double* z) const {
   for (Index k = 0; k < along.size(); ++k) axpy(-along[k], basis_[k], z, x_.rows());
 }
 
-void WorkingSet::prepare(Index column, const double* x, double* z) const {
+void WorkingSet::prepare(Index column, ColumnView x, double* z) const {
   const Index n = x_.rows();
-  Vector::Map(z, n) = (Vector::Map(x, n).array() - problem_.center[column]) *
+  Vector::Map(z, n) = (Vector::Map(x.values.data(), n).array() - problem_.center[column]) *
                       problem_.scale[column] * problem_.root_weights.array();
+  for (const Index i : x.missing) {
+    z[i] = (problem_.fill[column] - problem_.center[column]) * problem_.scale[column] *
+           problem_.root_weights[i];
+  }
   project(z);
 }
 
@@ -37,7 +41,7 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
   slot.sparse = column.sparse;
   slot.values.resize(column.size());
   if (!column.sparse) {
-    prepare(slot.column, column.values.data(), slot.values.data());
+    prepare(slot.column, column, slot.values.data());
     slot.squared_norm = dot(slot.values.data(), slot.values.data(), column.size());
     if (slot.squared_norm < 1e-26) slot.squared_norm = 0;
     if (!cache) slot.values = std::vector<double>();
@@ -91,7 +95,7 @@ const double* WorkingSet::dense(Index slot, Vector& scratch) const {
   if (!entry.values.empty()) return entry.values.data();
   scratch.resize(x_.rows());
   x_.visit_columns({&entry.column, 1}, [&](Index, ColumnView column) {
-    prepare(entry.column, column.values.data(), scratch.data());
+    prepare(entry.column, column, scratch.data());
   });
   return scratch.data();
 }

@@ -52,7 +52,7 @@ class WorkingSet {
 
  private:
   void load(Slot& slot, ColumnView column, bool cache) const;
-  void prepare(Index column, const double* x, double* z) const;
+  void prepare(Index column, ColumnView x, double* z) const;
   void project(double* z) const;
   // Calls back with groups of the chosen dense slots and their columns.
   void for_dense(const Indices& slots,

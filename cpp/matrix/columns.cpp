@@ -121,6 +121,20 @@ void dots(const double* a, const ColumnPointers& b, Index rows, double* out) {
   });
 }
 
+double fill_gaps(const double* x, double* out, Index rows, bool shifted, Indices& missing) {
+  const double* first = std::find_if(x, x + rows, [](double value) { return !std::isnan(value); });
+  const double shift = shifted && first != x + rows ? *first : 0.0;
+  for (Index i = 0; i < rows; ++i) out[i] = x[i] - shift;
+  if (std::isfinite(dot(out, out, rows))) return shift;
+  for (Index i = 0; i < rows; ++i) {
+    if (std::isfinite(x[i])) continue;
+    if (std::isinf(x[i])) throw NonFinite();
+    out[i] = 0;
+    missing.push_back(i);
+  }
+  return shift;
+}
+
 void axpy(double alpha, const double* x, double* y, Index rows) {
   add_weighted<1, 1>(&x, &alpha, 1, {0, rows}, y, 0);
 }

@@ -19,6 +19,10 @@ double dot(const double* a, const double* b, Index rows);
 // out[j] = a'b[j]
 void dots(const double* a, const ColumnPointers& b, Index rows, double* out);
 
+// Copies x, less its first number if `shifted`, with 0 for each NaN, whose rows it lists. Returns
+// the shift. Infinity throws NonFinite.
+double fill_gaps(const double* x, double* out, Index rows, bool shifted, Indices& missing);
+
 // y += alpha x
 void axpy(double alpha, const double* x, double* y, Index rows);
 

@@ -39,6 +39,17 @@ struct TileTarget {
         along_rows.scale_at(k);
   }
 
+  // The target for the rectangle without its first `count` columns of the storage.
+  TileTarget from_column(Index count) const {
+    return transposed
+               ? TileTarget{tile,        first_row + count,
+                            first_lane,  along_rows.from(count),
+                            along_lanes, true}
+               : TileTarget{
+                     tile, first_row, first_lane + count, along_rows, along_lanes.from(count),
+                     false};
+  }
+
   // Writes `value` to the whole rectangle.
   void fill(Index rows, Index cols, double value) const;
 };
@@ -48,6 +59,7 @@ struct ColumnView {
   std::span<const double> values;
   const std::int32_t* rows = nullptr;
   bool sparse = false;
+  std::span<const Index> missing = {};  // rows whose values are imputed
 
   Index size() const { return std::ssize(values); }
 };

@@ -81,6 +81,14 @@ double largest_deviation(ColumnView column, Index rows, double shift) {
 // The sums are taken about the entry in the heaviest row. It lies within √n standard deviations of
 // the mean, which bounds the cancellation; where that is still large, a second pass removes it.
 Moments moments(ColumnView column, const RowWeights& weights) {
+  if (!column.missing.empty()) {
+    Vector observed = weights.values;
+    for (const Index i : column.missing) observed[i] = 0;
+    const RowWeights own(std::move(observed));
+    if (own.total == 0) return {0, 0};
+    const Moments found = moments({column.values}, own);
+    return {found.mean, found.sd * std::sqrt(own.total / weights.total)};
+  }
   double shift = entry_at(column, weights.heaviest), scale = 1;
   const auto accumulate = [&] {
     return column.sparse ? sparse_sums(column, weights, shift, scale)

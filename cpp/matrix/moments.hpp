@@ -20,7 +20,8 @@ struct Moments {
   double sd;  // divisor Σw; exactly 0 for a column that is constant on the weighted rows
 };
 
-// Throws NonFinite, also for a value in a row of weight 0.
+// Missing entries count as the mean of the others. Throws NonFinite, also for a value in a row of
+// weight 0.
 Moments moments(ColumnView column, const RowWeights& weights);
 
 // A power of two that brings `magnitude` near 1. Scaling by it is exact.

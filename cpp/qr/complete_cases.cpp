@@ -1,20 +1,25 @@
 #include "qr/complete_cases.hpp"
 
+#include "matrix/dense.hpp"
+
 namespace lsq {
 
-CompleteCases::CompleteCases(const Array2d& q)
-    : rank_(q.cols()), panels_(ceil_div(rank_, kLanes)), rows_(q.rows() * panels_) {
+CompleteCases::CompleteCases(const Array2d& basis, Index rank)
+    : rank_(rank),
+      cols_(basis.cols()),
+      panels_(ceil_div(cols_, kLanes)),
+      rows_(basis.rows() * panels_) {
   rows_.set_zero();
-  for (Index i = 0; i < q.rows(); ++i) {
-    for (Index j = 0; j < rank_; ++j) rows_[i * panels_ + j / kLanes][j % kLanes] = q(i, j);
+  for (Index i = 0; i < basis.rows(); ++i) {
+    for (Index j = 0; j < cols_; ++j) rows_[i * panels_ + j / kLanes][j % kLanes] = basis(i, j);
   }
 }
 
 std::optional<Triangle> CompleteCases::without(std::span<const Index> missing) const {
   constexpr double kSmallestEigenvalue = 1e-3;
   const Range all{0, std::ssize(missing)};
-  const PanelMatrix tile(std::min(kTileRows, all.size()), rank_);
-  Gram gram(rank_, rank_);
+  const PanelMatrix tile(std::min(kTileRows, all.size()), cols_);
+  Gram gram(rank_, cols_);
   for (Index t = 0; t < all.pieces(kTileRows); ++t) {
     const Range piece = all.piece(t, kTileRows);
     for (Index k = 0; k < piece.size(); ++k) {
@@ -23,17 +28,35 @@ std::optional<Triangle> CompleteCases::without(std::span<const Index> missing) c
     }
     gram.fold(tile, piece.size());
   }
-  double removed = 0;  // the trace of Q_M'Q_M, which bounds its eigenvalues
-  for (Index j = 0; j < rank_; ++j) {
-    removed += gram(j, j);
-    for (Index i = 0; i <= j; ++i) gram(i, j) = (i == j) - gram(i, j);
-  }
+  // The trace of Q_M'Q_M bounds its eigenvalues.
+  const double removed = gram.diagonal().head(rank_).sum();
+  gram.subtract_from_identity();
   auto triangle = std::move(gram).cholesky();
   if (triangle && removed > 1 - kSmallestEigenvalue &&
       triangle->amplification(Vector::Ones(rank_)) > 1 / kSmallestEigenvalue) {
     return std::nullopt;
   }
   return triangle;
+}
+
+std::optional<Ols> ols_on_complete_cases(const Array2d& x, bool intercept,
+                                         std::span<const double> weights, const Array2d& extra,
+                                         const Vector& precision) {
+  Indices rows;
+  std::vector<double> kept_weights;
+  for (Index i = 0; i < extra.rows(); ++i) {
+    if (extra.row(i).hasNaN()) continue;
+    rows.push_back(i);
+    if (!weights.empty()) kept_weights.push_back(weights[i]);
+  }
+  if (rows.empty()) return std::nullopt;
+  const auto subset = [&](const Array2d& a) {
+    return DenseMatrix<double>(a.data(), std::ssize(rows), a.cols(), 1, a.rows(), rows.data());
+  };
+  const DenseMatrix<double> left = subset(x), right = subset(extra);
+  Design design({&left, &right}, intercept);
+  design.set_weights(kept_weights);
+  return ols(design, precision);
 }
 
 }  // namespace lsq

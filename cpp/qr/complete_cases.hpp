@@ -1,27 +1,37 @@
-// The cross-product of orthonormal columns Q once some of their rows are left out.
+// The triangle of [Q E] once some rows are left out, where Q is orthonormal and E orthogonal to it.
 //
-// That is G = I − Q_M'Q_M for the missing rows M: exact, and O(|M| r²) instead of O(n r²).
+// The cross-product of the remaining rows is that of all rows less that of the missing ones: exact,
+// and O(|M| r²) instead of O(n r²).
 #pragma once
 
 #include <span>
 
-#include "matrix/panels.hpp"
+#include "matrix/design.hpp"
 #include "qr/gram.hpp"
+#include "qr/ols.hpp"
 
 namespace lsq {
 
 class CompleteCases {
  public:
-  explicit CompleteCases(const Array2d& q);
+  // The first `rank` columns of `basis` are Q. The others have unit length.
+  CompleteCases(const Array2d& basis, Index rank);
 
-  // The Cholesky factor of G. Empty where the remaining rows so nearly lose a direction of Q that
-  // the subtraction would cost digits; the caller then factors those rows afresh.
+  // Empty where the remaining rows so nearly lose a direction of Q that the subtraction would cost
+  // digits; the caller then uses `ols_on_complete_cases`.
   std::optional<Triangle> without(std::span<const Index> missing) const;
 
  private:
   Index rank_;
+  Index cols_;
   Index panels_;
-  Buffer<Lanes> rows_;  // Q by rows, each padded to whole vectors
+  Buffer<Lanes> rows_;  // by rows, each padded to whole vectors
 };
+
+// The full method, with its own rank decision and refinement, for [1 X extra] on the rows where the
+// `extra` columns have no NaN. The last of them is y. Empty if there are no such rows.
+std::optional<Ols> ols_on_complete_cases(const Array2d& x, bool intercept,
+                                         std::span<const double> weights, const Array2d& extra,
+                                         const Vector& precision);
 
 }  // namespace lsq

@@ -109,6 +109,14 @@ void Gram::merge(const Gram& other) {
   response_squares_ += other.response_squares_;
 }
 
+void Gram::subtract_from_identity() {
+  for (Index h = 0; h < entries_.panels(); ++h) {
+    for (Index i = 0; i < std::min(pivots(), (h + 1) * kLanes); ++i) entries_.panel(h)[i] *= -1;
+  }
+  for (Index j = 0; j < pivots(); ++j) entries_(j, j) += 1;
+  response_squares_ = 1 - response_squares_.array();
+}
+
 // Left-looking: a task solves for one group of panels against all earlier ones, then factors it.
 std::optional<Triangle> Gram::cholesky() && {
   const Index p = pivots(), pivot_panels = ceil_div(p, kLanes);

@@ -33,6 +33,7 @@ class Gram {
   // Takes in the first `rows` rows of a tile.
   void fold(const PanelMatrix& tile, Index rows);
   void merge(const Gram& other);
+  void subtract_from_identity();
 
   // Adds U'V, which must be symmetric. U and V have one column per column of this matrix.
   void add_product(const PanelMatrix& u, const PanelMatrix& v, Index rows);

@@ -1,7 +1,6 @@
 #include "qr/many.hpp"
 
 #include "matrix/columns.hpp"
-#include "matrix/dense.hpp"
 #include "matrix/products.hpp"
 #include "qr/complete_cases.hpp"
 #include "qr/ols.hpp"
@@ -27,7 +26,7 @@ class ManySolver {
         responses_(responses),
         precision_(precision),
         basis_(pointers_to(shared.q)),
-        cases_(shared.q),
+        cases_(shared.q, shared.q.cols()),
         directions_(PanelMatrix::from(shared.to_params.transpose())),
         complete_se_(shared.to_params.rowwise().stableNorm()),
         root_weights_(Vector::Ones(responses.rows())) {
@@ -80,17 +79,9 @@ class ManySolver {
     Batch batch{Array2d(n, columns.size()), Vector::Zero(columns.size()),
                 std::vector<Indices>(columns.size())};
     responses_.visit_dense_columns(indices(columns), [&](Index c, const double* y) {
-      const double* first = std::find_if(y, y + n, [](double value) { return value == value; });
-      if (shared_.design.intercept() && first != y + n) batch.shift[c] = *first;
       auto column = batch.values.col(c);
-      column = (Vector::Map(y, n).array() - batch.shift[c]) * root_weights_.array();
-      if (std::isfinite(column.sum())) return;
-      for (Index i = 0; i < n; ++i) {
-        if (std::isfinite(y[i])) continue;
-        if (std::isinf(y[i])) throw NonFinite();
-        column[i] = 0;
-        batch.missing[c].push_back(i);
-      }
+      batch.shift[c] = fill_gaps(y, column.data(), n, shared_.design.intercept(), batch.missing[c]);
+      column.array() *= root_weights_.array();
     });
     return batch;
   }
@@ -105,38 +96,21 @@ class ManySolver {
     return column_squares(roots, roots.rows()).cwiseSqrt();
   }
 
-  // The full method, with its own rank decision and refinement, on the rows that this response has.
   void solve_alone(Index j) {
     const Design& design = shared_.design;
-    Indices rows;
-    std::vector<double> y, weights;
-    responses_.visit_dense_columns({&j, 1}, [&](Index, const double* values) {
-      for (Index i = 0; i < responses_.rows(); ++i) {
-        if (std::isnan(values[i])) continue;
-        rows.push_back(i);
-        y.push_back(values[i]);
-        if (!design.weights().empty()) weights.push_back(design.weights()[i]);
-      }
-    });
-    if (rows.empty()) {
-      fits_.params.col(j).setConstant(kNaN);
-      fits_.unit_se.col(j).setConstant(kNaN);
-      fits_.rank[j] = 0;
-      return;
-    }
     std::call_once(copied_,
                    [&] { x_ = materialize(Design(design.blocks(), false), {0, design.rows()}); });
-    const DenseMatrix<double> x(x_.data(), std::ssize(rows), x_.cols(), 1, x_.rows(), rows.data());
-    const DenseMatrix<double> response(y.data(), std::ssize(rows), 1, 1, 0);
-    Design own({&x, &response}, design.intercept());
-    own.set_weights(weights);
+    Array2d y(design.rows(), 1);
+    responses_.visit_dense_columns(
+        {&j, 1}, [&](Index, const double* values) { std::copy_n(values, y.size(), y.data()); });
     Vector precision = shared_.precision;
     precision[precision.size() - 1] = precision_;
-    const Ols fit = ols(own, precision);
-    fits_.params.col(j) = fit.params;
-    fits_.unit_se.col(j) = fit.unit_se;
-    fits_.rss[j] = fit.perfect ? 0 : fit.residual_norm * fit.residual_norm;
-    fits_.rank[j] = std::ssize(fit.kept);
+    const auto fit = ols_on_complete_cases(x_, design.intercept(), design.weights(), y, precision);
+    const Vector unknown = Vector::Constant(fits_.params.rows(), kNaN);
+    fits_.params.col(j) = fit ? fit->params : unknown;
+    fits_.unit_se.col(j) = fit ? fit->unit_se : unknown;
+    fits_.rss[j] = !fit || fit->perfect ? 0 : fit->residual_norm * fit->residual_norm;
+    fits_.rank[j] = fit ? std::ssize(fit->kept) : 0;
   }
 
   const SharedDesign& shared_;

@@ -8,6 +8,13 @@ from lsq.runtime.settings import cache_budget, show_config, threads
 
 if TYPE_CHECKING:
     from lsq import datasets, plot
+    from lsq.chunked.accumulator import Accumulator
+    from lsq.genomics.clumping import clump
+    from lsq.genomics.genotypes import Genotypes
+    from lsq.genomics.phenotypes import read_phenotypes
+    from lsq.genomics.plink_files import read_plink
+    from lsq.genomics.relatedness import kinship, pca
+    from lsq.genomics.scanning import scan
     from lsq.inputs.scaling import standardize
     from lsq.linear.least_squares import leverage, ols
     from lsq.linear.many import ols_many
@@ -22,12 +29,16 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accumulator",
+    "Genotypes",
     "anova",
     "bayes",
     "blup",
     "cache_budget",
+    "clump",
     "datasets",
     "gam",
+    "kinship",
     "lasso",
     "lasso_cv",
     "lasso_path",
@@ -36,11 +47,15 @@ __all__ = [
     "lstsq",
     "ols",
     "ols_many",
+    "pca",
     "penalized",
     "plot",
+    "read_phenotypes",
+    "read_plink",
     "ridge",
     "ridge_cv",
     "ridge_path",
+    "scan",
     "show_config",
     "spline",
     "stability_selection",
@@ -49,8 +64,15 @@ __all__ = [
 ]
 
 # Everything but the backend is imported on first use: SciPy alone takes over 100 ms.
-_SUBMODULES = ("datasets", "plot")
+_SUBMODULES = ("datasets", "plot", "sklearn")
 _HOMES = {
+    "chunked.accumulator": ["Accumulator"],
+    "genomics.clumping": ["clump"],
+    "genomics.genotypes": ["Genotypes"],
+    "genomics.phenotypes": ["read_phenotypes"],
+    "genomics.plink_files": ["read_plink"],
+    "genomics.relatedness": ["kinship", "pca"],
+    "genomics.scanning": ["scan"],
     "inputs.scaling": ["standardize"],
     "linear.least_squares": ["leverage", "ols"],
     "linear.many": ["ols_many"],

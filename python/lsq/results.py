@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from lsq._types import Data, Floats, Ints
+from lsq.inputs.digest import refuse_without_rows
 from lsq.inputs.model_data import ModelData
 
 if TYPE_CHECKING:
@@ -81,6 +82,8 @@ class Described(Frozen):
     @property
     def rows(self) -> Ints:
         """The positions in the input of the rows that were fitted."""
+        if self._data.digest is not None:
+            refuse_without_rows()
         return self._data.rows.positions().copy()
 
 
@@ -88,7 +91,11 @@ class Fit(Described, ABC):
     """A fitted model. `residuals` is y − `fitted`, unweighted, on the rows in `rows`."""
 
     params: Floats
-    residuals: Floats
+
+    @derived
+    def residuals(self) -> Floats:
+        """A fit that had the rows has set this."""
+        refuse_without_rows("a fitted value or residual")
 
     @property
     def coef(self) -> Floats:
@@ -103,7 +110,7 @@ class Fit(Described, ABC):
 
     @derived
     def fitted(self) -> Floats:
-        return self._data.y - self.residuals
+        return -self.residuals + self._data.y
 
     @abstractmethod
     def predict(self, new: Data) -> Floats:

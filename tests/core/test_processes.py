@@ -112,7 +112,14 @@ def test_a_request_that_cannot_fit_states_its_size():
 @pytest.mark.parametrize("level", [level for level in _core.available if level != _core.level])
 def test_the_kernels_at_each_other_level(level):
     files = ["core/test_storage", "linear/test_lstsq", "linear/test_ols", "linear/test_many"]
-    files += ["linear/test_nist", "shrinkage/test_ridge", "shrinkage/test_lasso", "mixed/test_lmm"]
+    files += [
+        "linear/test_nist",
+        "shrinkage/test_ridge",
+        "shrinkage/test_lasso",
+        "mixed/test_lmm",
+        "genomics/test_scan",
+        "genomics/test_quality_and_prediction",
+    ]
     arguments = ["-qx", *(str(ROOT / "tests" / f"{file}.py") for file in files)]
     code = f"import lsq, pytest; assert lsq._core.level == {level!r}\n"
     code += f"exit(pytest.main({arguments}))"

@@ -1,4 +1,4 @@
-"""Three small public data sets, as pandas frames."""
+"""Three small public data sets, as pandas frames, and simulated genotypes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["cats", "prostate", "sleepstudy"]
+from lsq.datasets.simulation import simulate_genotypes
+
+__all__ = ["cats", "prostate", "simulate_genotypes", "sleepstudy"]
 
 
 def _read(name: str, *factors: str) -> pd.DataFrame:

@@ -68,6 +68,10 @@ def as_frame(data: Data, name: str) -> Any:
         import pandas as pd
 
         return pd.DataFrame(data)
+    if hasattr(type(data), "__dask_graph__"):
+        raise TypeError(
+            "a formula needs all rows at once to code its terms; with Dask, pass X and y"
+        )
     raise TypeError(
         f"{name} must be a pandas or Polars DataFrame or a dict of columns, "
         f"not {type(data).__name__}"

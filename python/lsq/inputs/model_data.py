@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Bools, Data, Floats, Ints
+from lsq.inputs.digest import Digest
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Schema
 from lsq.inputs.storage import Storage
@@ -43,6 +44,8 @@ class ModelData:
     formula: str | None = None
     variables: dict[str, Any] = field(default_factory=dict)  # a formula's, evaluated
     table: Any = None  # a formula's data, for options that name a column
+    digest: Digest | None = None  # in place of the rows, which are then empty
+    fold_digests: list[Digest] = field(default_factory=list)
 
     @property
     def target(self) -> Floats:
@@ -56,6 +59,8 @@ class ModelData:
     @property
     def log_weight(self) -> float:
         """Σ log wᵢ, the weights' part of the likelihood."""
+        if self.digest is not None:
+            return self.digest.log_weight
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
     def weighted(self, values: Floats) -> Floats:

@@ -50,7 +50,7 @@ def with_covariates(data: ModelData, predictors: Predictors, new: Data, given: D
         return NewRows(X, rows, offset, None)
     if given is None and not data.covariates.in_data:
         raise ValueError("the fit had covariates; pass those of the new rows as covariates=")
-    given = new if given is None else given
+    given = new if given is None else rows.conform(given, "covariates")
     if is_series(given) and given.name not in (None, ""):
         given = given.to_frame()
     storage, own_rows, _ = data.covariates.schema.read(given, "covariates")

@@ -8,10 +8,11 @@ import numpy as np
 
 from lsq._types import Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of
+from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.frames import is_frame, is_series, read_matrix
 from lsq.inputs.model_data import Covariates, ModelData, missing_rows
 from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema, Schema
+from lsq.inputs.schema import Cohort, MatrixSchema, Schema, Streamed
 from lsq.inputs.storage import DenseStorage, Storage
 
 
@@ -24,10 +25,10 @@ class Aligned(NamedTuple):
 
 
 def read_aligned(values: Data, rows: Rows, name: str) -> Aligned:
-    storage, names, labels = read_matrix(values, name)
+    storage, names, labels = read_matrix(rows.conform(values, name), name)
     order = rows.match(storage.shape[0], labels, name)
     if isinstance(storage, DenseStorage):
-        array = storage.array.astype(np.float64)
+        array: Floats = storage.array.astype(np.float64)
     else:
         array = storage.to_array()
     precision = storage.precision
@@ -83,6 +84,7 @@ class RowFilter:
     def read_covariates(self, covariates: Data) -> Covariates | None:
         if covariates is None:
             return None
+        covariates = self.rows.conform(covariates, "covariates")
         if is_series(covariates) and covariates.name not in (None, ""):
             covariates = covariates.to_frame()
         if is_frame(covariates):
@@ -110,14 +112,24 @@ class RowFilter:
             self.rows.kept = np.flatnonzero(~left_out)
 
 
+class NoRowsLeft(ValueError):
+    rows: Rows
+
+
 def require_rows(rows: Rows) -> None:
-    if rows.count == 0:
-        raise ValueError("the data have no rows")
     if rows.n_kept == 0:
-        raise ValueError(
-            f"no rows are left: {rows.n_dropped} have a missing value and "
-            f"{rows.n_weightless} have weight 0"
+        reasons = f"{rows.n_dropped} have a missing value and {rows.n_weightless} have weight 0"
+        error = NoRowsLeft(
+            f"no rows are left: {reasons}" if rows.count else "the data have no rows"
         )
+        error.rows = rows
+        raise error
+
+
+def _is_streamed(X: Data) -> bool:
+    if isinstance(X, list | tuple):
+        return bool(X) and all(isinstance(part, Streamed) for part in X)
+    return isinstance(X, Streamed) or hasattr(type(X), "__dask_graph__")
 
 
 def drops_missing(missing: Missing, default: bool) -> bool:
@@ -136,18 +148,25 @@ def read_model(
     missing: Missing = None,
     covariates: Data = None,
     several: bool = False,
+    fold_rule: FoldRule | None = None,
 ) -> ModelData:
-    """With `several`, y may have more than one column, and then stays a matrix."""
+    """With `several`, y may have more than one column, and then stays a matrix.
+
+    Rows that are read only once are split by `fold_rule` on the way.
+    """
     intercept = flag(intercept, "intercept")
+    if type(X) is not np.ndarray and _is_streamed(X):
+        from lsq.chunked.read import read_streamed
+
+        return read_streamed(X, y, intercept, weights, missing, covariates, fold_rule)
     if isinstance(X, str):
         from lsq.inputs.formula.read import FormulaReader
 
         reader = FormulaReader(X, y, drops_missing(missing, True))
         return reader.read(intercept, weights, covariates, several)
 
-    storage, names, labels = read_matrix(X, "X")
-    rows, schema = Rows(storage.shape[0], labels), MatrixSchema(storage.shape[1], names)
-    row_filter = RowFilter(rows, drops_missing(missing, False))
+    storage, schema, rows = read_columns(X, "X")
+    row_filter = RowFilter(rows, drops_missing(missing, rows.samples is not None))
     response = read_aligned(y, rows, "y")
     if not (several and response.values.shape[1] > 1):
         response = _one_column(response, "y")
@@ -164,7 +183,19 @@ def read_model(
         covariates=row_filter.read_covariates(covariates),
         drops_missing=row_filter.drop,
     )
-    return filter_rows(data, row_filter)
+    data = filter_rows(data, row_filter)
+    if storage.imputes:
+        means = data.X.moments(data.weights)[0]
+        data.X, data.schema = data.X.imputed(means), schema.with_means(means)
+    return data
+
+
+def read_columns(X: Data, name: str) -> tuple[Storage, Schema, Rows]:
+    if type(X) is not np.ndarray and isinstance(X, Cohort):
+        storage, schema, samples = X.as_columns()
+        return storage, schema, Rows.of_samples(samples)
+    storage, names, labels = read_matrix(X, name)
+    return storage, MatrixSchema(storage.shape[1], names), Rows(storage.shape[0], labels)
 
 
 def _response_names(y: Floats) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,32 @@ class Rows:
     kept: Ints | None = None
     n_dropped: int = 0  # for a missing value
     n_weightless: int = 0
+    # Samples are joined on their IDs, and an input may lack some or have more.
+    samples: Any = None
+    samples_name: str = ""
+    n_unmatched: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of_samples(cls, samples: Data, name: str = "G") -> Rows:
+        return cls(len(samples), samples.index, samples=samples, samples_name=name)
+
+    def locate(self, values: Data, name: str) -> Ints:
+        """Each row's position in a labelled input, by sample ID, or −1."""
+        from lsq.inputs.samples import full_ids, locate_samples
+
+        if values.index.equals(self.labels) and not values.index.is_unique:
+            return np.arange(self.count)
+        ours = self.labels if self.samples is None else full_ids(self.samples)
+        positions = locate_samples(full_ids(values), ours, self.samples_name or "G", name)
+        self.n_unmatched[name] = len(values) - int((positions >= 0).sum())
+        return positions
+
+    def conform(self, values: Data, name: str) -> Data:
+        """A labelled input in the order of the samples, with NaN for those that it lacks."""
+        if self.samples is None or row_labels(values) is None:
+            return values
+        positions = self.locate(values, name)
+        return values.reset_index(drop=True).reindex(positions).set_axis(self.labels)
 
     @property
     def n_kept(self) -> int:
@@ -69,6 +95,7 @@ class Rows:
             values = values[values.columns[0]]
         if np.ndim(values) != 1:
             raise ValueError(f"{name} must hold one label per row")
+        values = self.conform(values, name)
         labels, column = row_labels(values), pandas_column(values)
         rows = Rows(self.count, self.labels, self.kept)
         if len(column) == self.n_kept != self.count:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from lsq._types import Ints
+
+Table = TypeVar("Table", pd.DataFrame, "pd.Series[Any]")
 
 
 def _keys(labels: Any, with_family: bool) -> Any:
@@ -21,6 +23,38 @@ def _keys(labels: Any, with_family: bool) -> Any:
 
 def _is_numeric(labels: Any) -> bool:
     return bool(labels.get_level_values(-1).dtype.kind in "iuf")
+
+
+class Families(dict[str, str]):
+    """FID by IID, kept in `attrs` beside an index of IIDs. pandas copies attrs at every step."""
+
+    def __deepcopy__(self, _: Any) -> Families:
+        return self
+
+
+def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
+    """A frame or Series indexed by IID, or by (FID, IID) where families reuse IIDs."""
+    index: pd.Index[Any] = pd.Index(individuals, dtype=str, name="sample")
+    if families is not None and not index.is_unique:
+        index = pd.MultiIndex.from_arrays(
+            [pd.Index(families, dtype=str), index], names=["family", "sample"]
+        )
+    values = values.set_axis(index)
+    known = families is not None and index.nlevels == 1
+    values.attrs = {"families": Families(zip(individuals, families, strict=True))} if known else {}
+    return values
+
+
+def full_ids(values: Any) -> Any:
+    """The index of a labelled input, with FIDs as its first level where it has informative ones."""
+    index, families = values.index, values.attrs.get("families")
+    if index.nlevels == 1 and families and not _is_numeric(index):
+        known = [families.get(label) for label in index.tolist()]
+        if None not in known:
+            index = pd.MultiIndex.from_arrays([known, index])
+    if index.nlevels > 1 and (index.get_level_values(0).astype(str) == "0").all():
+        index = index.get_level_values(-1)
+    return index
 
 
 def locate_samples(available: Any, wanted: Any, wanted_name: str, available_name: str) -> Ints:

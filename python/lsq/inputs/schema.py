@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,24 @@ class Schema(ABC):
         """The columns of the data that X is made from."""
         return self.names()
 
+    def with_means(self, means: Floats) -> Schema:
+        """The schema that imputes these means, if it imputes at all."""
+        return self
+
     def terms(self) -> list[Term]:
         return [Term(n, range(j, j + 1), frozenset([n])) for j, n in enumerate(self.names())]
+
+
+class Cohort(ABC):
+    """A matrix whose rows are samples with IDs, and which brings its own schema."""
+
+    @abstractmethod
+    def as_columns(self) -> tuple[Storage, Schema, Any]:
+        """Its storage and schema, and a frame indexed by sample ID."""
+
+
+class Streamed:
+    """Stands in for both X and y, and holds only their triangle."""
 
 
 class MatrixSchema(Schema):

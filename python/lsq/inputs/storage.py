@@ -21,6 +21,7 @@ class Storage(ABC):
     shape: tuple[int, int]
     precision: float | Floats = EPSILON
     is_sparse = False
+    imputes = False  # it has missing entries, which stand for a column mean
 
     @abstractmethod
     def core(self) -> _core.Matrix:
@@ -56,6 +57,18 @@ class Storage(ABC):
         weights = np.ones(self.shape[0]) if weights is None else weights
         mean, sd = self.core().moments(weights.reshape(len(weights), -1))
         return (mean, sd) if weights.ndim == 2 else (mean[:, 0], sd[:, 0])
+
+    def detached(self) -> Storage:
+        """The same matrix, without the rest of what it is a view of, to send to another process."""
+        return self
+
+    def imputed(self, means: Floats) -> Storage:
+        """With missing entries at these means."""
+        return self
+
+    def imputation_slack(self, means: Floats) -> Floats:
+        """The norm of the change that `imputed` makes in each column."""
+        return np.zeros(self.shape[1])
 
     def non_finite_rows(self) -> Ints:
         """The rows that hold a NaN or an infinity: only those give 0 · x ≠ 0."""
@@ -97,6 +110,9 @@ class DenseStorage(Storage):
         return DenseStorage(
             self.array, self.precision_of(columns), self.rows, compose(self.columns, columns)
         )
+
+    def detached(self) -> Storage:
+        return DenseStorage(self.to_array(), self.precision)
 
     @property
     def nbytes(self) -> int:

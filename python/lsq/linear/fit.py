@@ -13,6 +13,7 @@ from lsq._types import Data, Floats
 from lsq.algebra import row_norms
 from lsq.inputs.arrays import numeric_array
 from lsq.inputs.checks import fraction
+from lsq.inputs.digest import refuse_without_rows
 from lsq.inputs.model_data import ModelData, require_unchanged
 from lsq.inputs.new_rows import NewRows, read_new
 from lsq.linear import diagnostics
@@ -48,7 +49,6 @@ class OLSFit(Fit):
     in a perfect fit they are 0, and t and p are NaN.
     """
 
-    leverage: Floats
     rank: int
     df_resid: int
     _solution: Solution
@@ -66,11 +66,16 @@ class OLSFit(Fit):
             _covariance=covariance or Covariance("classical", df),
             _sigma=sigma / math.sqrt(df) if df else math.nan,
             params=solution.params,
-            residuals=solution.residuals,
-            leverage=solution.leverage,
             rank=len(solution.kept),
             df_resid=df,
         )
+        if data.digest is None:
+            self._set(residuals=solution.residuals, leverage=solution.leverage)
+
+    @derived
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix. A fit that had the rows has set this."""
+        refuse_without_rows("leverage")
 
     @property
     def aliased(self) -> list[str]:
@@ -323,6 +328,8 @@ class OLSFit(Fit):
 
     def influence(self) -> pd.DataFrame:
         """Per row: leverage, standardized and studentized residuals, Cook's distance and DFFITS."""
+        if self._data.digest is not None:
+            refuse_without_rows("influence")
         measures = diagnostics.influence(self._data, self._solution, self._sigma)
         return frame(measures, self._data.rows.index())
 

@@ -22,7 +22,7 @@ _MOST_EXCESS_PARAMETERS = 2000
 
 def ols(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
     intercept: bool = True,
     weights: Data = None,
@@ -31,8 +31,8 @@ def ols(
 ) -> OLSFit:
     """Least squares: minimise Σ wᵢ (yᵢ − xᵢ'β)², with exact inference under normal errors.
 
-    Takes `(X, y)` or `("formula", data)`. A column that is a combination of earlier ones is
-    aliased, and its parameter is NaN.
+    Takes `(X, y)`, `("formula", data)` or an `Accumulator`. A column that is a combination of
+    earlier ones is aliased, and its parameter is NaN.
 
     >>> import lsq
     >>> cats = lsq.datasets.cats()

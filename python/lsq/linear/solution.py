@@ -13,6 +13,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import Bools, Floats, Ints
 from lsq.algebra import row_norms
+from lsq.inputs.digest import Digest
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.storage import Storage
 
@@ -115,7 +116,29 @@ def column_precision(data: ModelData) -> Floats:
     return precision
 
 
+def _solve_digest(digest: Digest, intercept: bool) -> Solution:
+    """Least squares on the rows of the triangle, whose first column is what the ones became."""
+    first = 1 - intercept
+    shift = digest.shift * intercept
+    r = digest.shifted_to(shift)
+    norms = row_norms(r.T)
+    precision = digest.precision * (
+        1 + np.abs(shift * r[0, 0]) / np.where(norms > 0, norms, np.inf)
+    )
+    solution = Solution._make(
+        _core.ols(_core.Design((_core.dense(r[:, first:]),)), precision[first:])
+    )
+    if not intercept:
+        return solution
+    solution = solution._replace(shift=shift, level=float(solution.params[0]))
+    solution.params[0] += shift[-1] - shift[:-1] @ np.nan_to_num(solution.params)
+    solution.unit_se[0] = row_norms(solution.whiten(np.eye(1, len(shift) - 1))[0])[0]
+    return solution
+
+
 def solve(data: ModelData) -> Solution:
+    if data.digest is not None:
+        return _solve_digest(data.digest, data.intercept)
     blocks = (data.X.core(), _core.dense(data.target))
     design = _core.Design(blocks, data.intercept, None, None, data.weights)
     return Solution._make(_core.ols(design, column_precision(data)))

@@ -36,7 +36,7 @@ def summarize(fit: OLSFit) -> Summary:
     return Summary(
         [
             heading("Least squares", data),
-            residual_quantiles(data.weighted(fit.residuals), weighted),
+            "" if data.digest else residual_quantiles(data.weighted(fit.residuals), weighted),
             coefficient_grid(caption, fit.param_names, fit.params, fit.se, fit.t, fit.p),
             "\n".join([STAR_LEGEND, *notes]),
             "\n".join(lines),

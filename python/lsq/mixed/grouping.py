@@ -50,7 +50,7 @@ def declare(table: Table, pieces: list[str]) -> list[Declared]:
     return declared
 
 
-def _categories(values: Mapping[str, Value], name: str) -> pd.Categorical:
+def _categories(values: Mapping[str, Value], name: str) -> Any:
     value = values[name]
     assert isinstance(value, Factor)
     return value.values
@@ -80,7 +80,7 @@ class Grouping:
             codes, own = np.divmod(seen[codes], len(levels))
             parts.append(levels[own])
         if len(parts) == 1:
-            return parts[0].rename(self.name)
+            return pd.Index(parts[0], name=self.name)
         return pd.Index(
             [":".join(map(str, row)) for row in zip(*parts[::-1], strict=True)], name=self.name
         )

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsq import _core
 from lsq._types import Data, Floats, Ints
 from lsq.algebra import product
 from lsq.inputs.checks import flag
@@ -19,6 +18,7 @@ from lsq.mixed.criterion import Criterion, State
 from lsq.mixed.effects import DiagonalEffects
 from lsq.mixed.estimated import EstimatedFit, require_residual_variation
 from lsq.mixed.fit import FixedPart, NewEffects
+from lsq.mixed.kinship_matrix import Eigenbasis, Kinship
 from lsq.mixed.optimizer import minimize
 from lsq.report.summary import Grid, aligned, number
 from lsq.report.tables import frame
@@ -29,34 +29,6 @@ if TYPE_CHECKING:
 
 # At this ratio of standard deviations the heritability is 1 to eight digits.
 _LARGEST_RATIO = 1e4
-
-
-class Kinship(NamedTuple):
-    """A symmetric matrix over some individuals, with their labels if it has any."""
-
-    matrix: Floats
-    labels: Any
-
-
-class Eigenbasis(NamedTuple):
-    """K = unit · V diag(values) V', where `unit` is the mean diagonal of the centred K."""
-
-    values: Floats
-    vectors: Floats
-    unit: float
-
-    @classmethod
-    def of(cls, K: Floats) -> Eigenbasis:
-        _core.require_memory(32.0 * K.size)
-        unit = float(K.diagonal().mean() - K.mean())
-        values, vectors = np.linalg.eigh(K)
-        if not unit > 1e-12 * abs(values).max():
-            raise ValueError("kinship does not vary between the samples")
-        if values[0] < -1e-3 * unit:
-            raise ValueError(
-                f"kinship must be positive semi-definite; it has the eigenvalue {values[0]:.3g}"
-            )
-        return cls(np.where(values > 1e-13 * values[-1], values, 0) / unit, vectors, unit)
 
 
 def fit_variance_ratio(criterion: Criterion) -> State:

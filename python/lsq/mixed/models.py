@@ -10,15 +10,16 @@ from lsq._types import Data, Missing
 from lsq.inputs.checks import flag
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.read import FormulaReader
-from lsq.inputs.frames import row_labels
+from lsq.inputs.frames import is_frame, row_labels
 from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import drops_missing, read_model
+from lsq.inputs.rows import Rows
 from lsq.inputs.samples import sample_positions
-from lsq.inputs.symmetric import read_symmetric
 from lsq.mixed.estimated import EstimatedFit
 from lsq.mixed.grouped_fit import GroupedFit
 from lsq.mixed.grouping import Grouping, RandomTerm, declare
-from lsq.mixed.kinship_fit import Kinship, KinshipFit
+from lsq.mixed.kinship_fit import KinshipFit
+from lsq.mixed.kinship_matrix import read_kinship
 
 
 def lmm(
@@ -47,9 +48,11 @@ def lmm(
     if kinship is not None:
         X = np.empty((len(y), 0)) if X is None else X
         missing = missing or "drop"
+        related = read_kinship(kinship)
+        if related.labels is not None and row_labels(y) is not None and not isinstance(X, str):
+            X, y, weights = _on_related_samples(kinship, X, y, weights)
         data = read_model(X, y, intercept=intercept, weights=weights, missing=missing)
-        related, labels = read_kinship(kinship), data.rows.labels
-        if labels is not None and related.labels is not None:
+        if data.rows.labels is not None and related.labels is not None:
             rows = sample_positions(related.labels, data.rows.index(), "the data", "kinship")
         elif len(related.matrix) == data.rows.count:
             rows = data.rows.positions()
@@ -86,13 +89,9 @@ def lmm(
         return GroupedFit(data, terms, reml)
 
 
-def read_kinship(values: Data) -> Kinship:
-    labels = row_labels(values)
-    if np.ndim(values) != 2:
-        raise ValueError("kinship must be a square matrix")
-    if labels is not None and not labels.equals(values.columns):
-        values = values.iloc[
-            :, sample_positions(values.columns, labels, "its index", "the columns of kinship")
-        ]
-    matrix = read_symmetric(values, np.shape(values)[0], "kinship")
-    return Kinship(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), labels)
+def _on_related_samples(kinship: Data, X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
+    """Labelled inputs on y's samples, with y missing where the kinship matrix lacks the sample."""
+    rows = Rows.of_samples(y, "y")
+    unknown = rows.locate(kinship, "kinship") < 0
+    y = y.mask(unknown[:, None] if is_frame(y) else unknown)
+    return rows.conform(X, "X"), y, rows.conform(weights, "weights")

@@ -38,7 +38,7 @@ def minimize(criterion: Criterion, start: float, largest: float) -> State:
     for iteration in range(_MOST_ITERATIONS):
         report("variance components", 1 - 0.7**iteration)
         costs, gains = criterion.gradient_parts(state)
-        by_factor = [cost - gain for cost, gain in zip(costs, gains, strict=True)]
+        by_factor: list[Floats] = [cost - gain for cost, gain in zip(costs, gains, strict=True)]
         rescaling = rescaling and iteration < 4
         if rescaling:
             # MacKay's fixed point: each variance times what the data give over what it costs.

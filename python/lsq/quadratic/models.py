@@ -60,7 +60,7 @@ def penalized(
 
 def bayes(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
     lam: Any = "evidence",
     sigma2: float | None = None,

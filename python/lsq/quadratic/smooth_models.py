@@ -91,7 +91,8 @@ def _additive_system(
     start = count - sum(basis.size - 1 for basis in bases)
     report_as, free = np.eye(count), [np.eye(count)[:, 1 - data.intercept : start]]
     report_as[0, start:] = means[start:]
-    blocks, smooths = [], []
+    blocks: list[Floats] = []
+    smooths = []
     for variable, basis, z, root in zip(variables, bases, values, roots, strict=True):
         columns, form = slice(start, start + basis.size - 1), MixedForm.of_root(root[:, 1:])
         embed = np.eye(count)[:, columns]

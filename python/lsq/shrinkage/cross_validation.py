@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Errors(NamedTuple):
     mse: Floats
     se: Floats
     unpredictable: int = 0  # rows left out of the mean; see `leave_one_out`
+    by_fold: Any = None
 
     @classmethod
     def over_folds(cls, sums: Floats, weights: Floats) -> Errors:
@@ -34,7 +35,7 @@ class Errors(NamedTuple):
         by_fold = sums / weights[:, None]
         mse = np.average(by_fold, axis=0, weights=weights)
         variance = np.average(np.square(by_fold - mse), axis=0, weights=weights)
-        return cls(mse, np.sqrt(variance / (len(weights) - 1)))
+        return cls(mse, np.sqrt(variance / (len(weights) - 1)), 0, by_fold)
 
 
 def _still_falling(lams: Floats, mse: Floats) -> bool:
@@ -69,7 +70,8 @@ class CrossValidation(Described):
     """The held-out error `mse` and its standard error `mse_se` at each of `lams`.
 
     `lam_min` has the least error, and `fit` is the full data's fit there. `lam_1se` is the largest
-    λ within one standard error of it. `folds` gives each row's fold, where there are folds.
+    λ within one standard error of it. Where there are folds, `folds` gives each row's, and
+    `fold_mse` has one row of errors for each.
     """
 
     lams: Floats
@@ -80,17 +82,18 @@ class CrossValidation(Described):
     path: Path
     fit: ShrunkFit
     folds: Ints | None
+    fold_mse: Any
     _method: str
     _unpredictable: int
 
     def __init__(self, path: Path, errors: Errors, method: str, folds: Ints | None) -> None:
-        lams, (mse, se, unpredictable) = path.lams, errors
+        lams, (mse, se, unpredictable, by_fold) = path.lams, errors
         lam_min = float(lams[mse <= mse.min()].max())
         best = int(np.argmax(lams == lam_min))
         lam_1se = float(lams[mse <= mse[best] + se[best]].max())
         self._set(_data=path._data, path=path, lams=lams, mse=mse, mse_se=se, folds=folds)
         self._set(lam_min=lam_min, lam_1se=lam_1se, fit=path._fit_at(lam_min))
-        self._set(_method=method, _unpredictable=unpredictable)
+        self._set(_method=method, _unpredictable=unpredictable, fold_mse=by_fold)
 
     @property
     def at_edge(self) -> bool:

@@ -27,7 +27,7 @@ class Smoother:
         self.removed = np.vstack([np.zeros((u, len(lams))), spectrum.removed(lams)])
         self.effects = np.vstack([np.zeros((u, k)), spectrum.effects])
         self.weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-        if spectrum.left is not None and problem.sample is rows:
+        if spectrum.left is not None and problem.sample.origin is None:
             residuals = problem.y - product(spectrum.left, spectrum.effects)
             self._explicit = np.hstack([problem.basis, spectrum.left, residuals])
             self.design, self.transform = (

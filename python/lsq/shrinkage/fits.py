@@ -43,11 +43,12 @@ class ShrunkFit(Fit):
         residuals: Floats | None = None,
     ) -> None:
         data = problem.columns.data
-        residuals = coefficients.residuals(data) if residuals is None else residuals
+        if data.digest is None:
+            residuals = coefficients.residuals(data) if residuals is None else residuals
+            self._set(residuals=residuals.reshape(data.y.shape))
         self._set(_data=data, _problem=problem, _coefficients=coefficients, lam=lam)
         self._set(
             params=self._by_response(coefficients.params(data.intercept)),
-            residuals=residuals.reshape(data.y.shape),
             _fingerprint=Fingerprint(problem),
         )
 
@@ -74,6 +75,15 @@ class ShrunkFit(Fit):
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
         predictions = self._coefficients.predict(self._data, new, covariates)
         return predictions if self._data.y.ndim == 2 else predictions[:, 0]
+
+    def score_weights(self) -> pd.DataFrame:
+        """For a fit on `Genotypes`: id, effect_allele, other_allele, beta and freq of each variant
+        with an effect. `Genotypes.score` applies the table to another cohort."""
+        from lsq.genomics.matching import VariantSchema
+
+        if not isinstance(self._data.schema, VariantSchema) or self.coef.ndim > 1:
+            raise ValueError("score_weights needs a fit of one trait on Genotypes")
+        return self._data.schema.weights(self.coef)
 
     def table(self) -> pd.DataFrame:
         """The column estimate, or one column for each of several responses."""

@@ -8,12 +8,13 @@ import numpy as np
 
 from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import fraction, non_negative, real_number, whole_number
+from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import read_model
 from lsq.runtime.progress import report
 from lsq.shrinkage.cross_validation import CrossValidation, Errors, search
 from lsq.shrinkage.fits import LassoFit
-from lsq.shrinkage.folds import Folds, assign_folds
+from lsq.shrinkage.folds import Folds, assign_folds, make_folds
 from lsq.shrinkage.lasso_solver import LassoSolver, SharedX, Solutions
 from lsq.shrinkage.paths import LassoPath, Path, fit_lasso
 from lsq.shrinkage.penalty import Grid, read_grid, read_penalty
@@ -31,12 +32,12 @@ def _reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None
     """The triangle costs np², which pays if p is small or most columns will enter."""
     n, p = rows.X.shape
     widest = 200 if rows.X.is_sparse else 6000 if whole_path else 1000
-    if n < 2 * (p + rows.U.shape[1]) or p > widest:
+    if n < 2 * (p + rows.U.shape[1]) or p > widest or rows.origin is not None:
         return None
     return Reducer(columns, rows, _AMPLIFICATION_LIMIT)
 
 
-def _problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:
+def lasso_problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:
     reducer = _reducer(columns, rows, whole_path)
     return Problem(columns, reducer.reduce(rows) if reducer else rows)
 
@@ -62,8 +63,8 @@ def _falling(lams: Floats) -> Floats:
 
 def lasso(
     X: Data,
-    y: Data,
-    lam: float,
+    y: Data = None,
+    lam: float | None = None,
     *,
     l1_ratio: float = 1.0,
     tol: float = 1e-7,
@@ -92,12 +93,12 @@ def lasso(
     )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     with Fitting(data, progress):
-        return fit_lasso(_problem(*split_columns(data, penalty), whole_path=False), lam, tol)
+        return fit_lasso(lasso_problem(*split_columns(data, penalty), whole_path=False), lam, tol)
 
 
 def lasso_path(
     X: Data,
-    y: Data,
+    y: Data = None,
     lams: Data = None,
     *,
     l1_ratio: float = 1.0,
@@ -132,7 +133,7 @@ def lasso_path(
     )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     with Fitting(data, progress):
-        problem = _problem(*split_columns(data, penalty), whole_path=most is None)
+        problem = lasso_problem(*split_columns(data, penalty), whole_path=most is None)
         solver = LassoSolver([problem])
         lams = _grid(problem, solver, grid)
         return LassoPath(problem, lams, solver.solve(_falling(lams), tol, most)[0], tol, most)
@@ -140,7 +141,7 @@ def lasso_path(
 
 def lasso_cv(
     X: Data,
-    y: Data,
+    y: Data = None,
     lams: Data = None,
     *,
     folds: Data = 10,
@@ -175,20 +176,26 @@ def lasso_cv(
     ratio = fraction(l1_ratio, "l1_ratio", closed=True)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
     data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+        X,
+        y,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        fold_rule=FoldRule(folds, groups, seed),
+        covariates=covariates,
     )
     penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
     labels = assign_folds(data, folds, groups, seed)
     with Fitting(data, progress):
         columns, rows = split_columns(data, penalty)
-        split = Folds(columns, rows, labels, _reducer(columns, rows, whole_path=most is None))
+        split = make_folds(columns, rows, labels, _reducer(columns, rows, whole_path=most is None))
         full = split.full()
         shared = SharedX(full)
 
         def evaluate(lams: Floats) -> tuple[Path, Errors]:
             path = None
             sums: list[Floats] = []
-            together = [full] if most is None and split.reducer is None else []
+            together = [full] if most is None and split.in_place else []
             if not together:
                 found = LassoSolver([full], shared).solve(_falling(lams), tol, most)[0]
                 path = LassoPath(full, lams, found, tol, most)
@@ -214,14 +221,14 @@ def _solve_folds(
 ) -> Iterator[tuple[Problem, Solutions]]:
     """Each fold's path in order, after those of `also`. Folds on one X advance in batches."""
     batches = -(-(folds.count + len(also)) // shared.batch_size(most))
-    size = 1 if folds.reducer else -(-(folds.count + len(also)) // batches)
+    size = -(-(folds.count + len(also)) // batches) if folds.in_place else 1
     for start in range(-len(also), folds.count, size):
         report("cross-validation", max(start, 0) / folds.count)
         chosen = range(max(start, 0), min(start + size, folds.count))
-        if folds.reducer:
+        if not folds.in_place:
             problems = [folds.training(start)]
         else:
             problems = also[: max(-start, 0)] + list(folds.training_in_place(chosen))
-        solver = LassoSolver(problems, None if folds.reducer else shared)
+        solver = LassoSolver(problems, shared if folds.in_place else None)
         yield from zip(problems, solver.solve(lams, tol), strict=True)
         del solver

@@ -41,7 +41,7 @@ class _Normalized:
         self.l1_per_lam = problem.per_lam[0] / (2 * self.y_norm * root_weight)
         self.l2_per_lam = problem.per_lam[1] / problem.total_weight
 
-    def core(self) -> _core.LassoProblem:
+    def core(self, X: Storage) -> _core.LassoProblem:
         problem, l1_factor = self.problem, self.problem.factors * self.relative
         with np.errstate(over="ignore"):
             l2_factor = np.minimum(l1_factor * self.relative, 1e300)
@@ -53,6 +53,8 @@ class _Normalized:
             self.scale,
             l1_factor,
             l2_factor,
+            problem.mean if X.imputes else np.zeros(0),
+            X.imputation_slack(problem.mean) if X.imputes else np.zeros(0),
         )
 
     def violation(self, coefs: Floats, lam: float) -> float:
@@ -93,7 +95,7 @@ class LassoSolver:
     def __init__(self, problems: list[Problem], shared: SharedX | None = None) -> None:
         shared = shared or SharedX(problems[0])
         self._problems = [_Normalized(problem) for problem in problems]
-        cores = [problem.core() for problem in self._problems]
+        cores = [problem.core(shared.X) for problem in self._problems]
         self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
         self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])

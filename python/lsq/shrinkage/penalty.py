@@ -46,7 +46,7 @@ def read_penalty(
             'convention="glmnet" scales λ by the spread of y, so it takes one response'
         )
     p = data.X.shape[1]
-    factors = np.ones(p)
+    factors: Floats = np.ones(p)
     if penalty_factor is not None:
         factors = by_name(penalty_factor, data.schema.names(), "penalty_factor", default=1.0)
         if not (factors >= 0).all():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
 from lsq.algebra import product, row_norms
+from lsq.inputs.digest import NoRows
 from lsq.inputs.model_data import require_unchanged
 from lsq.inputs.storage import DenseStorage
 from lsq.shrinkage.sample import Columns, Sample, triangle_moments
@@ -42,6 +44,7 @@ class Problem:
             y_mean, y_sd = triangle_moments(sample.Y, sample.ones)
         else:
             mean, sd = moments or sample.X.moments(weights)
+            self.sample = replace(sample, X=sample.X.imputed(mean)) if sample.X.imputes else sample
             self.center = mean if intercept else None
             self.origin = mean if intercept else np.zeros(len(mean))
             y_mean, y_sd = DenseStorage(sample.Y).moments(weights)
@@ -88,6 +91,11 @@ class Problem:
     @property
     def shape(self) -> tuple[int, int]:
         return self.sample.X.shape
+
+    @property
+    def null_loss(self) -> float:
+        """RSS/(2W) with the unpenalised columns alone."""
+        return float(np.square(self.y).sum()) / (2 * self.total_weight)
 
     @property
     def centering_suffices(self) -> bool:
@@ -137,7 +145,7 @@ class Problem:
     def squared_errors(self, held_out: Sample, coefs: Any) -> Floats:
         """Σ w (y − ŷ)² on other rows, for each row of coefficients."""
         used, b = used_columns(coefs)
-        X, origin = held_out.X, self.origin
+        X, origin = held_out.X.imputed(self.mean), self.origin
         if used is not None:
             X, origin = X.take_columns(used), origin[used]
         unpenalized, total = self.unpenalized(coefs).T, np.zeros(coefs.shape[0])
@@ -172,11 +180,15 @@ class Fingerprint:
 
     def _sample_entries(self) -> Floats:
         X = self._problem.columns.data.X
+        if isinstance(X, NoRows):
+            return np.zeros(0)
         rows, columns = (np.arange(0, size, 1 + size // 32) for size in X.shape)
         return X.take_columns(columns).take_rows(rows).to_array()
 
     def check(self) -> None:
         problem, columns = self._problem, self._problem.columns
+        if isinstance(columns.data.X, NoRows):
+            return
         require_unchanged(self._sample_entries(), self._entries, 0)
         try:
             moments = columns.data.X.moments(columns.data.weights)

@@ -6,13 +6,14 @@ import numpy as np
 
 from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import non_negative
+from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import read_model
 from lsq.runtime.progress import report
 from lsq.shrinkage.cross_validation import CrossValidation, Errors, search
 from lsq.shrinkage.deletion import leave_groups_out, leave_one_out
 from lsq.shrinkage.fits import RidgeFit
-from lsq.shrinkage.folds import Folds, assign_folds
+from lsq.shrinkage.folds import Folds, assign_folds, make_folds
 from lsq.shrinkage.paths import Path, RidgePath
 from lsq.shrinkage.penalty import Grid, read_grid, read_penalty
 from lsq.shrinkage.problem import Problem
@@ -59,8 +60,8 @@ def ridge_grid(spectrum: Spectrum, grid: Grid) -> Floats:
 
 def ridge(
     X: Data,
-    y: Data,
-    lam: float,
+    y: Data = None,
+    lam: float | None = None,
     *,
     intercept: bool = True,
     weights: Data = None,
@@ -97,7 +98,7 @@ def ridge(
 
 def ridge_path(
     X: Data,
-    y: Data,
+    y: Data = None,
     lams: Data = None,
     *,
     n_lams: int = 100,
@@ -134,7 +135,7 @@ def ridge_path(
 
 def ridge_cv(
     X: Data,
-    y: Data,
+    y: Data = None,
     lams: Data = None,
     *,
     folds: Data = "loo",
@@ -168,11 +169,12 @@ def ridge_cv(
         intercept=intercept,
         weights=weights,
         missing=missing,
+        fold_rule=FoldRule(folds, groups, seed),
         covariates=covariates,
         several=True,
     )
     penalty = read_penalty(data, None, convention, standardize, penalty_factor)
-    closed_form = isinstance(folds, str) and folds in ("loo", "gcv")
+    closed_form = isinstance(folds, str) and folds in ("loo", "gcv") and data.digest is None
     if closed_form and folds == "gcv" and groups is not None:
         raise ValueError('folds="gcv" cannot keep groups together; use "loo" or a count')
     if closed_form:
@@ -183,9 +185,7 @@ def ridge_cv(
     with Fitting(data, progress):
         columns, rows = split_columns(data, penalty)
         split = (
-            None
-            if closed_form or labels is None
-            else Folds(columns, rows, labels, ridge_reducer(columns, rows))
+            None if closed_form else make_folds(columns, rows, labels, ridge_reducer(columns, rows))
         )
         spectrum = Spectrum(split.full() if split else ridge_problem(columns, rows))
 

@@ -13,6 +13,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
 from lsq.algebra import row_norms
+from lsq.inputs.digest import Digest
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.storage import DenseStorage, Storage
 from lsq.shrinkage.penalty import Penalty
@@ -62,7 +63,14 @@ def split_columns(data: ModelData, penalty: Penalty) -> tuple[Columns, Sample]:
     X, (n, p), first = data.X, data.X.shape, int(data.intercept)
     free = np.flatnonzero(penalty.factors == 0)
     penalized = np.flatnonzero((penalty.factors > 0) & (penalty.factors < np.inf))
-    parts = [np.ones((n, first))]
+    if data.digest is not None:
+        shift, precision = data.digest.shift * first, data.digest.precision
+        unpenalized = [0] * first + list(1 + free)
+        columns = Columns(
+            data, penalty, penalized, free, shift[1 + free], precision[unpenalized], shift[-1:]
+        )
+        return columns, digest_sample(columns, data.digest)
+    parts: list[Floats] = [np.ones((n, first))]
     if data.covariates is not None:
         parts.append(data.covariates.values)
     if len(penalized) < p:
@@ -75,7 +83,8 @@ def split_columns(data: ModelData, penalty: Penalty) -> tuple[Columns, Sample]:
     precision[U.shape[1] - len(free) :] = data.X.precision_of(free)
     if data.covariates is not None:
         precision[first : U.shape[1] - len(free)] = data.covariates.precision
-    u_shift, y_shift = np.zeros(U.shape[1] - first), np.zeros(Y.shape[1])
+    u_shift: Floats = np.zeros(U.shape[1] - first)
+    y_shift: Floats = np.zeros(Y.shape[1])
     if data.intercept:
         y_shift = _data_shift(_core.dense(Y), data.weights)
         if u_shift.size:
@@ -83,6 +92,19 @@ def split_columns(data: ModelData, penalty: Penalty) -> tuple[Columns, Sample]:
             U[:, 1:] -= u_shift
     columns = Columns(data, penalty, penalized, free, u_shift, precision, y_shift)
     return columns, Sample(X, U, Y - y_shift, data.weights, n)
+
+
+def digest_sample(columns: Columns, digest: Digest) -> Sample:
+    """Some or all of the rows of a model that has only triangles, about the origin of them all."""
+    data, first = columns.data, int(columns.data.intercept)
+    assert data.digest is not None
+    shift, chosen = data.digest.shift * first, 1 + columns.penalized
+    r = digest.shifted_to(shift)
+    X, U = (
+        DenseStorage(r[:, chosen], digest.precision[chosen]),
+        r[:, [0] * first + list(1 + columns.free)],
+    )
+    return Sample(X, U, r[:, -1:], None, digest.n_rows, shift[chosen], r[:, 0])
 
 
 class Reducer:
@@ -94,7 +116,7 @@ class Reducer:
 
     def __init__(self, columns: Columns, sample: Sample, amplification_limit: float) -> None:
         self._first, self._limit = int(columns.data.intercept), amplification_limit
-        self._origin = np.zeros(sample.X.shape[1])
+        self._origin: Floats = np.zeros(sample.X.shape[1])
         if columns.data.intercept:
             self._origin = _data_shift(sample.X.core(), sample.weights)
 

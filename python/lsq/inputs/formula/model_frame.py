@@ -144,7 +144,7 @@ def _take(column: Any, rows: Ints) -> Any:
 
 
 def take_values(values: Mapping[str, Value], rows: Ints) -> dict[str, Value]:
-    return {name: value._replace(values=value.values[rows]) for name, value in values.items()}  # type: ignore[arg-type]
+    return {name: value._replace(values=value.values[rows]) for name, value in values.items()}
 
 
 def numbers(values: Mapping[str, Value], name: str) -> Floats:

@@ -20,6 +20,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from lsq._types import Floats
 from lsq.inputs.formula.syntax import TOKEN, display
 from lsq.inputs.frames import is_frame, numeric_column, read_matrix
+from lsq.inputs.storage import SINGLE_EPSILON
 
 
 class Numeric(NamedTuple):
@@ -129,8 +130,8 @@ class Variable:
         if self.code is None:
             return _classify(table[self.name], self.name, rows)
         names = dict(_FUNCTIONS)
-        for name, value in self.constants.items():
-            names[name] = importlib.import_module(value.name) if type(value) is _Module else value
+        for name, held in self.constants.items():
+            names[name] = importlib.import_module(held.name) if type(held) is _Module else held
         for i, name in enumerate(self.columns):
             column = names[f"_raw{i}"] = table[name]
             number = isinstance(column, pd.Series) and column.dtype.kind in "iuf"
@@ -143,9 +144,9 @@ class Variable:
         except Exception as error:
             reason = re.sub(r"_(?:raw|column)(\d+)", lambda m: self.columns[int(m[1])], str(error))
             raise ValueError(f"cannot evaluate {self.name}: {reason}") from error
-        value = _classify(getattr(result, "__wrapped__", result), self.name, rows, result)
+        value: Value = _classify(getattr(result, "__wrapped__", result), self.name, rows, result)
         if isinstance(value, Numeric) and any(_is_single(table[name]) for name in self.columns):
-            value = value._replace(precision=float(np.finfo(np.float32).eps))
+            return Numeric(value.values, value.suffixes, SINGLE_EPSILON)
         return value
 
 

@@ -1,0 +1,74 @@
+#include "bindings/bindings.hpp"
+#include "matrix/packed_products.hpp"
+#include "runtime/parallel.hpp"
+#include "scan/linear_scan.hpp"
+#include "scan/linkage.hpp"
+#include "scan/mixed_scan.hpp"
+#include "scan/quality.hpp"
+
+namespace lsq {
+namespace {
+
+// `files` hold one variant per row, and `columns` count through all of them.
+std::unique_ptr<PackedMatrix> packed(const py::tuple& files, Index file_rows, const Subset& samples,
+                                     const Contiguous<Index>& columns,
+                                     const Contiguous<double>& fill,
+                                     const Contiguous<bool>& flipped,
+                                     const Contiguous<bool>& incomplete) {
+  const Index stride = ceil_div(file_rows, 4);
+  Indices ends{0};
+  std::vector<const std::uint8_t*> starts;
+  for (const py::handle file : files) {
+    const auto bytes = py::reinterpret_borrow<Contiguous<std::uint8_t>>(file);
+    if (!Contiguous<std::uint8_t>::check_(file) || bytes.ndim() != 2 || bytes.shape(1) != stride) {
+      throw py::type_error("packed calls must be a contiguous uint8 array with a row per variant");
+    }
+    starts.push_back(bytes.data());
+    ends.push_back(ends.back() + bytes.shape(0));
+  }
+  std::vector<PackedMatrix::Variant> variants;
+  for (Index c = 0; c < columns.size(); ++c) {
+    const Index j = columns.at(c),
+                file = std::upper_bound(ends.begin(), ends.end(), j) - ends.begin() - 1;
+    if (j < 0 || j >= ends.back()) throw py::index_error("a variant lies outside the files");
+    variants.push_back(
+        {starts[file] + (j - ends[file]) * stride, fill.at(c), flipped.at(c), incomplete.at(c)});
+  }
+  std::optional<Indices> rows;
+  if (samples) rows.emplace(samples->data(), samples->data() + samples->size());
+  return std::make_unique<PackedMatrix>(std::move(variants), file_rows, std::move(rows));
+}
+
+auto repack(const PackedMatrix& g) {
+  require_memory(g.stored() / 4);
+  Eigen::Matrix<std::uint8_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> bytes(
+      g.cols(), ceil_div(g.rows(), 4));
+  parallel_pieces({0, g.cols()}, 256, 4 * g.stored(), [&](Range block) {
+    for (Index j = block.begin; j < block.end; ++j) g.pack(j, bytes.row(j).data());
+    checkpoint();
+  });
+  return bytes;
+}
+
+auto scan(const Matrix& x, double precision, const Array2d& basis, Index rank) {
+  ScanResults found = linear_scan(x, precision, basis, rank);
+  return std::tuple(std::move(found.mean), std::move(found.rows), std::move(found.df),
+                    std::move(found.beta), std::move(found.se), std::move(found.status));
+}
+
+}  // namespace
+
+void bind_genomics(py::module_& module) {
+  py::class_<PackedMatrix, Matrix>(module, "Packed", py::module_local())
+      .def(py::init(&packed), py::keep_alive<1, 2>())
+      .def("cross", &packed_cross, Unlocked())
+      .def("repack", &repack, Unlocked())
+      .def("count_calls", &count_calls, Unlocked())
+      .def("count_missing_by_sample", &count_missing_by_sample, Unlocked())
+      .def("linkage_leaders", &linkage_leaders, Unlocked());
+  module.def("hardy_weinberg", &hardy_weinberg, Unlocked());
+  module.def("linear_scan", &scan, Unlocked());
+  module.def("mixed_scan", &mixed_scan, Unlocked());
+}
+
+}  // namespace lsq

@@ -1,0 +1,18 @@
+// The exact mixed-model Wald test, with the variance ratio λ estimated by REML for each column.
+//
+// In the eigenvectors of the kinship matrix with the covariates projected out, y has variance
+// σ²(1 + λdᵢ). With w = 1/(1 + λd), the criterion for a column x is
+//
+//   Σ log(1 + λdᵢ) + log Σwx² + ν log(Σwy² − (Σwxy)²/Σwx²),
+//
+// where ν is one less than the number of eigenvectors. Each evaluation takes O(n).
+#pragma once
+
+#include "matrix/matrix.hpp"
+
+namespace lsq {
+
+// The columns of `rotated`, and y, are in that basis. Returns one row (β, se) per column.
+Array2d mixed_scan(const Matrix& rotated, const Vector& eigenvalues, const Vector& y);
+
+}  // namespace lsq

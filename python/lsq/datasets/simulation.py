@@ -1,0 +1,68 @@
+"""Simulated genotypes."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from lsq import _core
+from lsq.genomics.genotypes import Genotypes
+from lsq.genomics.packed import PackedStorage, bytes_per_variant, pack_codes
+from lsq.inputs.checks import fraction, whole_number
+
+_POPULATIONS, _FOUNDERS, _SIBLINGS, _BLOCK, _CHROMOSOMES = 3, 10, 4, 25, 22
+_CODES = np.array([3, 2, 0], np.uint8)
+
+
+def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -> Genotypes:
+    """Genotypes with linkage, population structure and families, on up to 22 chromosomes.
+
+    Each block of 25 variants has ten founder haplotypes, whose frequencies differ between three
+    populations. Families (`fid`) are four full siblings. A share `missing` of calls is removed.
+
+    >>> simulate_genotypes(8, 100).samples.fid.nunique()
+    2
+    """
+    n, p, missing = (
+        whole_number(n, "n"),
+        whole_number(p, "p"),
+        fraction(missing, "missing", closed=True),
+    )
+    _core.require_memory(p * (bytes_per_variant(n) + 300.0))
+    random, family = np.random.default_rng(seed), np.arange(n) // _SIBLINGS
+    population = random.integers(_POPULATIONS, size=family[-1] + 1)
+    packed, blocks = np.empty((p, bytes_per_variant(n)), np.uint8), -(-p // _BLOCK)
+    inherited = random.integers(2, size=(2, n))  # which haplotype of each parent
+    for start in range(0, p, _BLOCK):
+        count = min(_BLOCK, p - start)
+        # An allele is carried by an arc of founders, which drifts from one variant to the next.
+        first = np.cumsum(random.integers(-1, 2, count))[:, None]
+        alleles = (np.arange(_FOUNDERS) - first) % _FOUNDERS < random.integers(
+            1, _FOUNDERS // 2 + 1, (count, 1)
+        )
+        shares = random.dirichlet(np.full(_FOUNDERS, 3.0), _POPULATIONS).cumsum(axis=1)
+        parents = (random.random((4, len(population), 1)) > shares[population, :-1]).sum(axis=2)
+        inherited ^= random.random((2, n)) < 0.2  # recombination
+        pairs = parents[inherited[0], family] * _FOUNDERS + parents[2 + inherited[1], family]
+        by_pair = _CODES[alleles[:, :, None] + alleles[:, None, :].astype(int)].reshape(count, -1)
+        codes = by_pair.take(pairs, axis=1)
+        gaps = random.choice(
+            codes.size, random.binomial(codes.size, missing), replace=False, shuffle=False
+        )
+        codes.ravel()[gaps] = 1
+        packed[start : start + count] = pack_codes(codes)
+
+    chromosome = np.arange(p) // _BLOCK * min(_CHROMOSOMES, blocks) // blocks
+    along = np.arange(p) - np.searchsorted(chromosome, chromosome)
+    bases = np.array([["A", "G"], ["C", "T"], ["G", "A"], ["T", "C"]])[random.integers(4, size=p)]
+    variants = {"chrom": (chromosome + 1).astype(str), "id": [f"rs{j + 1}" for j in range(p)]}
+    variants |= {
+        "cm": 0.0,
+        "pos": 5000 * (along + 1),
+        "effect_allele": bases[:, 0],
+        "other_allele": bases[:, 1],
+    }
+    samples = {"fid": [f"f{f + 1}" for f in family], "iid": [f"s{i + 1}" for i in range(n)]}
+    others = {"father": "0", "mother": "0", "sex": random.integers(1, 3, n), "pheno1": np.nan}
+    storage = PackedStorage((packed,), n, None, np.arange(p))
+    return Genotypes(storage, pd.DataFrame(variants), pd.DataFrame({**samples, **others}))

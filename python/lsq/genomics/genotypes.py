@@ -1,0 +1,287 @@
+"""Genotype calls with their variants and samples."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lsq import _core
+from lsq._types import AnyArray, Data, Floats, Ints
+from lsq.genomics.packed import PackedStorage, bytes_per_variant, pack_codes
+from lsq.inputs.arrays import row_bands
+from lsq.inputs.checks import fraction, whole_number
+from lsq.inputs.frames import read_matrix
+from lsq.inputs.samples import Table, label_by_sample, sample_positions
+from lsq.inputs.schema import Cohort, Schema
+from lsq.inputs.storage import DenseStorage
+from lsq.results import Frozen, derived
+from lsq.runtime.progress import Progress
+
+_STANDARD_FILTERS = (0.01, 0.05, 0.1, 1e-10)
+
+
+class Genotypes(Frozen, Cohort):
+    """A samples × variants matrix of allele counts, kept at two bits a call.
+
+    Make one with `read_plink` or `Genotypes.from_numpy`. `G[rows, columns]` is a view, chosen by
+    positions, slices, masks or IDs. Every model takes it as X.
+
+    >>> G = Genotypes.from_numpy([[0, 1], [2, float("nan")], [1, 1]])
+    >>> G[1:, :].variant_stats().freq.tolist()
+    [0.75, 0.5]
+    """
+
+    _storage: PackedStorage
+    _variants: pd.DataFrame
+    _samples: pd.DataFrame
+
+    def __init__(
+        self, storage: PackedStorage, variants: pd.DataFrame, samples: pd.DataFrame
+    ) -> None:
+        samples = label_by_sample(samples, samples["fid"].to_numpy(), samples["iid"].to_numpy())
+        self._set(_storage=storage, _variants=variants.reset_index(drop=True), _samples=samples)
+
+    @classmethod
+    def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:
+        """From counts of 0, 1 or 2, with NaN (or −1, −9 or −127) for a missing call.
+
+        `variants` and `samples` are frames with any of the usual columns.
+        """
+        storage, names, labels = read_matrix(calls, "calls")
+        array, (n, p) = (
+            storage.array if isinstance(storage, DenseStorage) else storage.to_array(),
+            storage.shape,
+        )
+        packed = np.empty((p, bytes_per_variant(n)), np.uint8)
+        for start, band in row_bands(array.T):
+            codes = np.full(band.shape, 4, np.uint8)
+            for value, code in ((0, 3), (1, 2), (2, 0), (-1, 1), (-9, 1), (-127, 1)):
+                codes[band == value] = code
+            codes[band != band] = 1
+            if (codes == 4).any():
+                j, i = np.argwhere(codes == 4)[0]
+                raise ValueError(
+                    f"calls holds {band[j, i]} at row {i}, column {start + j}; a call is 0, 1, 2 "
+                    "or NaN"
+                )
+            packed[start : start + len(band)] = pack_codes(codes)
+        ids = names or [f"v{j + 1}" for j in range(p)]
+        usual = {
+            "chrom": "1",
+            "id": ids,
+            "cm": 0.0,
+            "pos": np.arange(1, p + 1),
+            "effect_allele": "A",
+            "other_allele": "B",
+        }
+        iids = [f"s{i + 1}" for i in range(n)] if labels is None else list(labels)
+        people = {"fid": "0", "iid": iids, "father": "0", "mother": "0", "sex": 0}
+        tables = _table(usual, variants, p, "variants"), _table(people, samples, n, "samples")
+        return cls(PackedStorage((packed,), n, None, np.arange(p)), *tables)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._storage.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def variants(self) -> pd.DataFrame:
+        """Columns chrom, id, cm, pos, effect_allele (the one that is counted) and other_allele."""
+        return self._variants.copy()
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """Columns fid, iid, father, mother, sex, pheno1, …, indexed by sample ID."""
+        return self._samples.copy()
+
+    def _labelled(self, values: Table) -> Table:
+        """A frame or Series in the order of the samples, indexed by their IDs."""
+        return label_by_sample(
+            values, self._samples["fid"].to_numpy(), self._samples["iid"].to_numpy()
+        )
+
+    def as_columns(self) -> tuple[PackedStorage, Schema, Any]:
+        from lsq.genomics.matching import VariantSchema
+
+        return self._storage, VariantSchema(self._variants), self._samples
+
+    def __getitem__(self, key: Any) -> Genotypes:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        rows, columns = self._sample_positions(rows), self._variant_positions(columns)
+        storage = self._storage.take_columns(columns)
+        if len(np.unique(rows)) < len(rows):  # a view cannot repeat a sample
+            bands = [
+                storage.take_columns(part).to_array()[rows]
+                for part in np.array_split(np.arange(len(columns)), 1 + storage.nbytes // 2**21)
+            ]
+            packed = np.vstack(
+                [Genotypes.from_numpy(band)._storage.core().repack() for band in bands]
+            )
+            storage = PackedStorage((packed,), len(rows), None, np.arange(len(columns)))
+        elif not np.array_equal(rows, np.arange(self.shape[0])):
+            storage = storage.take_rows(rows)
+        return Genotypes(storage, self._variants.iloc[columns], self._samples.iloc[rows])
+
+    def _sample_positions(self, key: Any) -> Ints:
+        if isinstance(key, pd.Series) and key.dtype == bool and key.index.dtype.kind not in "iu":
+            if not key.index.equals(self._samples.index):
+                key = key.iloc[
+                    sample_positions(key.index, self._samples.index, "the genotypes", "the mask")
+                ]
+        elif isinstance(key, pd.MultiIndex) or _is_text(key):
+            wanted = key if isinstance(key, pd.Index) else pd.Index(np.atleast_1d(key))
+            return sample_positions(self._samples.index, wanted, "the selection", "the genotypes")
+        return _positions(key, self.shape[0])
+
+    def _variant_positions(self, key: Any) -> Ints:
+        if not _is_text(key):
+            return _positions(key, self.shape[1])
+        wanted = pd.Index(np.atleast_1d(key))
+        positions, absent = pd.Index(self._variants["id"]).get_indexer_non_unique(wanted)
+        if len(absent):
+            raise ValueError(f"there is no variant {wanted[absent[0]]!r}")
+        return np.asarray(positions, np.int64)
+
+    def to_numpy(self) -> Floats:
+        """The calls as float64, with NaN where one is missing."""
+        return self._storage.to_array()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> AnyArray:
+        return np.asarray(self.to_numpy(), dtype)
+
+    def to_plink(self, prefix: str | os.PathLike[str]) -> None:
+        """Write a fileset. The files appear together, and only once they are complete."""
+        from lsq.genomics.plink_files import write_plink
+
+        write_plink(self, prefix)
+
+    @derived
+    def _hwe_p(self) -> Floats:
+        """On chromosome X the test uses females alone, and on Y and MT it does not apply."""
+        counts, sex = self._storage.counts.copy(), self._samples["sex"].to_numpy()
+        chromosome = self._variants["chrom"].str.upper().str.removeprefix("CHR")
+        on_x = np.flatnonzero(chromosome.isin(["X"]))
+        if on_x.size and (sex == 1).any():
+            counts[on_x] = (
+                self._storage.take_columns(on_x).take_rows(np.flatnonzero(sex == 2)).counts
+            )
+        untestable = chromosome.isin(["Y", "MT", "M"]) | (counts[:, :3].sum(axis=1) == 0)
+        return np.where(untestable, np.nan, _core.hardy_weinberg(counts))
+
+    def variant_stats(self, *, progress: bool = True) -> pd.DataFrame:
+        """Per variant: id, n (calls), freq (of the effect allele), maf, missing, het and hwe_p."""
+        with Progress(progress):
+            return self._frequencies().assign(hwe_p=self._hwe_p)
+
+    def _frequencies(self) -> pd.DataFrame:
+        none, one, two, absent = self._storage.counts.T
+        n = none + one + two
+        alleles = np.where(n > 0, 2.0 * n, np.nan)
+        columns = {"id": self._variants["id"], "n": n, "freq": (one + 2 * two) / alleles}
+        columns |= {"maf": (one + 2 * np.minimum(none, two)) / alleles}
+        return pd.DataFrame(
+            {**columns, "missing": absent / max(len(self), 1), "het": 2 * one / alleles}
+        )
+
+    def sample_stats(self) -> pd.DataFrame:
+        """Per sample: `missing`, the share of variants with no call."""
+        missing = self._storage.core().count_missing_by_sample() / max(self.shape[1], 1)
+        return self._labelled(pd.DataFrame({"missing": missing}))
+
+    def filter(
+        self,
+        *,
+        min_maf: float | None = None,
+        max_missing: float | None = None,
+        max_sample_missing: float | None = None,
+        min_hwe_p: float | None = None,
+        progress: bool = True,
+    ) -> Genotypes:
+        """A view without the samples, and then the variants, that fail the given limits.
+
+        With no limit given it applies the usual four: 0.01, 0.05, 0.1 and 1e-10.
+        """
+        limits = (min_maf, max_missing, max_sample_missing, min_hwe_p)
+        names = ("min_maf", "max_missing", "max_sample_missing", "min_hwe_p")
+        maf, missing, sample_missing, hwe = (
+            None if limit is None else fraction(limit, name, closed=True)
+            for name, limit in zip(
+                names, _STANDARD_FILTERS if limits == (None,) * 4 else limits, strict=True
+            )
+        )
+        with Progress(progress):
+            view = (
+                self
+                if sample_missing is None
+                else self[self.sample_stats()["missing"].to_numpy() <= sample_missing]
+            )
+            stats = view._frequencies()
+            keep = (stats["maf"].fillna(0) >= (maf or 0)) & (
+                stats["missing"] <= (1 if missing is None else missing)
+            )
+            return view[:, keep.to_numpy() & ~(view._hwe_p < hwe) if hwe else keep.to_numpy()]
+
+    def prune(self, *, r2: float = 0.2, window: int = 200, progress: bool = True) -> Genotypes:
+        """A view in which no two variants within `window` of each other on a chromosome pass `r2`.
+
+        Of a linked pair the earlier variant stays. Variants that do not vary are left out.
+        """
+        chromosomes = pd.factorize(self._variants["chrom"])[0]
+        order = np.argsort(chromosomes, kind="stable")
+        with Progress(progress):
+            places = np.flatnonzero(self._storage.moments()[1][order] > 0)
+            leaders = (
+                self._storage.take_columns(order[places])
+                .core()
+                .linkage_leaders(
+                    chromosomes[order[places]],
+                    places * 1.0,
+                    whole_number(window, "window"),
+                    fraction(r2, "r2", closed=True),
+                    False,
+                )
+            )
+        return self[:, np.sort(order[places[leaders == np.arange(len(places))]])]
+
+    def score(self, weights: Data, *, min_overlap: float = 0.5) -> pd.Series[Any]:
+        """Σ beta × copies of the effect allele, per sample, over the variants that match.
+
+        `weights` is a table from `score_weights()`, or the path of one. Variants match on ID and
+        both alleles as written, in either order; strands are never guessed. A missing call takes
+        the table's `freq`. The result's `attrs` count what matched.
+        """
+        from lsq.genomics.matching import score
+
+        return score(self, weights, fraction(min_overlap, "min_overlap", closed=True))
+
+    def __repr__(self) -> str:
+        return f"<Genotypes: {self.shape[0]} samples × {self.shape[1]} variants>"
+
+
+def _table(usual: dict[str, Any], given: Data, count: int, name: str) -> pd.DataFrame:
+    table = pd.DataFrame(usual, index=range(count))
+    if given is not None:
+        given = pd.DataFrame(given).reset_index(drop=True)
+        if len(given) != count:
+            raise ValueError(f"{name} has {len(given)} rows, but calls needs {count}")
+        table = table.assign(**{str(column): values for column, values in given.items()})
+    text = [column for column, value in usual.items() if isinstance(value, str | list)]
+    return table.astype(dict.fromkeys(text, str))
+
+
+def _is_text(key: Any) -> bool:
+    return not isinstance(key, slice) and np.size(key) > 0 and isinstance(np.ravel(key)[0], str)
+
+
+def _positions(key: Any, count: int) -> Ints:
+    if not isinstance(key, slice):
+        key = np.atleast_1d(np.asarray(key, None if np.size(key) else np.int64))
+    positions = np.arange(count)[key]
+    if positions.ndim != 1:
+        raise IndexError("an index of genotypes must have one dimension")
+    return np.asarray(positions, np.int64)

@@ -1,0 +1,85 @@
+"""The text files of a study, as tables of text in which nothing has been interpreted yet."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# -9 is PLINK's code for a missing value, whether or not the column is numeric.
+_MISSING = re.compile(r"|\.|na|n/a|#n/a|nan|null|-9([.,]0*)?", re.IGNORECASE)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def split_fields(path: Path, text: str, separator: str | None, **options: Any) -> pd.DataFrame:
+    """Fields split at `separator`, or at runs of white space, where a short row is an error."""
+    if not text.strip():
+        raise ValueError(f"{path} is empty")
+    options = {"dtype": object, "quoting": csv.QUOTE_NONE, **options}
+    try:
+        table: pd.DataFrame = pd.read_csv(
+            io.StringIO(text), sep=separator or r"\s+", header=None, na_filter=False, **options
+        )
+    except pd.errors.ParserError as error:
+        reason = str(error).split("error: ")[-1].strip()
+        raise ValueError(f"{path} has rows of different lengths: {reason}") from error
+    if separator is None and (short := table.iloc[:, -1] == "").any():
+        raise ValueError(
+            f"{path}: row {np.argmax(short) + 1} has fewer than {table.shape[1]} fields"
+        )
+    return table
+
+
+def is_missing(column: pd.Series[Any]) -> Any:
+    return column.map({value: bool(_MISSING.fullmatch(value)) for value in column.unique()}).astype(
+        bool
+    )
+
+
+def to_number(text: str) -> float:
+    """NaN for anything but a plain decimal number."""
+    try:
+        return np.nan if "_" in text else float(text)
+    except ValueError:
+        return np.nan
+
+
+def trait_column(column: pd.Series[Any], path: Path, name: str) -> Any:
+    """Numbers if every value is one, and otherwise text. Missing values become NaN in both."""
+    missing = is_missing(column)
+    present = column[~missing]
+    commas = present.str.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?").astype(bool)
+    if commas.any():
+        if (
+            present.str.contains(".", regex=False).any()
+            or present[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
+        ):
+            raise ValueError(
+                f"{path}: in {name}, {present[commas].iloc[0]!r} may have a decimal or a "
+                "thousands comma; write numbers with a point only"
+            )
+        present = present.str.replace(",", ".")
+    numbers = present.map(to_number).astype(float)
+    if numbers.notna().all():
+        return numbers.reindex(column.index).to_numpy()
+    # Text beside whole numbers can be labels, but beside measurements it is a mistake.
+    if (numbers.dropna() % 1 != 0).any() or numbers.nunique() > 10 * present[
+        numbers.isna()
+    ].nunique():
+        row = numbers.index[np.argmax(numbers.isna())]
+        raise ValueError(
+            f"{path}: {name} holds numbers, but also {column[row]!r} in row {row + 1}; write NA "
+            "for a missing value"
+        )
+    return column.mask(missing).to_numpy()

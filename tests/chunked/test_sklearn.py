@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import lsq.sklearn
+from support import close, regression
+
+TIGHT = {"tol": 1e-13, "max_iter": 10**6}
+SETTINGS = [
+    ("LinearRegression", {}),
+    ("Ridge", {"alpha": 3.0}),
+    ("RidgeCV", {"alphas": [0.5, 8, 100]}),
+    ("RidgeCV", {"alphas": [0.5, 8, 100], "cv": 3, "scoring": "neg_mean_absolute_error"}),
+    ("RidgeCV", {"alphas": [0.5, 8, 100], "alpha_per_target": True}),
+    ("Lasso", {"alpha": 0.1, **TIGHT}),
+    ("ElasticNet", {"alpha": 0.1, **TIGHT}),
+    ("LassoCV", {"alphas": 8, "eps": 0.03, **TIGHT}),
+    ("LassoCV", {"alphas": [0.1, 1], "cv": ShuffleSplit(3, random_state=0), **TIGHT}),
+    ("ElasticNetCV", {"alphas": 6, "eps": 0.03, "l1_ratio": [0.3, 0.9], **TIGHT}),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([getattr(lsq.sklearn, name)() for name in lsq.sklearn.__all__])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("name", "options"), SETTINGS)
+@pytest.mark.parametrize("shape", [(90, 6), (30, 45)])
+@pytest.mark.parametrize(("intercept", "weighted"), [(True, False), (True, True), (False, False)])
+def test_the_fitted_attributes_are_scikit_learns(name, options, shape, intercept, weighted):
+    X, y = regression(*shape)
+    weights = np.linspace(1, 3, len(y)) if weighted else None
+    targets = (
+        [y]
+        if name in ("LassoCV", "ElasticNetCV")
+        else [y, y[:, None], np.column_stack([y, y[::-1]])]
+    )
+    for target in targets:
+        ours, theirs = (
+            getattr(module, name)(fit_intercept=intercept, **options).fit(X, target, weights)
+            for module in (lsq.sklearn, linear_model)
+        )
+        for attribute in (a for a in vars(theirs) if a.endswith("_")):
+            actual, expected = getattr(ours, attribute), getattr(theirs, attribute)
+            if attribute not in ("n_iter_", "solver_", "dual_gap_"):
+                close(actual, expected, 1e-8)
+        close(ours.predict(sparse.csr_array(X)), theirs.predict(X), 1e-8)
+
+
+def test_in_a_pipeline_and_a_parallel_grid_search():
+    X, y = regression(80, 5)
+    scores = [
+        GridSearchCV(
+            make_pipeline(StandardScaler(), module.Lasso(**TIGHT)),
+            {"lasso__alpha": [0.01, 1]},
+            n_jobs=jobs,
+        )
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+        for module, jobs in ((lsq.sklearn, 2), (linear_model, 1))
+    ]
+    close(*scores)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Lasso", {"positive": True}),
+        ("LinearRegression", {"positive": True}),
+        ("RidgeCV", {"store_cv_results": True}),
+        ("RidgeCV", {"scoring": "r2"}),
+    ],
+)
+def test_what_lsq_cannot_honour_raises(name, options):
+    with pytest.raises(ValueError, match="not supported"):
+        getattr(lsq.sklearn, name)(**options).fit(*regression(20, 2))

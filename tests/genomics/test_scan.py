@@ -1,0 +1,151 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import lsq
+from oracles.genomics import gapped_study, mouse_study
+from support import close, each_close, oracle, regression
+
+
+@pytest.fixture(scope="module", params=["gapped", "mouse"])
+def study(request):
+    if request.param == "gapped":
+        return *gapped_study(), oracle("genomics")["gapped"]
+    if "LSQ_MOUSE" not in os.environ:
+        pytest.skip("set LSQ_MOUSE to the prefix of GEMMA's example fileset mouse_hs1940")
+    return *mouse_study(os.environ["LSQ_MOUSE"]), oracle("genomics")["mouse"]
+
+
+def by_id_and_allele(hits, rows):
+    found = hits.set_index("id").loc[[row[0] for row in rows]]
+    signs = np.where(found.effect_allele == [row[1] for row in rows], 1, -1)
+    return found.assign(beta=found.beta * signs), np.array([row[2:] for row in rows], float)
+
+
+def test_against_plink2(study):
+    G, y, covariates, answers = study
+    hits = lsq.scan(G, y, covariates=covariates).assign(hwe=G.variant_stats().hwe_p)
+    found, expected = by_id_and_allele(hits, answers["plink2"])
+    each_close(found[["n", "beta", "se", "p", "hwe"]], expected, 6e-6)
+
+
+def test_against_gemma(study):
+    G, y, covariates, answers = study
+    for method in ("standardized", "centered"):
+        kinship = lsq.kinship(G, method=method)
+        close(kinship.iloc[:5, :5], answers[method], 1e-8)
+    found, expected = by_id_and_allele(
+        lsq.scan(G, y, covariates=covariates, kinship=kinship), answers["gemma"]
+    )
+    close(found.beta / found.se, expected[:, 0] / expected[:, 1], 1e-5)
+    each_close(found.se, expected[:, 1], 1e-5)
+    each_close(found.p, expected[:, 2], 1e-3)
+    if len(y) == 1410:
+        fit = lsq.lmm(None, G.samples.pheno1, kinship=kinship)
+        assert (G.shape[1], round(fit.genetic_variance, 3)) == (10768, 1.479)
+        assert np.round([fit.sigma2, fit.heritability, fit.heritability_se], 4).tolist() == [
+            0.3406,
+            0.6097,
+            0.0328,
+        ]
+
+
+@pytest.mark.parametrize("kind", ["packed", "subset", "dense", "sparse"])
+@pytest.mark.parametrize("count", [0, 3, 14])
+def test_each_row_is_the_complete_case_fit(kind, count):
+    random, n = np.random.default_rng(count), 90
+    calls = random.binomial(2, random.uniform(0.02, 0.98, 40), (n, 40)).astype(float)
+    calls[:, 10:][random.random((n, 30)) < np.linspace(0, 0.7, 30)] = np.nan
+    C, Y = regression(n, count, 1)[0], random.standard_normal((n, 3))
+    C[:, :1] = (np.arange(n) < 2)[:, None]
+    calls[:2, 5], Y[:, 1], Y[4:9, 2] = (
+        np.nan,
+        1e9 + calls[:, 0] + np.round(1e-3 * Y[:, 1], 5),
+        np.nan,
+    )
+    G = {
+        "dense": calls,
+        "sparse": sparse.csc_array(calls),
+        "packed": lsq.Genotypes.from_numpy(calls),
+    }.get(kind)
+    if G is None:
+        G = lsq.Genotypes.from_numpy(np.vstack([calls[:50], calls[::-1]]))[:49:-1]
+    hits = lsq.scan(G, Y, covariates=C)
+    assert hits.trait.tolist() == [name for name in ("y0", "y1", "y2") for _ in range(40)]
+    for row, (k, j) in zip(hits.itertuples(), np.ndindex(3, 40), strict=True):
+        fit = lsq.ols(np.column_stack([C, calls[:, j]]), Y[:, k], missing="drop")
+        close([row.t, row.neg_log10_p], [fit.t[-1], fit.neg_log10_p[-1]], 1e-8)
+        close([row.beta, row.se], [fit.params[-1], fit.se[-1]], 1e-8)
+        close([row.n, 2 * row.freq], [fit.n_obs, calls[fit.rows, j].mean()])
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_untestable_variants_get_a_status(mixed):
+    calls = lsq.datasets.simulate_genotypes(60, 200).to_numpy()
+    calls[:, 0], calls[:, 1], calls[5:, 3] = 2, np.nan, np.nan
+    calls[:5, 3] = 1
+    G, y = lsq.Genotypes.from_numpy(calls), np.arange(60) % 2
+    covariates = np.column_stack([calls[:, 2], 3 - 2 * calls[:, 2]])
+    for source in (G, calls):
+        hits = lsq.scan(source, y, covariates=covariates, kinship=lsq.kinship(G) if mixed else None)
+        assert hits.status[:4].tolist() == ["constant", "all_missing", "collinear", "constant"]
+        assert hits.p.isna().tolist() == (hits.status != "ok").tolist()
+        assert hits.attrs["dropped_covariates"] == ["covariate1"]
+        assert hits.attrs["two_valued"]
+
+
+def test_samples_are_joined_on_their_ids(tmp_path):
+    G = lsq.datasets.simulate_genotypes(50, 30)
+    y, site = regression(50, 1)[1], np.array(["a", "b", "c"])[np.arange(50) % 3]
+    table = G.samples[["fid", "iid"]].assign(y=y, site=np.where(np.arange(50) == 9, "-9", site))
+    table.iloc[7, 0] = "another family"
+    table.loc["extra"] = ["f0", "stranger", 0, "a"]
+    table[3:][::-1].to_csv(tmp_path / "p.csv", index=False)
+    read, keep = lsq.read_phenotypes(tmp_path / "p.csv"), ~np.isin(np.arange(50), [0, 1, 2, 7, 9])
+    indicators = site[keep, None] == ["b", "c"]
+    hits = lsq.scan(G, read.y, covariates=read.site)
+    close(hits.t, lsq.scan(G[keep], y[keep], covariates=indicators).t)
+    assert [hits.attrs[key] for key in ("n_samples", "n_dropped", "n_not_genotyped")] == [45, 5, 2]
+    fit = lsq.ridge(G, read.y, 5.0, covariates=read.site)
+    close(fit.coef, lsq.ridge(G[keep], y[keep], 5.0, covariates=indicators).coef)
+    close(fit.predict(G, covariates=read.site)[keep], fit.fitted)
+    assert (fit.n_dropped, lsq.lmm(None, read.y, kinship=lsq.kinship(G)).n_obs) == (5, 46)
+    for message, bad in {
+        "integer index": pd.Series(y),
+        "no sample in common": pd.Series(y, [f"S{i}" for i in range(50)]),
+        "more than once": pd.Series(y, ["s1"] * 50),
+        "49 rows": y[1:],
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            lsq.scan(G, bad)
+
+
+def test_the_mixed_scan_is_lmm_for_each_variant():
+    G = lsq.datasets.simulate_genotypes(120, 400, missing=0.03)
+    calls = G.to_numpy()
+    calls = np.where(np.isnan(calls), np.nanmean(calls, axis=0), calls)
+    C, noise = regression(120, 2)
+    for y in (noise, noise + calls @ np.cos(np.arange(400)) / 3, calls @ np.cos(np.arange(400))):
+        kinship = lsq.kinship(G)
+        hits = lsq.scan(G, y, covariates=C, kinship=kinship.iloc[::-1, ::-1])
+        close(lsq.scan(G.to_numpy(), y, covariates=C, kinship=kinship.to_numpy()).t, hits.t, 1e-8)
+        for j in range(0, 400, 57):
+            fit = lsq.lmm(np.column_stack([C, calls[:, j]]), y, kinship=kinship.to_numpy())
+            close([hits.beta[j], hits.se[j]], [fit.params[-1], fit.se[-1]], 2e-4)
+
+
+@pytest.mark.parametrize("method", ["standardized", "centered"])
+def test_leaving_one_chromosome_out(method):
+    G, y = lsq.datasets.simulate_genotypes(80, 100), regression(80, 1)[1]
+    y, own = y + G.to_numpy() @ np.cos(np.arange(100)), (G.variants.chrom == "2").to_numpy()
+    hits = lsq.scan(G, y, kinship=lsq.kinship(G, method=method), loco=True)
+    close(
+        hits.t[own], lsq.scan(G[:, own], y, kinship=lsq.kinship(G[:, ~own], method=method)).t, 1e-7
+    )
+    with pytest.raises(ValueError, match="pass those Genotypes"):
+        lsq.scan(G, y, kinship=lsq.kinship(G[:, ::2]), loco=True)
+    expected = lsq.scan(G[:, own], y, kinship=lsq.kinship(G[:, ::2][:, ~own[::2]]))
+    close(lsq.scan(G, y, kinship=G[:, ::2], loco=True).t[own], expected.t, 1e-7)
