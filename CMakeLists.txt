@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(lsq LANGUAGES CXX)
 
-set(LSQ_LEVELS "all" CACHE STRING "Instruction sets to build: all, best, or a list of baseline, v3, v4")
+set(LSQ_LEVELS "all" CACHE STRING "Instruction sets to build: all, best, or a list of baseline, v3, v4, eight_lanes")
 option(LSQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(LSQ_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
 
@@ -67,7 +67,7 @@ foreach(level IN LISTS levels)
     target_link_options(${module} PRIVATE "LINKER:--version-script=${CMAKE_SOURCE_DIR}/cpp/bindings/exports.map")
   endif()
   if(LSQ_SANITIZE)
-    target_compile_options(${module} PRIVATE -fsanitize=${LSQ_SANITIZE} -fno-sanitize-recover=all -g1)
+    target_compile_options(${module} PRIVATE -fsanitize=${LSQ_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
     target_link_options(${module} PRIVATE -fsanitize=${LSQ_SANITIZE})
   endif()
   install(TARGETS ${module} DESTINATION lsq)

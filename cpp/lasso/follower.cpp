@@ -9,6 +9,8 @@ namespace {
 // A longer span saves passes over X and needs a larger pool, which is read at every penalty.
 constexpr Index kLongestSpan = 12;
 constexpr Index kSmallestPool = 2048, kColumnsPerPoolColumn = 16;
+// A column whose expected pull is under this share of the threshold stays out of the pool.
+constexpr double kLikelyPull = 0.6;
 constexpr std::int8_t kCleared = 127;
 
 // Keeps the `count` candidates with the largest values.
@@ -226,7 +228,8 @@ void Follower::choose_pool() {
   pool_is_everything_ = p <= 2 * size;
   pool_.clear();
   for (Index j = 0; j < p; ++j) {
-    if (reach_[j] > 0 && (pool_is_everything_ || !set_.contains(j))) pool_.push_back(j);
+    const bool likely = scores_[j] > kLikelyPull * l1_of_b_ && !set_.contains(j);
+    if (reach_[j] > 0 && (pool_is_everything_ || likely)) pool_.push_back(j);
   }
   if (pool_is_everything_) return;
   keep_largest(pool_, size, scores_);

@@ -29,7 +29,7 @@ void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
   // One cache line of each variant at a time, laid out by word.
   constexpr Index kLineWords = 8;
   const Buffer<std::uint64_t> words(count * kLineWords);
-  Lanes tables[kPairs][16][Count];
+  Lanes tables[Count][kPairs][16];
   for (Index w = 0; w < g_.words(); ++w) {
     if (w % kLineWords == 0) {
       for (Index c = 0; c < count; ++c) {
@@ -38,7 +38,7 @@ void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
         for (Index k = 0; k < std::min(kLineWords, g_.words() - w); ++k)
           words[k * count + c] = g_.word(bytes, w + k);
       }
-      checkpoint();
+      if (w % 256 == 0) checkpoint();
     }
     if (g_.mask(w) == 0) continue;
     for (int pair = 0; pair < kPairs; ++pair) {
@@ -51,25 +51,27 @@ void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
         }
         LSQ_UNROLL
         for (int both = 0; both < 16; ++both)
-          tables[pair][both][p] = by_code[0][both & 3] + by_code[1][both >> 2];
+          tables[p][pair][both] = by_code[0][both & 3] + by_code[1][both >> 2];
       }
     }
     const std::uint64_t* word = &words[w % kLineWords * count];
     for (Index c = 0; c < count; ++c) {
-      Lanes even[Count], odd[Count];
+      Lanes chains[2][Count];
       const std::uint64_t bits = word[c];
       LSQ_UNROLL
-      for (int pair = 0; pair < kPairs; pair += 2) {
-        const Lanes* first = tables[pair][bits >> (4 * pair) & 15];
-        const Lanes* second = tables[pair + 1][bits >> (4 * pair + 4) & 15];
+      for (int pair = 0; pair < kPairs; ++pair) {
+        // The pair's four bits, moved to where they count bytes of the table.
+        constexpr int kEntryBits = std::countr_zero(sizeof(Lanes));
+        const std::uint64_t offset = std::rotr(bits, 4 * pair - kEntryBits) & (15 << kEntryBits);
         LSQ_UNROLL
         for (int p = 0; p < Count; ++p) {
-          even[p] = pair == 0 ? first[p] : even[p] + first[p];
-          odd[p] = pair == 0 ? second[p] : odd[p] + second[p];
+          const Lanes entry = *reinterpret_cast<const Lanes*>(
+              reinterpret_cast<const char*>(tables[p][pair]) + offset);
+          chains[pair % 2][p] = in_register(pair < 2 ? entry : chains[pair % 2][p] + entry);
         }
       }
       LSQ_UNROLL
-      for (int p = 0; p < Count; ++p) sums[c * Count + p] += even[p] + odd[p];
+      for (int p = 0; p < Count; ++p) sums[c * Count + p] += chains[0][p] + chains[1][p];
     }
   }
   const Index first = first_panel * kLanes, width = std::min<Index>(Count * kLanes, width_ - first);

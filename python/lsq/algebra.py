@@ -19,6 +19,9 @@ def product(a: Floats, b: Floats) -> Floats:
 
 def row_norms(matrix: Floats) -> Floats:
     """Euclidean norms that neither overflow nor underflow."""
+    squares = np.einsum("ij,ij->i", matrix, matrix)
+    if len(squares) and squares.min() > 1e-280 and squares.max() < 1e280:
+        return np.asarray(np.sqrt(squares))
     largest = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
     return np.asarray(np.sqrt(np.square(matrix / largest[:, None]).sum(axis=1)) * largest)
 

@@ -30,6 +30,8 @@ from lsq.shrinkage.plain import centred_least_squares, solve_plainly
 __all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
+_PLAIN_TYPES = (bool, int, float, str, tuple, type(None))
+_checked: set[str] = set()
 
 
 class _Exact:
@@ -43,9 +45,19 @@ class _Exact:
         tags.array_api_support, tags.input_tags.sparse = False, True
         return tags
 
+    def _check_parameters(self) -> None:
+        """scikit-learn's check takes longer than a small fit, so plain settings pass it once."""
+        settings = [(name, value) for name, value in vars(self).items() if name[-1] != "_"]
+        plain = all(type(value) in _PLAIN_TYPES for _, value in settings)
+        key = repr((type(self), settings)) if plain else None
+        if key not in _checked:
+            self._validate_params()  # type: ignore[attr-defined]
+            if key is not None and len(_checked) < 1000:
+                _checked.add(key)
+
     def _read(self, X: Data, y: Data, sample_weight: Data) -> tuple[Any, Any, dict[str, Any]]:
         """lsq checks plain arrays itself as it reads them; the rest go through scikit-learn."""
-        self._validate_params()  # type: ignore[attr-defined]
+        self._check_parameters()
         if getattr(self, "positive", False):
             raise ValueError("lsq has no sign constraints, so positive=True is not supported")
         plain = all(type(a) is np.ndarray and a.dtype.char in "fd" and a.size for a in (X, y))

@@ -50,7 +50,10 @@ def test_the_fitted_attributes_are_scikit_learns(name, options, shape, intercept
         for attribute in (a for a in vars(theirs) if a.endswith("_")):
             actual, expected = getattr(ours, attribute), getattr(theirs, attribute)
             if attribute not in ("n_iter_", "solver_", "dual_gap_"):
-                close(actual, expected, 1e-8)
+                # One column of y with alpha_per_target gives scikit-learn a score of shape (1,).
+                close(
+                    actual, np.squeeze(expected) if attribute == "best_score_" else expected, 1e-8
+                )
         close(ours.predict(sparse.csr_array(X)), theirs.predict(X), 1e-8)
 
 

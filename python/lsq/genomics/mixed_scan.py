@@ -124,7 +124,7 @@ def _rotated_estimates(X: Storage, basis: Eigenbasis, traits: Floats) -> Estimat
         np.empty((p, k)),
         np.zeros((p, k), np.int8),
     )
-    width = max(2**22 // n // 1024, 2) * 1024
+    width = max(2**24 // n // 1024, 2) * 1024
     for start in range(0, p, width):
         report("scanning", start / p)
         block = np.arange(start, min(start + width, p))

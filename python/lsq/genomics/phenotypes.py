@@ -37,11 +37,14 @@ def _fields(path: Path) -> pd.DataFrame:
     )
     if separator and len({line.count(separator) for line in unquoted}) > 1:
         raise ValueError(f"{path} has rows of different lengths")
-    table = table.apply(lambda column: column.str.strip())
-    filled = table != ""
-    if not filled.any(axis=None):
+    if separator or '"' in "".join(lines):
+        table = table.apply(lambda column: column.str.strip())
+    filled = table.to_numpy() != ""
+    if not filled.any():
         raise ValueError(f"{path} is empty")
-    return pd.DataFrame(table.loc[filled.any(axis=1), filled.any()])
+    return (
+        table if filled.all() else pd.DataFrame(table.loc[filled.any(axis=1), filled.any(axis=0)])
+    )
 
 
 def _is_number(column: pd.Series[Any]) -> Any:
@@ -100,9 +103,12 @@ def read_phenotypes(
     `NA` and −9 are missing. Values are never recoded. A file without IDs needs `samples`, the
     genotypes whose order it follows.
 
-    >>> import pathlib, tempfile >>> with tempfile.TemporaryDirectory() as folder: ...     _ = (file
-    := pathlib.Path(folder, "pheno.txt")).write_text("IID bmi\n007 21.5\n008 -9") ...
-    read_phenotypes(file).bmi.to_dict() {'007': 21.5, '008': nan}
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "pheno.txt")
+    ...     _ = file.write_text("IID bmi\n007 21.5\n008 -9")
+    ...     read_phenotypes(file).bmi.to_dict()
+    {'007': 21.5, '008': nan}
     """
     path = Path(path).expanduser()
     table = _fields(path)

@@ -112,7 +112,7 @@ def scan(
     parts = [description.assign(**pieces[k]) for k in range(len(names))]
     hits = pd.concat(parts, ignore_index=True) if several else parts[0]
     if several:
-        hits.insert(0, "trait", pd.Series(names).repeat(X.shape[1]).array)
+        hits.insert(0, "trait", pd.Series(names).repeat(X.shape[1]).set_axis(hits.index))
     hits.attrs = {
         key: {name: notes[name][key] for name in names} if several else value
         for key, value in notes[names[0]].items()

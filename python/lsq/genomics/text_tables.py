@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,11 @@ def to_number(text: str) -> float:
 
 def trait_column(column: pd.Series[Any], path: Path, name: str) -> Any:
     """Numbers if every value is one, and otherwise text. Missing values become NaN in both."""
+    with suppress(ValueError):  # the usual case, at the speed of C
+        text = column.to_numpy()
+        if "_" not in "".join(text):
+            values = np.where(text == "NA", "nan", text).astype(np.float64)
+            return np.where(values == -9, np.nan, values)
     missing = is_missing(column)
     present = column[~missing]
     commas = present.str.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?").astype(bool)

@@ -36,7 +36,9 @@ class Rows:
         """Each row's position in a labelled input, by sample ID, or −1."""
         from lsq.inputs.samples import full_ids, locate_samples
 
-        if values.index.equals(self.labels) and not values.index.is_unique:
+        families = [getattr(side, "attrs", {}).get("families") for side in (values, self.samples)]
+        agreed = None in families or families[0] == families[1]
+        if agreed and values.index.equals(self.labels):
             return np.arange(self.count)
         ours = self.labels if self.samples is None else full_ids(self.samples)
         positions = locate_samples(full_ids(values), ours, self.samples_name or "G", name)

@@ -75,12 +75,13 @@ class Grouping:
         self.codes, self.count = codes.astype(np.int64, copy=False), len(self._seen[-1])
 
     def labels(self) -> pd.Index[Any]:
-        codes, parts = np.arange(self.count), []
+        codes = np.arange(self.count)
+        parts: list[pd.Index[Any]] = []
         for levels, seen in zip(self._levels[::-1], self._seen[::-1], strict=True):
             codes, own = np.divmod(seen[codes], len(levels))
             parts.append(levels[own])
         if len(parts) == 1:
-            return pd.Index(parts[0], name=self.name)
+            return parts[0].rename(self.name)
         return pd.Index(
             [":".join(map(str, row)) for row in zip(*parts[::-1], strict=True)], name=self.name
         )

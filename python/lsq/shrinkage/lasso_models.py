@@ -31,6 +31,8 @@ _AMPLIFICATION_LIMIT = 1e6
 def _reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
     """The triangle costs np², which pays if p is small or most columns will enter."""
     n, p = rows.X.shape
+    if n * p < 20_000 and not whole_path:
+        return None
     widest = 200 if rows.X.is_sparse else 6000 if whole_path else 1000
     if n < 2 * (p + rows.U.shape[1]) or p > widest or rows.origin is not None:
         return None

@@ -106,15 +106,17 @@ class LassoSolver:
     def solve(self, lams: Floats, tol: float, most_nonzero: int | None = None) -> list[Solutions]:
         """For distinct, falling `lams`. A path ends with the first support that is too large."""
         top = float(self.lam_max.max())
-        certified = lams[(lams > 0) & (lams >= _SMALLEST_CERTIFIED * self._smallest_lam_max())]
+        certified = lams
+        if not lams[-1] > _SMALLEST_CERTIFIED * top:
+            certified = lams[(lams > 0) & (lams >= _SMALLEST_CERTIFIED * self._smallest_lam_max())]
         direct = lams[len(certified) :]
         seed = [100 * _SMALLEST_CERTIFIED * top] if 0 < top < np.inf and direct.any() else []
-        wanted = np.unique([*certified, *seed])[::-1]
-        steps, positions = _with_intermediate_steps(wanted, top)
+        seed = [] if len(certified) and seed and certified[-1] <= seed[0] else seed
+        steps, positions = _with_intermediate_steps(np.append(certified, seed), top)
         p = self._problems[0].problem.shape[1]
         try:
             paths = self._solver.solve(
-                np.outer(steps, self._l1), np.outer(steps, self._l2), tol, most_nonzero or p
+                steps[:, None] * self._l1, steps[:, None] * self._l2, tol, most_nonzero or p
             )
         except _core.NotConverged as error:
             raise ValueError(
@@ -123,13 +125,13 @@ class LassoSolver:
             ) from None
 
         results = []
-        asked = positions[np.isin(wanted, certified)] if seed else positions
         for problem, (values, columns, starts, gaps) in zip(self._problems, paths, strict=True):
-            coefs = sparse.csr_array((values * problem.y_norm, columns, starts), (len(gaps), p))
-            reached = asked[asked < len(gaps)]
-            found = Solutions(coefs if len(reached) == len(gaps) else coefs[reached], gaps[reached])
+            entries = values * problem.y_norm, columns, starts
+            asked = positions[: len(certified)][positions[: len(certified)] < len(gaps)]
+            found = Solutions(_chosen_rows(*entries, asked, p), gaps[asked])
             if len(direct) and len(gaps) == len(steps):
-                rest = _solve_directly(problem, direct, coefs[[-1]] if seed else None, tol)
+                last = _chosen_rows(*entries, positions[-1:], p) if len(steps) else None
+                rest = _solve_directly(problem, direct, last, tol)
                 stacked = sparse.vstack([found.coefs, rest.coefs], format="csr")
                 found = Solutions(stacked, np.append(found.gaps, rest.gaps))
             results.append(found)
@@ -146,14 +148,25 @@ class LassoSolver:
 
 def _with_intermediate_steps(lams: Floats, top: float) -> tuple[Floats, Ints]:
     """Falling λ with no long step below `top`, and where `lams` are among them."""
-    if top == 0 or len(lams) == 0:
-        return lams, np.arange(len(lams))
-    before = np.minimum(np.append(top, lams[:-1]), top)
-    counts = np.maximum(np.ceil(np.log(lams / before) / np.log(_LONGEST_STEP)), 1).astype(np.int64)
-    positions = np.cumsum(counts) - 1
-    remaining = np.repeat(positions, counts) - np.arange(positions[-1] + 1)
-    ratios = np.repeat((before / lams) ** (1 / counts), counts)
-    return np.repeat(lams, counts) * ratios**remaining, positions
+    steps, positions, before = [], [], top
+    for lam in lams.tolist():
+        while lam < before * _LONGEST_STEP**1.5:
+            before *= _LONGEST_STEP
+            steps.append(before)
+        positions.append(len(steps))
+        steps.append(lam)
+        before = min(lam, top)
+    return np.array(steps), np.array(positions, np.int64)
+
+
+def _chosen_rows(values: Floats, columns: Ints, starts: Ints, rows: Ints, p: int) -> Any:
+    """Some rows of a compressed matrix. SciPy's own indexing takes longer than a small fit."""
+    if len(rows) < len(starts) - 1:
+        lengths = np.zeros(len(starts) - 1, np.int64)
+        lengths[rows] = starts[rows + 1] - starts[rows]
+        kept = np.repeat(lengths > 0, starts[1:] - starts[:-1])
+        values, columns, starts = values[kept], columns[kept], np.append(0, lengths[rows].cumsum())
+    return sparse.csr_array((values, columns, starts), (len(rows), p))
 
 
 def _solve_directly(normalized: _Normalized, lams: Floats, seed: Any, tol: float) -> Solutions:

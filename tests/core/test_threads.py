@@ -1,0 +1,70 @@
+"""Results that do not depend on threads, and callers that share the pool."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import lsq
+from lsq import _core
+from support import regression
+
+
+def fingerprint():
+    results = []
+    for shape in [(30_000, 7), (9000, 70), (1200, 450)]:
+        X, y = regression(*shape)
+        collinear = np.column_stack([X, X[:, 0] + 1e-7 * y[::-1]])
+        fit = lsq.ols(collinear, y)
+        results += [lsq.lstsq(X, y)[0], lsq.lstsq(X.T, X[0])[0], fit.params, fit.se, fit.leverage]
+        results += [lsq.ridge(X, y, 3.0).params, lsq.ridge(X[:40], y[:40], 3.0).params]
+    X, y = regression(150, 6000, correlation=0.3)
+    path = lsq.lasso_path(X, y, l1_ratio=0.9)
+    results += [path.coefs.data, path.gaps, lsq.lasso_cv(X, y, folds=3, n_lams=20).mse]
+    results += [lsq.ols_many(X[:, :5], np.where(X > 2.5, np.nan, X)).se]
+    results += [lsq.ridge_cv(*regression(3000, 30)).mse]
+    G, random = lsq.datasets.simulate_genotypes(300, 5000, missing=0.02), np.random.default_rng(0)
+    y = G[:, 7].to_numpy()[:, 0] + random.standard_normal(300)
+    results += [
+        lsq.scan(G, y).t,
+        lsq.scan(G, y, kinship=lsq.kinship(G)).t,
+        G.filter().prune().variants.pos,
+    ]
+    results += [lsq.lasso_cv(G, y, folds=3, n_lams=10, min_ratio=0.2).mse]
+    crossed = {"a": random.integers(900, size=9000), "b": random.integers(300, size=9000)}
+    y = np.sin(crossed["a"]) + np.cos(crossed["b"]) + random.standard_normal(9000)
+    results += [lsq.lmm("y ~ (1 | a) + (1 | b)", {**crossed, "y": y}).residuals]
+    return np.concatenate([np.ravel(result) for result in results]).tobytes()
+
+
+def test_the_thread_count_changes_no_bit():
+    with lsq.threads(1):
+        expected = fingerprint()
+    for count in (2, 5, 16):
+        with lsq.threads(count):
+            assert _core.thread_count() == count
+            assert fingerprint() == expected
+
+
+def test_fits_from_eight_python_threads():
+    X, y = regression(20_000, 40)
+
+    def work(count):
+        with lsq.threads(count):
+            return np.append(lsq.ols(X, y).se, lsq.lasso(X[:30], y[:30], 1.0).params).tobytes()
+
+    before = _core.thread_count()
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(work, [1, 2, 3, 4] * 8)) == {work(1)}
+    assert _core.thread_count() == before
+
+
+def test_python_runs_during_a_fit():
+    X, y = regression(3000, 900)
+    worker, ticks = threading.Thread(target=lsq.lstsq, args=(np.tile(X, (4, 1)), np.tile(y, 4))), 0
+    worker.start()
+    while worker.is_alive():
+        ticks += 1
+        time.sleep(0.001)
+    assert ticks > 3

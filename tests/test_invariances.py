@@ -1,0 +1,122 @@
+"""Every model gives the same answer under changes that should not matter."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lsq
+from support import STORAGES, close, regression, run_python, storable
+
+
+def with_formula(model, terms):
+    def fit(X, y, groups, **options):
+        columns = pd.DataFrame(
+            X.toarray() if hasattr(X, "toarray") else np.asarray(X, float), columns=list("abcd")
+        )
+        return model(f"y ~ {terms}", columns.assign(y=y, g=groups), **options)
+
+    return fit
+
+
+def same_group(groups):
+    return (groups[:, None] == groups) * 1.0
+
+
+# Each takes (X, y, groups). λ is fixed where repeating rows would change its estimate.
+MODELS = {
+    "ols": lambda X, y, g, **o: lsq.ols(X, y, **o),
+    "ridge": lambda X, y, g, **o: lsq.ridge(X, y, 7.0, **o),
+    "elastic net": lambda X, y, g, **o: lsq.lasso(X, y, 9.0, l1_ratio=0.7, **o),
+    "ridge_cv": lambda X, y, g, **o: lsq.ridge_cv(X, y, [1, 10, 100], folds=g, **o).fit,
+    "lasso_cv": lambda X, y, g, **o: lsq.lasso_cv(X, y, n_lams=10, folds=g, **o).fit,
+    "penalized": lambda X, y, g, **o: lsq.penalized(X, y, penalty=[0, 1, 2, 3], lam=5, **o),
+    "blup": lambda X, y, g, **o: lsq.blup(X, y, Z=np.eye(6)[g], G=0.5, **o),
+    "gam": with_formula(lambda *a, **o: lsq.gam(*a, lam=2, **o), "s(a) + b + c + d"),
+    "lmm": with_formula(lsq.lmm, "a + b + c + d + (a | g)"),
+    "kinship": lambda X, y, g, **o: lsq.lmm(X, y, kinship=same_group(g), **o),
+}
+ESTIMATES_VARIANCES = ("lmm", "kinship")
+
+
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from(list(STORAGES)))
+def test_invariances(name, seed, storage):
+    model, random, (X, y) = MODELS[name], np.random.default_rng(seed), regression(90, 4, seed)
+    X, groups = storable(X[:, ::-1], seed)[:, ::-1], np.arange(90) % 6
+    y, tolerance = y + np.sin(groups), 1e-5 if name in ESTIMATES_VARIANCES else 1e-9
+    fit, order, counts = model(X, y, groups), random.permutation(90), random.integers(1, 4, 90)
+
+    close(model(X * [2.0**-40, 1, 1, 1], y, groups).fitted, fit.fitted, tolerance)
+    close(model(X + 2.0**20, y + 1e3, groups).residuals, fit.residuals, tolerance)
+    close(model(X[order], y[order], groups[order]).fitted, fit.fitted[order], tolerance)
+    close(model(STORAGES[storage](X), y, groups).params, fit.params, tolerance)
+    with lsq.threads(5):
+        assert model(X, y, groups).params.tobytes() == fit.params.tobytes()
+    close(pickle.loads(pickle.dumps(fit)).table(), fit.table())
+    if name not in ESTIMATES_VARIANCES:
+        repeated = model(*(np.repeat(values, counts, axis=0) for values in (X, y, groups)))
+        close(
+            np.repeat(model(X, y, groups, weights=counts).fitted, counts),
+            repeated.fitted,
+            tolerance,
+        )
+
+
+@pytest.mark.parametrize("name", ["ols", "gam", "lmm"])
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"ab g~+-*/:^()|,`'.=[]01", "s(", "C(", "I(", "offset(", "||", "k=4", "(1|g)", "s(a)"]
+        ),
+        max_size=9,
+    )
+)
+def test_fuzzed_formulas_fit_or_raise_a_clear_error(name, pieces):
+    X, y = regression(40, 2)
+    data = {"a": X[:, 0], "b": X[:, 1], "g": np.arange(40) % 4, "y": y}
+    start = {"ols": "a", "gam": "s(b)", "lmm": "(1 | g)"}[name]
+    try:
+        fit = getattr(lsq, name)(f"y ~ {start} + {''.join(pieces)}", data)
+    except (ValueError, TypeError) as error:
+        assert len(str(error)) > 15
+    else:
+        close(fit.predict(data), fit.fitted, 1e-7)
+
+
+def test_under_a_memory_cap_large_requests_are_refused():
+    output = run_python("""
+        import resource, numpy as np, pandas as pd, lsq
+        from scipy import sparse
+        n = 40_000
+        random = np.random.default_rng(0)
+        X, y = sparse.random_array((n + 9, n), density=1e-4, rng=random), random.random(n + 9)
+        G = lsq.datasets.simulate_genotypes(n, 100)
+        table = pd.DataFrame({"y": y, "a": np.arange(n + 9) // 2})
+        posterior = lsq.bayes(random.random((20, n)), y[:20])
+        lsq.ridge_path(X.tocsr()[:50], y[:50]), lsq.ols("y ~ a", table), lsq.pca(G[:50], 1)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2 * 10**9,) * 2)
+        for call in (
+            lambda: lsq.ols(X, y),
+            lambda: lsq.ridge_path(X, y),
+            lambda: lsq.penalized(X, y, penalty=1),
+            lambda: lsq.ols("y ~ C(a)", table),
+            lambda: lsq.kinship(G),
+            lambda: lsq.scan(G, y[:n], loco=True),
+            lambda: lsq.datasets.simulate_genotypes(10**6, 10**6),
+            lambda: lsq.Accumulator().add(X, y),
+            lambda: posterior.cov,
+            lambda: posterior.sample(10**6),
+        ):
+            try:
+                call()
+            except MemoryError as error:
+                print("GB" in str(error) or "GiB" in str(error))
+    """)
+    assert output.split() == ["True"] * 10
