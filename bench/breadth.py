@@ -355,7 +355,7 @@ def main(text=""):
         row(title, *(f"{n:,} × {p:,}" for n, p in sizes))
         row(*["---"] * 4)
         for name, values in cells.items():
-            row(name, *values)
+            row(name, *values, *[""] * (len(sizes) - len(values)))
 
 
 if __name__ == "__main__":

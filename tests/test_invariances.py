@@ -120,3 +120,16 @@ def test_under_a_memory_cap_large_requests_are_refused():
                 print("GB" in str(error) or "GiB" in str(error))
     """)
     assert output.split() == ["True"] * 10
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("unit", [1e-170, 1e-45, 1e45, 1e170])
+def test_a_response_of_extreme_size_is_right_or_refused(name, unit):
+    (X, y), groups = regression(90, 4), np.arange(90) % 6
+    y = y + np.sin(groups)
+    if name != "ols" and not 1e-50 < unit < 1e50:
+        with pytest.raises(ValueError, match="rescale y"):
+            MODELS[name](X, y * unit, groups)
+    elif name != "elastic net":  # whose λ has the units of y
+        fit = MODELS[name](X, y * unit, groups)
+        close(fit.fitted / unit, MODELS[name](X, y, groups).fitted, 1e-5)

@@ -228,3 +228,10 @@ def test_fuzzed_text_is_read_or_refused(tmp_path_factory, text, suffix):
         assert "fuzzed" in str(error)
     else:
         assert len(result) > 0
+
+
+@pytest.mark.parametrize("number", ["1,171.21", "1.171,21", "1\xa0171,21", "1,171,210"])
+def test_thousands_separators_do_not_turn_a_trait_into_text(tmp_path, number):
+    (tmp_path / "p.csv").write_text(f"IID;y\na;{number}\nb;2{number}\n")
+    with pytest.raises(ValueError, match="thousands"):
+        lsq.read_phenotypes(tmp_path / "p.csv")

@@ -149,3 +149,12 @@ def test_leaving_one_chromosome_out(method):
         lsq.scan(G, y, kinship=lsq.kinship(G[:, ::2]), loco=True)
     expected = lsq.scan(G[:, own], y, kinship=lsq.kinship(G[:, ::2][:, ~own[::2]]))
     close(lsq.scan(G, y, kinship=G[:, ::2], loco=True).t[own], expected.t, 1e-7)
+
+
+def test_plink_missing_codes_in_a_text_covariate_are_not_levels():
+    G, y = lsq.datasets.simulate_genotypes(60, 20), np.sin(np.arange(60))
+    site = np.array(["NA", "-9", *["a", "b"] * 29])
+    indicator = np.array([np.nan, np.nan, *[0, 1] * 29])
+    close(lsq.scan(G, y, covariates=site).beta, lsq.scan(G, y, covariates=indicator).beta)
+    fit = lsq.ridge(G, y, 5, covariates=site)
+    close(fit.predict(G[2:], covariates=site[2:]), fit.fitted)

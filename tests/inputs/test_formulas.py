@@ -140,3 +140,8 @@ def test_an_empty_cell_is_aliased_and_cannot_be_predicted():
 def test_bad_formulas(formula, message):
     with pytest.raises((ValueError, TypeError), match=message):
         lsq.ols(formula, make_data())
+
+
+def test_patsy_quotes_and_a_single_row_of_scalars():
+    fit = lsq.ols("y ~ Q('my x')", {"y": [1, 3, 5.0], "my x": [0, 1, 2.0]})
+    close(fit.predict({"my x": 10}), [21])

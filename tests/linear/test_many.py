@@ -66,3 +66,21 @@ def test_labels_formulas_and_errors():
         lsq.ols_many(data.age, Y.T)
     with pytest.raises(ValueError, match=r"Y is infinite at row 0, column 'lcp'"):
         lsq.ols_many(data.age, Y * [1, np.inf])
+
+
+def test_fitted_values_and_residuals():
+    X, y = regression(30, 3)
+    Y, weights = np.column_stack([y, np.sin(y)]), np.linspace(1, 9, 30)
+    Y[4, 1] = np.nan
+    many = lsq.ols_many(X, Y, weights=weights)
+    alone = lsq.ols(X, Y[:, 1], weights=weights, missing="drop")
+    close(many.fitted[:, 1], alone.predict(X))
+    close(many.residuals[alone.rows, 1], alone.residuals)
+    assert np.isnan(many.residuals[4, 1])
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_one_response_of_extreme_size_is_refused(unit):
+    X, y = regression(30, 3)
+    with pytest.raises(ValueError, match="rescale Y"):
+        lsq.ols_many(X, np.column_stack([y, y * unit]))

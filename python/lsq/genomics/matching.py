@@ -99,17 +99,19 @@ def _read_weights(weights: Data) -> pd.DataFrame:
     absent = [name for name in (*KEY, "beta") if name not in frame.columns]
     if absent:
         raise ValueError(f"weights has no column {absent[0]!r}; it needs {', '.join(KEY)} and beta")
-    table = pd.DataFrame(
-        {name: [str(value) for value in frame[name]] for name in KEY}, dtype=object
-    )
-    for name in ("beta", "freq"):
+    columns: dict[str, Any] = {name: list(map(str, frame[name].to_list())) for name in KEY}
+    table = pd.DataFrame(columns, dtype=object)
+    for name, low, high in (("beta", -np.inf, np.inf), ("freq", 0, 1)):
         if name in frame.columns:
-            table[name] = np.array([to_number(str(value)) for value in frame[name]], np.float64)
-            valid = np.isfinite(table[name]) & ((name == "beta") | table[name].between(0, 1))
+            values = frame[name].to_numpy()
+            if values.dtype.kind not in "fiu":
+                values = np.array([to_number(str(value)) for value in values])
+            valid = np.isfinite(values) & (low <= values) & (values <= high)
             if not valid.all():
                 raise ValueError(
-                    f"weights has no valid {name} for {table['id'][np.argmin(valid)]!r}"
+                    f"weights has no valid {name} for {columns['id'][np.argmin(valid)]!r}"
                 )
+            table[name] = values.astype(np.float64)
     return table
 
 

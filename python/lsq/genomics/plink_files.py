@@ -108,11 +108,9 @@ def _check_padding(file: BedFile, samples: int) -> None:
 
 def _write_table(table: pd.DataFrame, path: Path) -> None:
     for name, column in table.items():
-        if (
-            column.dtype.kind not in "iuf"
-            and (bad := ~column.dropna().astype(str).str.fullmatch(r"\S+")).any()
-        ):
-            value = column.dropna()[bad.to_numpy()].iloc[0]
+        words = [] if column.dtype.kind in "iuf" else list(map(str, column.dropna().tolist()))
+        if " ".join(words).split() != words:
+            value = next(word for word in words if word.split() != [word])
             raise ValueError(
                 f"the {name} {value!r} is empty or has white space, which PLINK files cannot hold"
             )

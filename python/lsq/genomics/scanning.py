@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lsq import _core
-from lsq._types import Data, Ints
+from lsq._types import AnyArray, Data, Ints
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.mixed_scan import kinship_parts, mixed_estimates
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
 from lsq.inputs.checks import flag
 from lsq.inputs.model_data import missing_rows
 from lsq.inputs.read import RowFilter, read_aligned, read_columns
-from lsq.inputs.schema import MatrixSchema
+from lsq.inputs.schema import MatrixSchema, Schema
 from lsq.inputs.storage import DenseStorage, Storage
 from lsq.linear.distributions import t_neg_log10_p, t_p_value
 from lsq.runtime.progress import Progress
@@ -107,9 +108,9 @@ def scan(
                     "two_valued": len(np.unique(Y[used, k])) == 2,
                 }
 
-    description = _describe(G, schema.names)
+    description = _describe(G, schema, X.shape[1])
     several = len(names) > 1
-    parts = [description.assign(**pieces[k]) for k in range(len(names))]
+    parts = [pd.DataFrame(description | pieces[k], copy=False) for k in range(len(names))]
     hits = pd.concat(parts, ignore_index=True) if several else parts[0]
     if several:
         hits.insert(0, "trait", pd.Series(names).repeat(X.shape[1]).set_axis(hits.index))
@@ -138,12 +139,23 @@ def _spread(estimate: Any, X: Storage, client: Any) -> Estimates:
     )
 
 
-def _describe(G: Data, names: Any) -> pd.DataFrame:
+def _describe(G: Data, schema: Schema, count: int) -> dict[str, Any]:
     if isinstance(G, Genotypes):
-        return G._variants[_DESCRIPTION]
-    return pd.DataFrame(
-        {"chrom": "0", "pos": 0, "id": names(), "effect_allele": "", "other_allele": ""}
-    )
+        return {name: G._variants[name].array.copy() for name in _DESCRIPTION}
+    first, text = np.zeros(count, np.int64), pd.Series(["0", ""]).array
+    values = text.take(first), first, schema.names(), text.take(first + 1), text.take(first + 1)
+    return dict(zip(_DESCRIPTION, values, strict=True))
+
+
+def _status_column(codes: AnyArray) -> Any:
+    """Only the statuses that occur are categories."""
+    occurs = np.bincount(codes, minlength=len(STATUSES)) > 0
+    return pd.Categorical.from_codes((np.cumsum(occurs) - 1)[codes], dtype=_status_type(*occurs))
+
+
+@cache
+def _status_type(*occurs: bool) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(list(compress(STATUSES, occurs)))
 
 
 def _trait_columns(found: Estimates, column: int, norm: float) -> dict[str, Any]:
@@ -158,7 +170,5 @@ def _trait_columns(found: Estimates, column: int, norm: float) -> dict[str, Any]
         "t": t,
         "p": p,
         "neg_log10_p": t_neg_log10_p(t, found.df, p),
-        "status": pd.Categorical.from_codes(
-            found.status[:, column], pd.Index(STATUSES)
-        ).remove_unused_categories(),
+        "status": _status_column(found.status[:, column]),
     }

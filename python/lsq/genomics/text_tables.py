@@ -14,6 +14,7 @@ import pandas as pd
 
 # -9 is PLINK's code for a missing value, whether or not the column is numeric.
 _MISSING = re.compile(r"|\.|na|n/a|#n/a|nan|null|-9([.,]0*)?", re.IGNORECASE)
+_GROUPED = r"[-+]?\d{1,3}(?:[,.' \xa0\u202f\u2019]\d{3})+(?:[.,]\d+)?"
 
 
 def read_text(path: Path) -> str:
@@ -65,6 +66,13 @@ def trait_column(column: pd.Series[Any], path: Path, name: str) -> Any:
             return np.where(values == -9, np.nan, values)
     missing = is_missing(column)
     present = column[~missing]
+    grouped = present.str.fullmatch(_GROUPED).astype(bool) & present.map(to_number).isna()
+    grouped &= ~present.str.fullmatch(r"[-+]?\d+,\d+").astype(bool)
+    if grouped.any():
+        raise ValueError(
+            f"{path}: in {name}, {present[grouped].iloc[0]!r} has a thousands separator; write "
+            "numbers with a decimal point only"
+        )
     commas = present.str.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?").astype(bool)
     if commas.any():
         if (

@@ -41,6 +41,14 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     return operator.index(value)
 
 
+def require_squarable(size: float, name: str) -> None:
+    """The variance of a variance holds fourth powers, which must stay within float64."""
+    if size and not 1e-50 <= size <= 1e50:
+        raise ValueError(
+            f"{name} has values of size {size:.3g}, but this needs 1e-50 to 1e50; rescale {name}"
+        )
+
+
 def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r:.60}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,8 @@ def as_frame(data: Data, name: str) -> Any:
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
         import pandas as pd
 
-        return pd.DataFrame(data)
+        one_row = isinstance(data, Mapping) and all(map(np.isscalar, data.values()))
+        return pd.DataFrame([data] if one_row else data)
     if hasattr(type(data), "__dask_graph__"):
         raise TypeError(
             "a formula needs all rows at once to code its terms; with Dask, pass X and y"
@@ -76,6 +78,23 @@ def as_frame(data: Data, name: str) -> Any:
         f"{name} must be a pandas or Polars DataFrame or a dict of columns, "
         f"not {type(data).__name__}"
     )
+
+
+def covariate_table(values: Data, labels: Any) -> Data:
+    """A named or categorical vector as a frame of one column. Anything else stays as it is.
+
+    A vector that has no labels goes by position, and so takes `labels`.
+    """
+    if is_series(values) and values.name not in (None, ""):
+        return values.to_frame()
+    if is_frame(values) or np.ndim(values) != 1:
+        return values
+    kind = str(getattr(values, "dtype", "")).lower()
+    if kind.startswith(("categor", "enum")) or any(isinstance(v, str) for v in islice(values, 999)):
+        labels = labels if row_labels(values) is None else values.index
+        table = pandas_column(values).to_frame("covariate0")
+        return table if labels is None or len(labels) != len(table) else table.set_axis(labels)
+    return values
 
 
 def pandas_column(column: Data) -> pd.Series[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Bools, Data, Floats, Ints
+from lsq.inputs.checks import require_squarable
 from lsq.inputs.digest import Digest
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Schema
@@ -62,6 +63,9 @@ class ModelData:
         if self.digest is not None:
             return self.digest.log_weight
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
+
+    def require_squarable(self) -> None:
+        require_squarable(float(np.abs(self.y).max(initial=0)), "y")
 
     def weighted(self, values: Floats) -> Floats:
         """Each row times the square root of its weight."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsq._types import Data, Floats
-from lsq.inputs.frames import is_series, row_labels
+from lsq.inputs.frames import covariate_table, row_labels
 from lsq.inputs.model_data import ModelData, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors
@@ -51,8 +51,7 @@ def with_covariates(data: ModelData, predictors: Predictors, new: Data, given: D
     if given is None and not data.covariates.in_data:
         raise ValueError("the fit had covariates; pass those of the new rows as covariates=")
     given = new if given is None else rows.conform(given, "covariates")
-    if is_series(given) and given.name not in (None, ""):
-        given = given.to_frame()
+    given = covariate_table(given, rows.labels)
     storage, own_rows, _ = data.covariates.schema.read(given, "covariates")
     missing_rows(storage, data.covariates.schema, own_rows, "covariates", data.drops_missing)
     values = NewRows(storage, own_rows, None, None).spread(storage.to_array())

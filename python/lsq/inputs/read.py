@@ -9,7 +9,7 @@ import numpy as np
 from lsq._types import Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of
 from lsq.inputs.fold_rule import FoldRule
-from lsq.inputs.frames import is_frame, is_series, read_matrix
+from lsq.inputs.frames import covariate_table, is_frame, read_matrix
 from lsq.inputs.model_data import Covariates, ModelData, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Cohort, MatrixSchema, Schema, Streamed
@@ -85,8 +85,7 @@ class RowFilter:
         if covariates is None:
             return None
         covariates = self.rows.conform(covariates, "covariates")
-        if is_series(covariates) and covariates.name not in (None, ""):
-            covariates = covariates.to_frame()
+        covariates = covariate_table(covariates, self.rows.labels)
         if is_frame(covariates):
             from lsq.inputs.formula.read import frame_covariates
 
@@ -149,10 +148,12 @@ def read_model(
     covariates: Data = None,
     several: bool = False,
     fold_rule: FoldRule | None = None,
+    any_size: bool = False,
 ) -> ModelData:
     """With `several`, y may have more than one column, and then stays a matrix.
 
-    Rows that are read only once are split by `fold_rule` on the way.
+    Rows that are read only once are split by `fold_rule` on the way. `any_size` is for a model
+    that never squares y.
     """
     intercept = flag(intercept, "intercept")
     if type(X) is not np.ndarray and _is_streamed(X):
@@ -163,7 +164,7 @@ def read_model(
         from lsq.inputs.formula.read import FormulaReader
 
         reader = FormulaReader(X, y, drops_missing(missing, True))
-        return reader.read(intercept, weights, covariates, several)
+        return reader.read(intercept, weights, covariates, several, any_size)
 
     storage, schema, rows = read_columns(X, "X")
     row_filter = RowFilter(rows, drops_missing(missing, rows.samples is not None))
@@ -184,6 +185,8 @@ def read_model(
         drops_missing=row_filter.drop,
     )
     data = filter_rows(data, row_filter)
+    if not any_size:
+        data.require_squarable()
     if storage.imputes:
         means = data.X.moments(data.weights)[0]
         data.X, data.schema = data.X.imputed(means), schema.with_means(means)

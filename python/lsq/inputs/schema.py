@@ -75,7 +75,8 @@ class MatrixSchema(Schema):
         self.count, self.given_names, self.prefix = count, given_names, prefix
 
     def names(self) -> list[str]:
-        return list(self.given_names or (f"{self.prefix}{j}" for j in range(self.count)))
+        prefix = self.prefix
+        return list(self.given_names or [f"{prefix}{j}" for j in range(self.count)])
 
     def read(self, new: Data, name: str) -> Predictors:
         if isinstance(new, Mapping):

@@ -39,7 +39,7 @@ def ols(
     >>> lsq.ols("Hwt ~ Bwt", cats[cats.Sex == "M"]).params.round(4)
     array([-1.1841,  4.3127])
     """
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing)
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, any_size=True)
     with Fitting(data, progress):
         return OLSFit(data, identified_solution(data))
 

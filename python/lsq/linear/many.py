@@ -10,9 +10,11 @@ from scipy import special
 
 from lsq import _core
 from lsq._types import Data, Floats, Ints, Missing
-from lsq.inputs.model_data import Fitting, ModelData
+from lsq.inputs.checks import require_squarable
+from lsq.inputs.model_data import Fitting, ModelData, require_unchanged
 from lsq.inputs.new_rows import read_new
 from lsq.inputs.read import Responses, read_many
+from lsq.inputs.storage import Storage
 from lsq.linear.distributions import q_values, t_neg_log10_p, t_p_value, t_quantile
 from lsq.linear.fit import OLSFit
 from lsq.linear.least_squares import identified_solution
@@ -69,6 +71,7 @@ class ManyFit(Described):
     posterior_sigma2: Floats
     prior_df: float = 0.0
     prior_sigma2: float = np.nan
+    _basis: Floats
     _unit_se: Floats
     _responses: Responses
     _solution: Solution
@@ -77,19 +80,24 @@ class ManyFit(Described):
         to_params, _ = solution.whiten(np.eye(len(solution.params)))
         to_params[solution.aliased] = np.nan
         design = solution.design(data.X, data.intercept, data.weights)
+        basis = design.times(solution.to_orthonormal())
         params, unit_se, rss, n_used, rank = _core.ols_many(
             _core.Design((data.X.core(),), data.intercept, weights=data.weights),
             column_precision(data),
-            design.times(solution.to_orthonormal()),
+            basis,
             to_params,
             responses.Y.core(),
             float(np.max(responses.Y.precision)),
         )
+        # β/(its standard error at σ = 1) has the units of y, and is not a square.
+        sizes = np.fmax.reduce(np.abs(params) / np.where(unit_se > 0, unit_se, np.nan), initial=0)
+        require_squarable(float(sizes.max()), "Y")
+        require_squarable(float(sizes[sizes > 0].min(initial=1)), "Y")
         df = n_used - rank
         sigma2 = rss / np.where(df > 0, df, np.nan)
         self._set(_data=data, _responses=responses, _solution=solution, _unit_se=unit_se.T)
         self._set(params=params.T, n_used=n_used, df_resid=df, df=df.astype(float))
-        self._set(sigma2=sigma2, posterior_sigma2=sigma2)
+        self._set(sigma2=sigma2, posterior_sigma2=sigma2, _basis=basis)
 
     @property
     def responses(self) -> list[str]:
@@ -102,6 +110,26 @@ class ManyFit(Described):
     @property
     def intercept(self) -> Floats:
         return self.params[:, 0] if self._data.intercept else np.zeros(len(self.params))
+
+    @derived
+    def fitted(self) -> Floats:
+        """One column per response, like `residuals`, which is NaN where Y is."""
+        offset = self._data.offset
+        return self._linear_part() if offset is None else self._linear_part() + offset[:, None]
+
+    @derived
+    def residuals(self) -> Floats:
+        return self._responses.Y.to_array() - self._linear_part()
+
+    def _linear_part(self) -> Floats:
+        data, solution = self._data, self._solution
+        design = solution.design(data.X, data.intercept, data.weights)
+        require_unchanged(design.times(solution.to_orthonormal()), self._basis, 1.0)
+        return self._times_params(data.X)
+
+    def _times_params(self, X: Storage) -> Floats:
+        params = np.where(np.isnan(self._solution.params), 0, self.params)
+        return X.times(params[:, int(self._data.intercept) :].T) + self.intercept
 
     @derived
     def se(self) -> Floats:
@@ -168,8 +196,7 @@ class ManyFit(Described):
         data, rows = self._data, read_new(self._data, new)
         if self._solution.aliases.shape[1]:
             OLSFit(data, self._solution).predict(new)  # refuses rows that are not estimable
-        coef = np.where(np.isnan(self._solution.params), 0, self.params)[:, int(data.intercept) :]
-        return rows.finish(rows.X.times(coef.T) + self.intercept, data)
+        return rows.finish(self._times_params(rows.X), data)
 
     def summary(self) -> Summary:
         """How many responses reach q < 0.05 for each parameter, in each direction."""

@@ -48,6 +48,7 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
         raise ValueError(
             "sums of squares assume equal variances; use a robust fit's test() instead"
         )
+    fits[0]._data.require_squarable()
     if len(fits) > 1:
         return _compare(fits)
     one_of(1 if type is None else type, "type", (1, 2, 3))

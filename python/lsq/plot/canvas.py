@@ -104,13 +104,16 @@ def trend(ax: Axes, x: Floats, y: Floats) -> None:
 
 
 def label_points(ax: Axes, x: Floats, y: Floats, labels: list[Any]) -> None:
-    middle = np.mean(ax.get_xlim())
-    for i, label in enumerate(labels):
-        if np.isfinite(x[i]) and np.isfinite(y[i]):
-            side = 1 if x[i] < middle else -1
+    """Marks some points, and names those whose labels would not overlap."""
+    ax.plot(x, y, "o", color=INK, ms=3)
+    middle, placed = np.mean(ax.get_xlim()), np.zeros((0, 2))
+    reach = 0.2 * np.ptp(ax.get_xlim()), 0.04 * np.ptp(ax.get_ylim())
+    for point, label in zip(np.column_stack([x, y])[::-1], labels[::-1], strict=True):
+        if np.isfinite(point).all() and not (np.abs(placed - point) < reach).all(axis=1).any():
+            placed, side = np.vstack([placed, point]), 1 if point[0] < middle else -1
             ax.annotate(
                 plain(label, 20),
-                (x[i], y[i]),
+                (point[0], point[1]),
                 xytext=(4 * side, 0),
                 textcoords="offset points",
                 ha="left" if side > 0 else "right",

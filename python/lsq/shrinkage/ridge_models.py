@@ -81,6 +81,8 @@ def ridge(
     >>> ridge([1, 2, 3], [2, 4, 6], 3.0).coef.round(6)
     array([1.])
     """
+    if lam is None:
+        raise TypeError("ridge needs lam=; ridge_cv chooses it from the data")
     lam = non_negative(lam, "lam")
     data = read_model(
         X,

@@ -72,6 +72,13 @@ class Table:
             raise ValueError(f"{self.name} has no column {name!r}")
         return pandas_column(column_at(self.frame, self.positions[name]))
 
+    def mask_categories(self, codes: list[Any]) -> None:
+        """Makes `codes` missing in every column of text or categories."""
+        for name in self.positions:
+            column = self.column(name)
+            if column.dtype.kind == "O":
+                self._borrowed[name] = column.mask(column.isin(codes))
+
     def declare(self, text: str, is_column: bool | None = None) -> str:
         """Adds a column or normalised code to the variables, and returns its name."""
         if is_column is None:

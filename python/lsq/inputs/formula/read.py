@@ -42,13 +42,20 @@ class FormulaReader:
         return taken
 
     def read(
-        self, intercept: bool, weights: Data, covariates: Data = None, several: bool = False
+        self,
+        intercept: bool,
+        weights: Data,
+        covariates: Data = None,
+        several: bool = False,
+        any_size: bool = False,
     ) -> ModelData:
         response = self.table.declare(self.left)
         data = self._read([response], intercept, weights, covariates, partial=())
         data.y = numbers(data.variables, response)
         if not (several and data.y.shape[1] > 1):
             data.y = vector(data.variables, response)
+        if not any_size:
+            data.require_squarable()
         value = data.variables[response]
         data.y_precision = float(np.max(value.precision)) if isinstance(value, Numeric) else EPSILON
         return data
@@ -130,6 +137,8 @@ def frame_covariates(frame: Data, row_filter: RowFilter) -> Covariates:
     """Every column of a frame as a covariate. Text and categories become indicators."""
     order = row_filter.rows.match(len(frame), row_labels(frame), "covariates")
     table = Table(frame if order is None else frame.iloc[order], "covariates")
+    if row_filter.rows.samples is not None:
+        table.mask_categories(["NA", "-9", -9])  # PLINK's codes for a missing value
     terms = [(table.declare(name, True),) for name in table.positions]
     values = table.evaluate(table.variables.values(), row_filter.drop)
     require_rows(table.rows)

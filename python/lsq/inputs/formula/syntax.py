@@ -15,6 +15,7 @@ _QUOTED = r"""(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`(?P<quoted>[^`]*)
 # A name that is not called, not a keyword argument, and not part of a number or an attribute.
 _NAME = r"(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
 TOKEN = re.compile(f"{_QUOTED}|{_NAME}|(?P<power>\\^)")
+_PATSY_QUOTE = re.compile(r"""(?<![\w.`])Q\((['"])([^`]+?)\1\)""")
 _STRUCTURE = re.compile(f"{_QUOTED}|(?P<symbol>[][(){{}}~+|/:,-])")
 
 
@@ -78,7 +79,7 @@ def normalize(text: str, columns: Collection[str]) -> str:
             return f"`{name}`"
         return "**" if match["power"] else match[0]
 
-    return TOKEN.sub(replace, text)
+    return TOKEN.sub(replace, _PATSY_QUOTE.sub(r"`\2`", text))
 
 
 def display(code: str) -> str:
