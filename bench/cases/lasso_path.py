@@ -43,7 +43,7 @@ def dense_case(name, data, headline):
     contenders |= {"glmnet": R(GLMNET, call, "as.matrix(result$beta)"), "adelie": adelie()}
     if headline and "mouse" not in name:  # there they run for many minutes
         contenders["celer"] = timed("celer", celer_path, order="F")
-        contenders["adelie, tol 1e-12"] = adelie(tol=1e-12)
+        contenders["adelie 1e-12"] = adelie(tol=1e-12)
     target = "4× the fastest as a geometric mean, none under 1.5×; 10× at a gap of 2e-5"
     return Case(f"lasso_path, {name}", data, contenders, target if headline else "", judge)
 

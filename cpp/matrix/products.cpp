@@ -85,21 +85,23 @@ Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index
 
 Array2d materialize(const Design& a, Range rows) {
   Array2d result = checked_array(rows.size(), a.cols());
-  parallel_pieces(rows, 8 * kTileRows, 16.0 * result.size(), [&](Range task) {
-    const PanelMatrix tile(std::min(kTileRows, task.size()), std::min(kStrip, a.cols()));
-    for (Index t = 0; t < task.pieces(kTileRows); ++t) {
-      const Range band = task.piece(t, kTileRows);
-      for (Index first = 0; first < a.cols(); first += kStrip) {
-        const Range cols{first, std::min(first + kStrip, a.cols())};
-        a.copy_tile(band, cols, tile);
-        for (Index j = 0; j < cols.size(); ++j) {
-          for (Index i = 0; i < band.size(); ++i) {
-            result(band.begin - rows.begin + i, first + j) = tile(i, j);
-          }
+  constexpr Index kTaskRows = 8 * kTileRows;
+  const Range columns{0, a.cols()};
+  const Index down = rows.pieces(kTaskRows), tasks = down * columns.pieces(kStrip);
+  parallel_pieces({0, tasks}, 1, 16.0 * result.size(), [&](Range task) {
+    const Range part = rows.piece(task.begin % down, kTaskRows);
+    const Range cols = columns.piece(task.begin / down, kStrip);
+    const PanelMatrix tile(std::min(kTileRows, part.size()), cols.size());
+    for (Index t = 0; t < part.pieces(kTileRows); ++t) {
+      const Range band = part.piece(t, kTileRows);
+      a.copy_tile(band, cols, tile);
+      for (Index j = 0; j < cols.size(); ++j) {
+        for (Index i = 0; i < band.size(); ++i) {
+          result(band.begin - rows.begin + i, cols.begin + j) = tile(i, j);
         }
       }
-      checkpoint();
     }
+    checkpoint();
   });
   return result;
 }

@@ -103,3 +103,17 @@ def test_bad_thread_counts():
         pass
     with pytest.raises(TypeError), lsq.threads(1.5):
         pass
+
+
+def test_ctrl_c_ends_a_lasso():
+    output = run_python("""
+        import os, signal, threading, numpy as np, lsq
+        X = np.random.default_rng(0).standard_normal((1500, 3000))
+        lsq.lasso(X[:9, 1:9], X[:9, 0], 1)
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            lsq.lasso_cv(X[:, 1:], X[:, 0], folds=500)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert output.split() == ["interrupted"]
