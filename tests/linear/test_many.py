@@ -84,3 +84,13 @@ def test_one_response_of_extreme_size_is_refused(unit):
     X, y = regression(30, 3)
     with pytest.raises(ValueError, match="rescale Y"):
         lsq.ols_many(X, np.column_stack([y, y * unit]))
+
+
+def test_residuals_refuse_a_response_that_was_changed():
+    X, y = regression(30, 3)
+    Y = np.column_stack([y, X[:, 0], np.full(30, np.nan)]).astype(np.float32)
+    close(lsq.ols_many(X, Y).residuals[:, 0], lsq.ols(X, Y[:, 0]).residuals)
+    many = lsq.ols_many(X, Y)
+    Y *= 2
+    with pytest.raises(ValueError, match="Y was changed"):
+        _ = many.residuals

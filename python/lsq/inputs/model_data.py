@@ -145,7 +145,9 @@ def _explain(data: ModelData) -> NoReturn:
     raise ValueError("the data span more than float64 can hold; rescale them") from None
 
 
-def require_unchanged(recomputed: Floats, stored: Floats, size: float | Floats) -> None:
-    """Guards a late use of the user's X with something computed from it during the fit."""
+def require_unchanged(
+    recomputed: Floats, stored: Floats, size: float | Floats, name: str = "X"
+) -> None:
+    """Guards a late use of the user's array with something computed from it during the fit."""
     if not np.all(np.abs(recomputed - stored) <= 1e-9 * size):
-        raise ValueError("X was changed after the fit; fit again, or fit a copy of X")
+        raise ValueError(f"{name} was changed after the fit; fit again, or fit a copy of {name}")

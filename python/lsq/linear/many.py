@@ -119,7 +119,14 @@ class ManyFit(Described):
 
     @derived
     def residuals(self) -> Floats:
-        return self._responses.Y.to_array() - self._linear_part()
+        Y, weighted = self._responses.Y.to_array(), self._data.weighted
+        residuals = Y - self._linear_part()
+        # Y is the user's own memory, so the residuals must still have the norms that the fit saw.
+        now, size = (np.sqrt(np.nansum(weighted(v) ** 2, axis=0)) for v in (residuals, Y))
+        known = (self.df_resid > 0) & ~np.isnan(residuals).all(axis=0)
+        before = np.sqrt(self.sigma2 * self.df_resid)
+        require_unchanged(now[known], before[known], 1e3 * size[known], "Y")
+        return residuals
 
     def _linear_part(self) -> Floats:
         data, solution = self._data, self._solution
