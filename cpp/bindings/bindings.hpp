@@ -27,7 +27,7 @@ struct Released {
 };
 using Unlocked = py::call_guard<Released>;
 
-// A view of a 1-D or 2-D array of float64, float32, int8 or uint8, or of part of one.
+// A view of a 1-D or 2-D array of a type that DenseMatrix has, or of part of one.
 using Subset = std::optional<Contiguous<Index>>;
 std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows = {},
                                    const Subset& cols = {});

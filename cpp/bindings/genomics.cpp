@@ -1,6 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "matrix/packed_products.hpp"
-#include "runtime/parallel.hpp"
+#include "matrix/packing.hpp"
 #include "scan/linear_scan.hpp"
 #include "scan/linkage.hpp"
 #include "scan/mixed_scan.hpp"
@@ -39,17 +39,6 @@ std::unique_ptr<PackedMatrix> packed(const py::tuple& files, Index file_rows, co
   return std::make_unique<PackedMatrix>(std::move(variants), file_rows, std::move(rows));
 }
 
-auto repack(const PackedMatrix& g) {
-  require_memory(g.stored() / 4);
-  Eigen::Matrix<std::uint8_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> bytes(
-      g.cols(), ceil_div(g.rows(), 4));
-  parallel_pieces({0, g.cols()}, 256, 4 * g.stored(), [&](Range block) {
-    for (Index j = block.begin; j < block.end; ++j) g.pack(j, bytes.row(j).data());
-    checkpoint();
-  });
-  return bytes;
-}
-
 auto scan(const Matrix& x, double precision, const Array2d& basis, Index rank) {
   ScanResults found = linear_scan(x, precision, basis, rank);
   return std::tuple(std::move(found.mean), std::move(found.rows), std::move(found.df),
@@ -61,11 +50,12 @@ auto scan(const Matrix& x, double precision, const Array2d& basis, Index rank) {
 void bind_genomics(py::module_& module) {
   py::class_<PackedMatrix, Matrix>(module, "Packed", py::module_local())
       .def(py::init(&packed), py::keep_alive<1, 2>())
-      .def("cross", &packed_cross, Unlocked())
+      .def("cross_by_lookup", &packed_cross, Unlocked())
       .def("repack", &repack, Unlocked())
       .def("count_calls", &count_calls, Unlocked())
       .def("count_missing_by_sample", &count_missing_by_sample, Unlocked())
       .def("linkage_leaders", &linkage_leaders, Unlocked());
+  module.def("pack_calls", &pack_calls, Unlocked());
   module.def("hardy_weinberg", &hardy_weinberg, Unlocked());
   module.def("linear_scan", &scan, Unlocked());
   module.def("mixed_scan", &mixed_scan, Unlocked());

@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "matrix/centred_products.hpp"
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
@@ -41,20 +42,25 @@ Design make_design(const py::tuple& blocks, bool intercept, const std::optional<
   return design;
 }
 
-// One column of means and of standard deviations for each column of weights, in one pass.
-std::pair<Array2d, Array2d> column_moments(const Matrix& matrix, const Array2d& weights) {
-  if (weights.rows() != matrix.rows()) throw std::invalid_argument("one weight per row is needed");
-  std::vector<RowWeights> sets;
-  for (const auto column : weights.colwise()) sets.emplace_back(column);
-  Array2d mean(matrix.cols(), weights.cols()), sd(matrix.cols(), weights.cols());
-  matrix.for_each_column([&](Index j, ColumnView column) {
-    for (Index s = 0; s < weights.cols(); ++s) {
-      const Moments found = moments(column, sets[s]);
-      mean(j, s) = found.mean;
-      sd(j, s) = found.sd;
-    }
-  });
-  return {std::move(mean), std::move(sd)};
+// The view for the first of the types that the array has, or null.
+template <typename... Types>
+std::unique_ptr<Matrix> view_among(const py::array& array, const Subset& rows, const Subset& cols) {
+  std::unique_ptr<Matrix> view;
+  (void)(... ||
+         (py::array_t<Types>::check_(array) && (view = typed_view<Types>(array, rows, cols))));
+  return view;
+}
+
+template <auto Product>
+Array2d about_center(const Matrix& x, const Array2d& v, const std::optional<Vector>& center) {
+  if (center && center->size() != x.cols())
+    throw std::invalid_argument("one centre per column is needed");
+  return Product(x, center ? *center : Vector::Zero(x.cols()), v);
+}
+
+auto standardized(const Matrix& x, Index ddof) {
+  Standardized found = standardize(x, ddof);
+  return std::tuple(std::move(found.z), std::move(found.mean), std::move(found.scale));
 }
 
 }  // namespace
@@ -62,18 +68,20 @@ std::pair<Array2d, Array2d> column_moments(const Matrix& matrix, const Array2d& 
 std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows, const Subset& cols) {
   const bool aligned = array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_;
   if (aligned && (array.ndim() == 1 || array.ndim() == 2)) {
-    if (py::array_t<double>::check_(array)) return typed_view<double>(array, rows, cols);
-    if (py::array_t<float>::check_(array)) return typed_view<float>(array, rows, cols);
-    if (py::array_t<std::int8_t>::check_(array)) return typed_view<std::int8_t>(array, rows, cols);
-    if (py::array_t<std::uint8_t>::check_(array))
-      return typed_view<std::uint8_t>(array, rows, cols);
+    auto view = view_among<double, float, std::int64_t, std::int32_t, std::int8_t, std::uint8_t>(
+        array, rows, cols);
+    if (view) return view;
   }
-  throw py::type_error("expected an aligned 1-D or 2-D array of float64, float32, int8 or uint8");
+  throw py::type_error("expected an aligned 1-D or 2-D array of a type that the core reads");
 }
 
 void bind_matrix(py::module_& module) {
   py::class_<Matrix>(module, "Matrix", py::module_local())
-      .def("moments", &column_moments, Unlocked());
+      .def("moments", &column_moments, Unlocked())
+      .def("times", &about_center<centred_times>, Unlocked())
+      .def("cross", &about_center<centred_cross>, Unlocked())
+      .def("standardized", &standardized, Unlocked())
+      .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
@@ -104,12 +112,8 @@ void bind_matrix(py::module_& module) {
       .def(
           "times", [](const Design& a, const Array2d& b) { return cross(a.transposed(), b); },
           Unlocked())
-      .def(
-          "rows",
-          [](const Design& a, Index begin, Index end) {
-            return materialize(a, {std::clamp<Index>(begin, 0, a.rows()), std::min(end, a.rows())});
-          },
-          Unlocked());
+      .def("row_squares", &row_squares_of_product, Unlocked())
+      .def("to_array", py::overload_cast<const Design&>(&materialize), Unlocked());
 }
 
 }  // namespace lsq

@@ -138,7 +138,7 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
     }
   }
   // Row-major data are read in strips of columns, so that each cache line is fetched once.
-  const bool row_major = std::abs(col_stride_) < std::abs(row_stride_);
+  const bool row_major = is_row_major();
   const Index width = row_major ? std::clamp<Index>(4'000'000 / (n + 1), 1, 32) : 1;
   const Index stride = (ceil_div(n, 8) | 1) * 8;
   const Buffer<double> strip(std::min(width, count) * stride);
@@ -171,8 +171,21 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
   }
 }
 
+template <typename T>
+std::optional<Lines> DenseMatrix<T>::lines() const {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (row_stride_ == 1 && row_subset_ == nullptr)
+      return Lines{data_, false, cols(), rows(), col_stride_, col_subset_};
+    if (col_stride_ == 1 && col_subset_ == nullptr)
+      return Lines{data_, true, rows(), cols(), row_stride_, row_subset_};
+  }
+  return std::nullopt;
+}
+
 template class DenseMatrix<double>;
 template class DenseMatrix<float>;
+template class DenseMatrix<std::int64_t>;
+template class DenseMatrix<std::int32_t>;
 template class DenseMatrix<std::int8_t>;
 template class DenseMatrix<std::uint8_t>;
 

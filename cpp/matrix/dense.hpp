@@ -5,7 +5,7 @@
 
 namespace lsq {
 
-// T is double, float, int8_t or uint8_t. Strides count elements and may be zero or negative.
+// T is one of the types that dense.cpp lists. Strides count elements and may be zero or negative.
 template <typename T>
 class DenseMatrix final : public Matrix {
  public:
@@ -23,6 +23,10 @@ class DenseMatrix final : public Matrix {
   void visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const override;
   double entry(Index i, Index j) const override { return row(i)[column_offset(j)]; }
   bool is_sparse() const override { return false; }
+  bool is_row_major() const override {
+    return cols() > 1 && std::abs(col_stride_) < std::abs(row_stride_);
+  }
+  std::optional<Lines> lines() const override;
   double stored() const override { return static_cast<double>(rows()) * cols(); }
 
  private:
@@ -35,9 +39,5 @@ class DenseMatrix final : public Matrix {
   const Index* row_subset_;
   const Index* col_subset_;
 };
-
-inline DenseMatrix<double> view_of(const Array2d& array) {
-  return {array.data(), array.rows(), array.cols(), 1, array.rows()};
-}
 
 }  // namespace lsq

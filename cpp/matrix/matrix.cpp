@@ -12,13 +12,22 @@ void TileTarget::fill(Index rows, Index cols, double value) const {
   }
 }
 
+void ColumnView::copy_to(Eigen::Ref<Vector> out) const {
+  if (sparse) {
+    out.setZero();
+    for (Index k = 0; k < size(); ++k) out[rows[k]] = values[k];
+  } else {
+    out = Vector::Map(values.data(), size());
+  }
+}
+
 void Matrix::visit_dense_columns(std::span<const Index> columns,
                                  FunctionRef<void(Index, const double*)> visitor) const {
-  std::vector<double> filled;
+  Vector filled;
   visit_columns(columns, [&](Index position, ColumnView column) {
     if (!column.sparse) return visitor(position, column.values.data());
-    filled.assign(rows_, 0.0);
-    for (Index k = 0; k < column.size(); ++k) filled[column.rows[k]] = column.values[k];
+    filled.resize(rows_);
+    column.copy_to(filled);
     visitor(position, filled.data());
   });
 }

@@ -5,8 +5,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
+#include "matrix/lines.hpp"
 #include "matrix/panels.hpp"
 
 namespace lsq {
@@ -62,6 +64,8 @@ struct ColumnView {
   std::span<const Index> missing = {};  // rows whose values are imputed
 
   Index size() const { return std::ssize(values); }
+  // With the zeros filled in.
+  void copy_to(Eigen::Ref<Vector> out) const;
 };
 
 class Matrix {
@@ -81,6 +85,9 @@ class Matrix {
 
   virtual double entry(Index i, Index j) const = 0;
   virtual bool is_sparse() const = 0;
+  virtual bool is_row_major() const { return false; }
+  // Where floating-point rows or columns lie contiguously.
+  virtual std::optional<Lines> lines() const { return std::nullopt; }
   // The number of entries that are stored.
   virtual double stored() const = 0;
 

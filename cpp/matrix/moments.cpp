@@ -1,11 +1,23 @@
 #include "matrix/moments.hpp"
 
+#include "matrix/products.hpp"
+#include "runtime/parallel.hpp"
+
 namespace lsq {
 namespace {
 
 struct Sums {
   double first = 0;   // Σ w d
   double second = 0;  // Σ w d²
+
+  // Whether the shift is so far from the mean that the variance would lose digits.
+  bool cancel(double total) const { return first * first > 0.99 * total * second; }
+
+  Moments moments(double total, double shift, double scale) const {
+    const double offset = first / total;
+    return {shift + offset / scale,
+            std::sqrt(std::max(second / total - offset * offset, 0.0)) / scale};
+  }
 };
 
 // Sums of d = (x − shift) · scale.
@@ -99,13 +111,57 @@ Moments moments(ColumnView column, const RowWeights& weights) {
     scale = unit_scale(largest_deviation(column, weights.values.size(), shift));
     sums = accumulate();
   }
-  if (sums.first * sums.first > 0.99 * weights.total * sums.second) {
+  if (sums.cancel(weights.total)) {
     shift += sums.first / weights.total / scale;
     sums = accumulate();
   }
-  const double offset = sums.first / weights.total;
-  const double variance = std::max(sums.second / weights.total - offset * offset, 0.0);
-  return {shift + offset / scale, std::sqrt(variance) / scale};
+  return sums.moments(weights.total, shift, scale);
+}
+
+std::pair<Array2d, Array2d> column_moments(const Matrix& x, const Array2d& weights) {
+  if (weights.rows() != x.rows()) throw std::invalid_argument("one weight per row is needed");
+  std::vector<RowWeights> sets;
+  for (const auto column : weights.colwise()) sets.emplace_back(column);
+  Array2d mean(x.cols(), weights.cols()), sd(x.cols(), weights.cols());
+  const auto record = [&](Index j, Index s, Moments found) {
+    mean(j, s) = found.mean, sd(j, s) = found.sd;
+  };
+  // A sweep along the rows settles the ordinary columns, and leaves the rest to be read one by one.
+  Indices rest;
+  if (const auto lines = x.lines(); lines && lines->are_rows && sets.size() == 1) {
+    const RowWeights& own = sets[0];
+    const Vector shift =
+        Vector::NullaryExpr(x.cols(), [&](Index j) { return x.entry(own.heaviest, j); });
+    const Array2d swept = sweep_moments(*lines, shift, own.values);
+    for (Index j = 0; j < x.cols(); ++j) {
+      const Sums sums{swept(j, 0), swept(j, 1)};
+      record(j, 0, sums.moments(own.total, shift[j], 1));
+      if (!safely_squared(std::sqrt(sums.second)) || sums.cancel(own.total)) rest.push_back(j);
+    }
+  } else {
+    rest = indices({0, x.cols()});
+  }
+  x.for_each_column(rest, [&](Index c, ColumnView column) {
+    for (Index s = 0; s < weights.cols(); ++s) record(rest[c], s, moments(column, sets[s]));
+  });
+  return {std::move(mean), std::move(sd)};
+}
+
+Standardized standardize(const Matrix& x, Index ddof) {
+  const Index n = x.rows(), p = x.cols();
+  const RowWeights equal(Vector::Ones(n));
+  Standardized result{materialize(x), Vector(p), Vector(p)};
+  parallel_pieces({0, p}, 1 + 16384 / n, 16.0 * n * p, [&](Range cols) {
+    for (Index j = cols.begin; j < cols.end; ++j) {
+      auto z = result.z.col(j);
+      const Moments found = moments({{z.data(), static_cast<std::size_t>(n)}}, equal);
+      result.mean[j] = found.mean;
+      result.scale[j] = found.sd > 0 ? found.sd * std::sqrt(1.0 * n / (n - ddof)) : 1.0;
+      z = (z.array() - found.mean) / result.scale[j];
+    }
+    checkpoint();
+  });
+  return result;
 }
 
 }  // namespace lsq

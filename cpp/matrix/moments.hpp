@@ -24,6 +24,17 @@ struct Moments {
 // weight 0.
 Moments moments(ColumnView column, const RowWeights& weights);
 
+// One column of means and of standard deviations for each column of `weights`, in one pass.
+std::pair<Array2d, Array2d> column_moments(const Matrix& x, const Array2d& weights);
+
+struct Standardized {
+  Array2d z;
+  Vector mean;
+  Vector scale;  // the standard deviation with divisor n − ddof, or 1 for a constant column
+};
+
+Standardized standardize(const Matrix& x, Index ddof);
+
 // A power of two that brings `magnitude` near 1. Scaling by it is exact.
 double unit_scale(double magnitude);
 

@@ -145,18 +145,4 @@ void PackedMatrix::missing_rows(Index j, Indices& rows) const {
   }
 }
 
-void PackedMatrix::pack(Index j, std::uint8_t* out) const {
-  const Variant variant = variants_[j];
-  const Index whole = samples_ || variant.flipped ? 0 : rows() / 4;
-  std::copy_n(variant.bytes, whole, out);
-  for (Index first = 4 * whole; first < rows(); first += 4) {
-    unsigned byte = 0;
-    for (Index i = first; i < std::min(first + 4, rows()); ++i) {
-      const unsigned call = code(variant, i);
-      byte |= (variant.flipped && call % 3 == 0 ? 3 - call : call) << (2 * (i - first));
-    }
-    out[first / 4] = static_cast<std::uint8_t>(byte);
-  }
-}
-
 }  // namespace lsq

@@ -47,6 +47,7 @@ class PackedMatrix final : public Matrix {
   double stored() const override { return static_cast<double>(rows()) * cols(); }
 
   const Variant& variant(Index j) const { return variants_[j]; }
+  bool has_all_samples() const { return !samples_; }
   Index words() const { return std::ssize(mask_); }
   // The low bit of each call in word w that belongs to the view.
   std::uint64_t mask(Index w) const { return mask_[w]; }
@@ -69,14 +70,14 @@ class PackedMatrix final : public Matrix {
   CallCounts counts(Index j) const;
   // Replaces `rows` by the view's rows that are missing in column j, in no set order.
   void missing_rows(Index j, Indices& rows) const;
-  // Writes column j of the view as a variant of a .bed file.
-  void pack(Index j, std::uint8_t* out) const;
 
- private:
+  // The two bits of the view's row i, as the file has them.
   unsigned code(const Variant& variant, Index i) const {
     const auto at = static_cast<std::size_t>(samples_ ? (*samples_)[i] : i);
     return variant.bytes[at / 4] >> (at % 4 * 2) & 3;
   }
+
+ private:
   void decode(Index j, Range rows, double* out) const;
 
   std::vector<Variant> variants_;

@@ -47,6 +47,17 @@ void add_panel_product(const Lanes* a, const Lanes* b, Index b_stride, Index row
   });
 }
 
+void add_cross_product(const PanelMatrix& a, Range rows, const PanelMatrix& tile, Index panels,
+                       const PanelMatrix& sums) {
+  for (Index first = 0; first < panels; first += kGroup) {
+    for (Index h = 0; h < a.panels(); ++h) {
+      add_panel_product(a.panel(h) + rows.begin, tile.panel(first), tile.stride(), rows.size(),
+                        std::min<Index>(kGroup, panels - first), sums.panel(first) + h * kLanes,
+                        sums.stride());
+    }
+  }
+}
+
 Lanes panel_squares(const Lanes* panel, Index rows) {
   Lanes sum[4] = {};
   Index k = 0;

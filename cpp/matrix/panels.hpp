@@ -15,6 +15,13 @@ inline constexpr Index kGroupColumns = kGroup * kLanes;
 // Rows of a tile: one group of that height takes 24 kB, and stays in the first-level cache.
 inline constexpr Index kTileRows = 24576 / (kGroup * sizeof(Lanes));
 
+// v with zeros up to a whole number of vectors.
+inline Vector padded(const Vector& v) {
+  Vector result = Vector::Zero(round_up(v.size(), kLanes));
+  result.head(v.size()) = v;
+  return result;
+}
+
 class PanelMatrix {
  public:
   PanelMatrix() = default;
@@ -82,6 +89,10 @@ LSQ_INLINE Block<Count> panel_product(const Lanes* a, const Lanes* b, Index stri
 // `count` ≤ kGroup panels.
 void add_panel_product(const Lanes* a, const Lanes* b, Index b_stride, Index rows, Index count,
                        Lanes* target, Index target_stride);
+
+// Adds A'B to `sums`, where A is some rows of `a`, and B the first `panels` panels of a tile.
+void add_cross_product(const PanelMatrix& a, Range rows, const PanelMatrix& tile, Index panels,
+                       const PanelMatrix& sums);
 
 // The sums of squares of the columns of one panel.
 Lanes panel_squares(const Lanes* panel, Index rows);

@@ -8,15 +8,10 @@ namespace {
 // Columns of A in one tile: with kTileRows rows, 200 kB of the second-level cache.
 constexpr Index kStrip = 8 * kGroupColumns;
 
-struct PartialProduct {
-  Array2d values;
-  void merge(const PartialProduct& other) { values += other.values; }
-};
-
-// A'V over some rows, with the columns of A shared out over threads.
-Array2d cross_rows(const Design& a, const Array2d& v, Range rows, double share) {
+// V'A over some rows, one strip of A's columns at a time, from any thread.
+void cross_strips(const Design& a, const Array2d& v, Range rows, double share,
+                  FunctionRef<void(Range cols, const PanelMatrix& sums)> use) {
   const PanelMatrix factors = PanelMatrix::from(v.middleRows(rows.begin, rows.size()));
-  Array2d result = checked_array(a.cols(), v.cols());
   const double flops = (16.0 + 2 * v.cols()) * rows.size() * a.cols();
   const Index task = kStrip * std::clamp<Index>(a.cols() / (64 * kStrip), 1, 64);
   parallel_pieces({0, a.cols()}, task, flops, [&](Range task_cols) {
@@ -29,22 +24,13 @@ Array2d cross_rows(const Design& a, const Array2d& v, Range rows, double share) 
       for (Index t = 0; t < rows.pieces(kTileRows); ++t) {
         const Range band = rows.piece(t, kTileRows);
         a.copy_tile(band, cols, tile);
-        for (Index g = 0; g < panels.pieces(kGroup); ++g) {
-          const Range group = panels.piece(g, kGroup);
-          for (Index h = 0; h < factors.panels(); ++h) {
-            add_panel_product(factors.panel(h) + (band.begin - rows.begin), tile.panel(group.begin),
-                              tile.stride(), band.size(), group.size(),
-                              sums.panel(group.begin) + h * kLanes, sums.stride());
-          }
-        }
+        add_cross_product(factors, {band.begin - rows.begin, band.end - rows.begin}, tile,
+                          panels.end, sums);
         checkpoint(share * band.size() / rows.size() * cols.size() / a.cols());
       }
-      for (Index c = 0; c < v.cols(); ++c) {
-        for (Index j = 0; j < cols.size(); ++j) result(cols.begin + j, c) = sums(c, j);
-      }
+      use(cols, sums);
     }
   });
-  return result;
 }
 
 }  // namespace
@@ -55,11 +41,33 @@ Array2d cross(const Design& a, const Array2d& v) {
   const bool few_columns = a.cols() < 16 * kStrip && a.cols() * v.cols() < 100'000;
   const RowBlocks blocks(a.rows(), few_columns ? 2048 : a.rows() + 1);
   const double flops = (16.0 + 2 * v.cols()) * a.rows() * a.cols();
-  return parallel_reduce(blocks.count(), flops,
-                         [&](Index b) {
-                           return PartialProduct{cross_rows(a, v, blocks[b], 1.0 / blocks.count())};
-                         })
-      .values;
+  return parallel_sum(blocks.count(), flops, [&](Index b) {
+    Array2d result = checked_array(a.cols(), v.cols());
+    cross_strips(a, v, blocks[b], 1.0 / blocks.count(), [&](Range cols, const PanelMatrix& sums) {
+      for (Index c = 0; c < v.cols(); ++c) {
+        const Lanes* row = sums.panel(0) + c;
+        Index j = 0;
+        for (; j + kLanes <= cols.size(); j += kLanes, row += sums.stride())
+          store(&result(cols.begin + j, c), *row);
+        for (; j < cols.size(); ++j) result(cols.begin + j, c) = sums(c, j);
+      }
+    });
+    return result;
+  });
+}
+
+Vector row_squares_of_product(const Design& a, const Array2d& b) {
+  if (b.rows() != a.cols()) throw std::invalid_argument("the shapes of a product do not match");
+  const Stage stage("multiplying");
+  Vector squares(a.rows());
+  cross_strips(a.transposed(), b, {0, a.cols()}, 1, [&](Range rows, const PanelMatrix& sums) {
+    for (Index h = 0; h < rows.pieces(kLanes); ++h) {
+      const Lanes found = panel_squares(sums.panel(h), b.cols());
+      const Range own = rows.piece(h, kLanes);
+      for (Index i = 0; i < own.size(); ++i) squares[own.begin + i] = found[i];
+    }
+  });
+  return squares;
 }
 
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
@@ -83,8 +91,9 @@ Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index
   return sums.to_array();
 }
 
-Array2d materialize(const Design& a, Range rows) {
-  Array2d result = checked_array(rows.size(), a.cols());
+Array2d materialize(const Design& a) {
+  const Range rows{0, a.rows()};
+  Array2d result = checked_array(a.rows(), a.cols());
   constexpr Index kTaskRows = 8 * kTileRows;
   const Range columns{0, a.cols()};
   const Index down = rows.pieces(kTaskRows), tasks = down * columns.pieces(kStrip);
@@ -97,12 +106,19 @@ Array2d materialize(const Design& a, Range rows) {
       a.copy_tile(band, cols, tile);
       for (Index j = 0; j < cols.size(); ++j) {
         for (Index i = 0; i < band.size(); ++i) {
-          result(band.begin - rows.begin + i, cols.begin + j) = tile(i, j);
+          result(band.begin + i, cols.begin + j) = tile(i, j);
         }
       }
     }
     checkpoint();
   });
+  return result;
+}
+
+Array2d materialize(const Matrix& x) {
+  if (x.is_row_major()) return materialize(Design({&x}, false));
+  Array2d result = checked_array(x.rows(), x.cols());
+  x.for_each_column([&](Index j, ColumnView column) { column.copy_to(result.col(j)); });
   return result;
 }
 

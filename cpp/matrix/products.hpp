@@ -8,11 +8,15 @@ namespace lsq {
 // A'V. The product A B is cross(A.transposed(), B).
 Array2d cross(const Design& a, const Array2d& v);
 
+// ‖aᵢ'B‖² for each row of A, without the product itself.
+Vector row_squares_of_product(const Design& a, const Array2d& b);
+
 // Row g is Σ factorsᵢ aᵢ over the rows i with groups[i] = g.
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
                    Index count);
 
-// The given rows of A as an array.
-Array2d materialize(const Design& a, Range rows);
+// The entries as an array.
+Array2d materialize(const Design& a);
+Array2d materialize(const Matrix& x);
 
 }  // namespace lsq

@@ -1,5 +1,6 @@
 #include "qr/lstsq.hpp"
 
+#include "matrix/centred_products.hpp"
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
@@ -99,7 +100,7 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
                {},
                {},
                triangle.entries().to_array() / scale};
-  Array2d target = materialize(Design({&b}, false), {0, n});
+  Array2d target = materialize(b);
   if (!target.allFinite()) throw NonFinite();
   if (!result.solved) return result;
 
@@ -107,6 +108,7 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
   target *= units.asDiagonal();
   const auto least_norm = [&](Array2d rhs) {
     for (auto column : rhs.colwise()) column = triangle.solve(triangle.solve_transposed(column));
+    if (scale == 1) return centred_cross(a, Vector::Zero(a.cols()), rhs);
     return cross(transposed.transposed(), rhs);
   };
   result.x = least_norm(target);

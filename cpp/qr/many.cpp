@@ -98,8 +98,7 @@ class ManySolver {
 
   void solve_alone(Index j) {
     const Design& design = shared_.design;
-    std::call_once(copied_,
-                   [&] { x_ = materialize(Design(design.blocks(), false), {0, design.rows()}); });
+    std::call_once(copied_, [&] { x_ = materialize(*design.blocks()[0]); });
     Array2d y(design.rows(), 1);
     responses_.visit_dense_columns(
         {&j, 1}, [&](Index, const double* values) { std::copy_n(values, y.size(), y.data()); });

@@ -4,17 +4,6 @@
 #include "runtime/parallel.hpp"
 
 namespace lsq {
-namespace {
-
-// z with zeros up to a whole number of vectors.
-Vector padded(const Vector& z) {
-  Vector result = Vector::Zero(round_up(z.size(), kLanes));
-  result.head(z.size()) = z;
-  return result;
-}
-
-}  // namespace
-
 Triangle::Triangle(Index pivots, Index cols)
     : entries_(PanelMatrix::zeros(pivots, cols)), rss_(Vector::Zero(cols - pivots)) {}
 

@@ -11,10 +11,7 @@ constexpr double kInterpolated = 1e-11;
 // out = A'B for one group of panels of B.
 void multiply(const PanelMatrix& a, const PanelMatrix& b, const PanelMatrix& out) {
   std::fill_n(out.panel(0), kGroup * out.stride(), Lanes{});
-  for (Index h = 0; h < a.panels(); ++h) {
-    add_panel_product(a.panel(h), b.panel(0), b.stride(), a.rows(), kGroup,
-                      out.panel(0) + h * kLanes, out.stride());
-  }
+  add_cross_product(a, {0, a.rows()}, b, kGroup, out);
 }
 
 class Accumulator {

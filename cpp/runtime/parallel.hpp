@@ -47,6 +47,16 @@ auto parallel_reduce(Index count, double flops, const Compute& compute) {
   return std::move(*parts[0]);
 }
 
+// compute(0) + compute(1) + …, in that order.
+template <typename Compute>
+auto parallel_sum(Index count, double flops, const Compute& compute) {
+  struct Part {
+    decltype(compute(0)) values;
+    void merge(const Part& other) { values += other.values; }
+  };
+  return parallel_reduce(count, flops, [&](Index i) { return Part{compute(i)}; }).values;
+}
+
 // Lets a task of a parallel loop wait for steps that earlier tasks publish in order.
 class Pipeline {
  public:

@@ -48,10 +48,11 @@ class LinearScan {
       return;
     }
     std::optional<Triangle> triangle;
-    Vector along = column.products.head(rank_);
+    Vector along;
     if (!column.missing.empty() && (triangle = cases_.without(column.missing)))
-      along = triangle->solve_transposed(along);
-    const double xx = column.squares - along.squaredNorm();
+      along = triangle->solve_transposed(column.products.head(rank_));
+    const double xx = column.squares -
+                      (triangle ? along.squaredNorm() : column.products.head(rank_).squaredNorm());
     const bool accurate =
         (triangle || column.missing.empty()) && results.df[j] > 0 &&
         xx > std::max(kSmallestShare * column.squares, 64 * rows * rounding * rounding);
@@ -112,11 +113,12 @@ void scan_packed(const PackedMatrix& g, const PackedProduct& product, Range bloc
   }
 }
 
-void scan_dense(const Matrix& x, const Array2d& basis, Range block, LinearScan& scan) {
-  const Index n = x.rows();
-  Array2d centred(n, block.size());
-  std::vector<ColumnSums> columns(block.size());
-  x.visit_dense_columns(indices(block), [&](Index c, const double* values) {
+// One column at a time, for those with missing calls or of an extreme size.
+void scan_columns(const Matrix& x, const Array2d& basis, const Indices& chosen, LinearScan& scan) {
+  const Index n = x.rows(), count = std::ssize(chosen);
+  Array2d centred(n, count);
+  std::vector<ColumnSums> columns(count);
+  x.visit_dense_columns(chosen, [&](Index c, const double* values) {
     ColumnSums& column = columns[c];
     auto out = centred.col(c);
     const double first = fill_gaps(values, out.data(), n, true, column.missing);
@@ -129,10 +131,40 @@ void scan_dense(const Matrix& x, const Array2d& basis, Range block, LinearScan& 
     column.squares = dot(out.data(), out.data(), n);
   });
   const Array2d products = column_dots(pointers_to(basis), pointers_to(centred), n);
-  for (Index c = 0; c < block.size(); ++c) {
+  for (Index c = 0; c < count; ++c) {
     columns[c].products = products.col(c);
-    scan.finish(block.begin + c, columns[c]);
+    scan.finish(chosen[c], columns[c]);
   }
+}
+
+// A tile at a time, about each column's first entry. Only the constant in Q sees that shift.
+void scan_tiles(const Design& shifted, const Array2d& basis, const PanelMatrix& basis_panels,
+                Range block, LinearScan& scan) {
+  const Range all{0, shifted.rows()}, panels{0, block.pieces(kLanes)};
+  const PanelMatrix tile(std::min(kTileRows, all.size()), block.size());
+  const PanelMatrix products = PanelMatrix::zeros(basis.cols(), block.size()),
+                    squares = PanelMatrix::zeros(1, block.size());
+  for (Index t = 0; t < all.pieces(kTileRows); ++t) {
+    const Range rows = all.piece(t, kTileRows);
+    shifted.copy_tile(rows, block, tile);
+    for (Index h = 0; h < panels.end; ++h)
+      *squares.panel(h) += panel_squares(tile.panel(h), rows.size());
+    add_cross_product(basis_panels, rows, tile, panels.end, products);
+  }
+  ColumnSums column{0, 1, 0, Vector(basis.cols()), {}};
+  Indices rest;
+  for (Index c = 0; c < block.size(); ++c) {
+    const Index j = block.begin + c;
+    column.squares = squares(0, c) - products(0, c) * products(0, c);
+    if (!(safely_squared(std::sqrt(squares(0, c))) && column.squares > 0.01 * squares(0, c))) {
+      rest.push_back(j);
+      continue;
+    }
+    column.mean = shifted.shift[j] + products(0, c) * basis(0, 0);
+    for (Index k = 0; k < basis.cols(); ++k) column.products[k] = k == 0 ? 0.0 : products(k, c);
+    scan.finish(j, column);
+  }
+  if (!rest.empty()) scan_columns(*shifted.blocks()[0], basis, rest, scan);
 }
 
 }  // namespace
@@ -154,15 +186,24 @@ void ScanResults::set(Index j, Index trait, ScanStatus outcome, double estimate,
 ScanResults linear_scan(const Matrix& x, double x_precision, const Array2d& basis, Index rank) {
   const Stage stage("scanning");
   LinearScan scan(x, x_precision, basis, rank);
-  const auto* packed = dynamic_cast<const PackedMatrix*>(&x);
-  std::optional<PackedProduct> product;
-  if (packed) product.emplace(*packed, basis);
-  const Index width =
-      packed ? PackedProduct::kBlock : std::clamp<Index>(4'000'000 / x.rows(), 1, 32);
-  parallel_pieces({0, x.cols()}, width, 4.0 * x.cols() * basis.size(), [&](Range block) {
-    packed ? scan_packed(*packed, *product, block, scan) : scan_dense(x, basis, block, scan);
-    checkpoint(1.0 * block.size() / x.cols());
-  });
+  const auto in_blocks = [&](Index width, FunctionRef<void(Range)> scan_block) {
+    parallel_pieces({0, x.cols()}, width, (16.0 + 2 * basis.cols()) * x.rows() * x.cols(),
+                    [&](Range block) {
+                      scan_block(block);
+                      checkpoint(1.0 * block.size() / x.cols());
+                    });
+  };
+  if (const auto* packed = dynamic_cast<const PackedMatrix*>(&x)) {
+    const PackedProduct product(*packed, basis);
+    in_blocks(PackedProduct::kBlock,
+              [&](Range block) { scan_packed(*packed, product, block, scan); });
+  } else {
+    Design shifted({&x}, false);
+    shifted.shift = Vector::NullaryExpr(x.cols(), [&](Index j) { return x.entry(0, j); });
+    const PanelMatrix basis_panels = PanelMatrix::from(basis);
+    in_blocks(std::clamp<Index>(4'000'000 / x.rows(), kLanes, 8 * kGroupColumns),
+              [&](Range block) { scan_tiles(shifted, basis, basis_panels, block, scan); });
+  }
   return std::move(scan.results);
 }
 

@@ -69,12 +69,6 @@ class MixedScan {
     Jet determinant, xx, xy, yy;
   };
 
-  static Vector padded(const Vector& v) {
-    Vector result = Vector::Zero(round_up(v.size(), kLanes));
-    result.head(v.size()) = v;
-    return result;
-  }
-
   Index best_on_grid(const Vector& x) const {
     const Vector squares = x.cwiseAbs2();
     Eigen::Array<double, kGridSize, 1> xx, xy;

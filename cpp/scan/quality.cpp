@@ -23,11 +23,6 @@ double exact_test(double hom_first, double het, double hom_second) {
   return rest < 1e300 ? tail / (tail + rest) : 0.0;
 }
 
-struct MissingCounts {
-  Counts values;
-  void merge(const MissingCounts& other) { values += other.values; }
-};
-
 }  // namespace
 
 CountTable count_calls(const PackedMatrix& g) {
@@ -46,19 +41,16 @@ CountTable count_calls(const PackedMatrix& g) {
 Counts count_missing_by_sample(const PackedMatrix& g) {
   constexpr Index kBlock = 4096;
   const Range all{0, g.cols()};
-  return parallel_reduce(all.pieces(kBlock), g.stored(),
-                         [&](Index b) {
-                           MissingCounts counts{Counts::Zero(g.rows())};
-                           Indices missing;
-                           for (Index j = all.piece(b, kBlock).begin; j < all.piece(b, kBlock).end;
-                                ++j) {
-                             g.missing_rows(j, missing);
-                             for (const Index i : missing) ++counts.values[i];
-                           }
-                           checkpoint();
-                           return counts;
-                         })
-      .values;
+  return parallel_sum(all.pieces(kBlock), g.stored(), [&](Index b) {
+    Counts counts = Counts::Zero(g.rows());
+    Indices missing;
+    for (const Index j : indices(all.piece(b, kBlock))) {
+      g.missing_rows(j, missing);
+      for (const Index i : missing) ++counts[i];
+    }
+    checkpoint();
+    return counts;
+  });
 }
 
 Vector hardy_weinberg(const CountTable& counts) {

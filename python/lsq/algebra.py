@@ -13,8 +13,8 @@ def product(a: Floats, b: Floats) -> Floats:
     if a.size * b.shape[1] < 50_000:
         return a @ b
     if len(a) < b.shape[1]:  # the core streams its first operand and copies the second
-        return _core.Design((_core.dense(b),)).cross(a.T).T
-    return _core.Design((_core.dense(a),)).times(b)
+        return _core.dense(b).cross(a.T, None).T
+    return _core.dense(a).times(b, None)
 
 
 def row_norms(matrix: Floats) -> Floats:

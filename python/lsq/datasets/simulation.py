@@ -7,11 +7,10 @@ import pandas as pd
 
 from lsq import _core
 from lsq.genomics.genotypes import Genotypes
-from lsq.genomics.packed import PackedStorage, bytes_per_variant, pack_codes
+from lsq.genomics.packed import PackedStorage, bytes_per_variant
 from lsq.inputs.checks import fraction, whole_number
 
 _POPULATIONS, _FOUNDERS, _SIBLINGS, _BLOCK, _CHROMOSOMES = 3, 10, 4, 25, 22
-_CODES = np.array([3, 2, 0], np.uint8)
 
 
 def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -> Genotypes:
@@ -44,13 +43,13 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
         parents = (random.random((4, len(population), 1)) > shares[population, :-1]).sum(axis=2)
         inherited ^= random.random((2, n)) < 0.2  # recombination
         pairs = parents[inherited[0], family] * _FOUNDERS + parents[2 + inherited[1], family]
-        by_pair = _CODES[alleles[:, :, None] + alleles[:, None, :].astype(int)].reshape(count, -1)
-        codes = by_pair.take(pairs, axis=1)
+        by_pair = (alleles[:, :, None] + alleles[:, None, :].astype(np.int8)).reshape(count, -1)
+        calls = by_pair.take(pairs, axis=1)
         gaps = random.choice(
-            codes.size, random.binomial(codes.size, missing), replace=False, shuffle=False
+            calls.size, random.binomial(calls.size, missing), replace=False, shuffle=False
         )
-        codes.ravel()[gaps] = 1
-        packed[start : start + count] = pack_codes(codes)
+        calls.ravel()[gaps] = -1
+        packed[start : start + count] = _core.pack_calls(_core.dense(calls.T))
 
     chromosome = np.arange(p) // _BLOCK * min(_CHROMOSOMES, blocks) // blocks
     along = np.arange(p) - np.searchsorted(chromosome, chromosome)

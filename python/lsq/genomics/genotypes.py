@@ -10,13 +10,11 @@ import pandas as pd
 
 from lsq import _core
 from lsq._types import AnyArray, Data, Floats, Ints
-from lsq.genomics.packed import PackedStorage, bytes_per_variant, pack_codes
-from lsq.inputs.arrays import row_bands
+from lsq.genomics.packed import PackedStorage
 from lsq.inputs.checks import fraction, whole_number
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
 from lsq.inputs.schema import Cohort, Schema
-from lsq.inputs.storage import DenseStorage
 from lsq.results import Frozen, derived
 from lsq.runtime.progress import Progress
 
@@ -51,23 +49,8 @@ class Genotypes(Frozen, Cohort):
         `variants` and `samples` are frames with any of the usual columns.
         """
         storage, names, labels = read_matrix(calls, "calls")
-        array, (n, p) = (
-            storage.array if isinstance(storage, DenseStorage) else storage.to_array(),
-            storage.shape,
-        )
-        packed = np.empty((p, bytes_per_variant(n)), np.uint8)
-        for start, band in row_bands(array.T):
-            codes = np.full(band.shape, 4, np.uint8)
-            for value, code in ((0, 3), (1, 2), (2, 0), (-1, 1), (-9, 1), (-127, 1)):
-                codes[band == value] = code
-            codes[band != band] = 1
-            if (codes == 4).any():
-                j, i = np.argwhere(codes == 4)[0]
-                raise ValueError(
-                    f"calls holds {band[j, i]} at row {i}, column {start + j}; a call is 0, 1, 2 "
-                    "or NaN"
-                )
-            packed[start : start + len(band)] = pack_codes(codes)
+        n, p = storage.shape
+        packed = _core.pack_calls(storage.core())
         ids = names or [f"v{j + 1}" for j in range(p)]
         usual = {
             "chrom": "1",
@@ -115,13 +98,9 @@ class Genotypes(Frozen, Cohort):
         rows, columns = self._sample_positions(rows), self._variant_positions(columns)
         storage = self._storage.take_columns(columns)
         if len(np.unique(rows)) < len(rows):  # a view cannot repeat a sample
-            bands = [
-                storage.take_columns(part).to_array()[rows]
-                for part in np.array_split(np.arange(len(columns)), 1 + storage.nbytes // 2**21)
-            ]
-            packed = np.vstack(
-                [Genotypes.from_numpy(band)._storage.core().repack() for band in bands]
-            )
+            parts = np.array_split(np.arange(len(columns)), 1 + storage.nbytes // 2**21)
+            bands = (_core.dense(storage.take_columns(part).to_array(), rows) for part in parts)
+            packed = np.vstack([_core.pack_calls(band) for band in bands])
             storage = PackedStorage((packed,), len(rows), None, np.arange(len(columns)))
         elif not np.array_equal(rows, np.arange(self.shape[0])):
             storage = storage.take_rows(rows)

@@ -22,14 +22,6 @@ def bytes_per_variant(samples: int) -> int:
     return -(-samples // 4)
 
 
-def pack_codes(codes: AnyArray) -> AnyArray:
-    """Two-bit codes, one row per variant, four to a byte."""
-    padded = np.zeros((len(codes), 4 * bytes_per_variant(codes.shape[1])), np.uint8)
-    padded[:, : codes.shape[1]] = codes
-    # The product gathers the low bits of four bytes in the highest one.
-    return np.asarray((padded.view("<u4") * np.uint32(0x01041040)) >> 24, np.uint8)
-
-
 class BedFile:
     """A mapped .bed file. A pickle holds only its path, and maps it again."""
 
@@ -166,7 +158,7 @@ class PackedStorage(Storage):
         return np.asarray(np.abs(means - self.fill) * np.sqrt(self.counts[:, 3]))
 
     def cross(self, v: Floats, center: Floats | None = None) -> Floats:
-        result = self.core().cross(v)
+        result = self.core().cross_by_lookup(v)
         if center is not None:
             result -= np.outer(center, v.sum(axis=0))
         return result

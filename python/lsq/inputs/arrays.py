@@ -10,12 +10,14 @@ import numpy as np
 from lsq import _core
 from lsq._types import AnyArray, Data
 
-_CORE_TYPES = frozenset(np.dtype(name) for name in ("float64", "float32", "int8", "uint8"))
+CORE_TYPES = frozenset(
+    np.dtype(name) for name in ("float64", "float32", "int64", "int32", "int8", "uint8")
+)
 
 
 def core_readable(array: AnyArray) -> AnyArray:
     """The array itself if the core reads its type, and a float64 copy if not."""
-    if array.dtype in _CORE_TYPES and array.flags.aligned:
+    if array.dtype in CORE_TYPES and array.flags.aligned:
         return array
     if array.dtype.kind == "b":
         return array.view(np.uint8)
@@ -25,7 +27,7 @@ def core_readable(array: AnyArray) -> AnyArray:
 
 def numeric_array(values: Data, name: str) -> AnyArray:
     """A real array that the core can read. Masked entries, None and NaT become NaN."""
-    if type(values) is np.ndarray and values.dtype in _CORE_TYPES and values.flags.aligned:
+    if type(values) is np.ndarray and values.dtype in CORE_TYPES and values.flags.aligned:
         return values
     if values is None:
         raise TypeError(f"{name} is None; give an array of numbers")

@@ -13,7 +13,6 @@ from lsq.inputs.frames import is_frame, is_series, read_matrix
 from lsq.inputs.model_data import missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
-from lsq.inputs.storage import DenseStorage
 
 
 def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
@@ -29,15 +28,13 @@ def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
     n, p = storage.shape
     if n <= whole_number(ddof, "ddof", 0):
         raise ValueError(f"X has {n} rows, too few for ddof={ddof}")
-    Z = storage.to_array()
     try:
-        mean, scale = DenseStorage(Z).moments()
+        Z, mean, scale = storage.core().standardized(ddof)
     except _core.NonFinite:
         missing_rows(storage, MatrixSchema(p, names), Rows(n, labels), "X", drop=False, cure="")
         raise
-    scale = np.where(scale > 0, scale * np.sqrt(n / (n - ddof)), 1.0)
-    Z -= mean
-    Z /= scale
+    if type(X) is np.ndarray:
+        return (Z if X.ndim == 2 else Z[:, 0]), mean, scale
     if is_frame(X):
         if labels is None:
             return type(X)(Z, schema=X.columns, orient="row"), mean, scale

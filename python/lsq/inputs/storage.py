@@ -42,15 +42,15 @@ class Storage(ABC):
         return self.precision if isinstance(self.precision, float) else self.precision[columns]
 
     def to_array(self) -> Floats:
-        return _core.Design((self.core(),)).rows(0, self.shape[0])
+        return self.core().to_array()
 
     def times(self, b: Floats, center: Floats | None = None) -> Floats:
         """(X − center) b, for a matrix b."""
-        return _core.Design((self.core(),), shift=center).times(b)
+        return self.core().times(b, center)
 
     def cross(self, v: Floats, center: Floats | None = None) -> Floats:
         """(X − center)'v, for a matrix v."""
-        return _core.Design((self.core(),), shift=center).cross(v)
+        return self.core().cross(v, center)
 
     def moments(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Column means and standard deviations, with divisor Σw; a column each for a 2-D w."""
@@ -97,7 +97,7 @@ class DenseStorage(Storage):
         )
         if precision is not None:
             self.precision = precision
-        elif array.itemsize == 4:
+        elif array.dtype.char == "f":
             self.precision = SINGLE_EPSILON
 
     def core(self) -> _core.Matrix:
@@ -147,28 +147,6 @@ class SparseStorage(Storage):
     def nbytes(self) -> int:
         return 12 * int(self.matrix.nnz)
 
-    def filled_columns(self) -> Ints:
-        """Columns that are mostly stored. Only these lose digits when centred implicitly."""
-        return np.flatnonzero(2 * np.diff(self.matrix.indptr) > self.shape[0])
-
-    def times(self, b: Floats, center: Floats | None = None) -> Floats:
-        if center is None:
-            return np.asarray(self.matrix @ b)
-        filled, rest = self.filled_columns(), b.copy()
-        rest[filled] = 0
-        product: Floats = self.matrix @ rest - np.einsum("j,jk->k", center, rest)
-        if filled.size:
-            product += Storage.times(self.take_columns(filled), b[filled], center[filled])
-        return product
-
-    def cross(self, v: Floats, center: Floats | None = None) -> Floats:
-        product: Floats = self.matrix.T @ v
-        if center is not None:
-            product -= np.outer(center, v.sum(axis=0))
-            filled = self.filled_columns()
-            product[filled] = Storage.cross(self.take_columns(filled), v, center[filled])
-        return product
-
 
 def is_sparse(values: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
@@ -184,9 +162,11 @@ def sparse_storage(values: Data, name: str) -> SparseStorage:
         raise ValueError(f"{name} has {values.shape[0]} rows; a sparse matrix may have 2³¹ − 1")
     if values.ndim == 1:
         values = values.reshape(-1, 1)
-    matrix = csc_array(values.astype(np.float64, copy=False))
-    indices = matrix.indices[: matrix.nnz]
-    if indices.size and not 0 <= indices.min() <= indices.max() < matrix.shape[0]:
+    ready = type(values) is csc_array and values.dtype.char == "d"
+    matrix = values if ready else csc_array(values.astype(np.float64, copy=False))
+    # Read as unsigned, a negative index is a very large one.
+    indices = matrix.indices[: matrix.indptr[-1]].view(matrix.indices.dtype.char.upper())
+    if indices.size and indices.max() >= matrix.shape[0]:
         raise ValueError(f"{name} is damaged: it has row indices outside its shape")
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

@@ -126,7 +126,7 @@ def _solve(a: AnyArray, b: AnyArray, cutoff: float) -> tuple[Floats, Floats, int
     if rank == 0:
         return np.zeros((p, *b.shape[1:])), rss, 0, s
     whitener = vt[:rank].T / s[:rank]
-    rows, target = (_core.Design((_core.dense(m),)).cross(whitener).T for m in (a, b))
+    rows, target = (_core.dense(m).cross(whitener, None).T for m in (a, b))
     return _solve(rows, target.reshape(rank, *b.shape[1:]), EPSILON)[0], rss, rank, s
 
 

@@ -65,10 +65,10 @@ class RidgeSystem:
         _core.require_memory(24.0 * self.order**2)
         root = self.problem.root_weights
         center = np.zeros(X.shape[1]) if self.problem.center is None else self.problem.center
-        implicit, filled = center.copy(), X.filled_columns()
-        implicit[filled] = 0
+        filled = 2 * np.diff(X.matrix.indptr) > X.shape[0]
+        implicit = np.where(filled, 0, center)
         S = X.matrix
-        if filled.size:
+        if filled.any():
             S = S - sparse.csc_array(np.ones((len(root), 1))) @ sparse.csc_array(
                 [center - implicit]
             )

@@ -69,7 +69,7 @@ class Spectrum:
         noise = 64 * EPSILON * norms + problem.sample.X.precision * stored
         if n * p <= _LARGEST_EXPLICIT or n <= 2 * p <= 4 * n or (system.dual and is_graded(norms)):
             _core.require_memory(48.0 * n * p)
-            A = problem.project(problem.project(system.design().rows(0, n)))
+            A = problem.project(problem.project(system.design().to_array()))
             self.left, self.values, self.right = decompose(A, noise, self._most)
         elif system.dual:
             triangle, _ = _core.triangle(system.design().transposed(), np.zeros(n), 0)

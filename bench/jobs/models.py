@@ -1,0 +1,249 @@
+"""Fitting each model."""
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import sparse, stats
+from scipy.linalg import qr, solve_triangular
+from scipy.sparse.linalg import spsolve
+from sklearn import linear_model
+from statsmodels.gam.api import BSplines, GLMGam
+from statsmodels.sandbox.regression.penalized import TheilGLS
+
+import lsq
+import lsq.sklearn
+from jobs import DENSE, FORMULAS, MATRICES, TALL, WIDE, job, tall_and_wide
+
+LAMS = np.geomspace(1e4, 0.1, 100)
+EVERY_TALL = [*MATRICES, *FORMULAS]
+
+
+@job("`lstsq`, wide", "NumPy", WIDE, DENSE)
+@job("`lstsq`, tall", "NumPy", TALL, DENSE)
+def lstsq(d):
+    return lambda: tuple(lsq.lstsq(d.X, d.y)), lambda: np.linalg.lstsq(d.X, d.y)
+
+
+@job("`leverage`", "NumPy", TALL, MATRICES)
+def leverage(d):
+    return lambda: lsq.leverage(d.X), lambda: np.square(np.linalg.qr(d.array())[0]).sum(1)
+
+
+@job("`standardize`", "NumPy", TALL, DENSE)
+def standardize(d):
+    def peer():
+        X = d.array()
+        Z = X - X.mean(axis=0)
+        Z /= Z.std(axis=0)
+        if d.way == "pandas":
+            return pd.DataFrame(Z, d.X.index, d.X.columns, copy=False)
+        return type(d.X)(Z, schema=d.X.columns) if d.way == "Polars" else Z
+
+    return lambda: lsq.standardize(d.X), peer
+
+
+def statsmodels_ols(d):
+    if "formula" in d.way:
+        return smf.ols(d.inputs[0], d.frame()).fit()
+    return sm.OLS(d.y, d.with_ones()).fit()
+
+
+@job("`ols`", "statsmodels", TALL, EVERY_TALL)
+def ols(d):
+    return lambda: lsq.ols(*d.inputs).p, lambda: statsmodels_ols(d).pvalues
+
+
+@job("`Accumulator`, ten such chunks", "SciPy's QR", TALL, ["C", "Fortran", "float32"])
+def accumulator(d):
+    def ours():
+        rows = lsq.Accumulator()
+        for _ in range(10):
+            rows.add(d.X, d.y)
+        return lsq.ols(rows).params
+
+    def peer():
+        r = np.zeros((0, d.p + 2))
+        for _ in range(10):
+            rows = np.column_stack([np.ones(d.n), d.X, d.y])
+            r = qr(np.vstack([r, rows]), mode="r")[0][: d.p + 2]
+        return solve_triangular(r[:-1, :-1], r[:-1, -1])
+
+    return ours, peer
+
+
+@job("`ols_many`", "NumPy", WIDE, DENSE)
+def ols_many(d):
+    def peer():
+        A = np.column_stack([np.ones(d.n), d.y])
+        params, rss, *_ = np.linalg.lstsq(A, d.array())
+        return params / np.sqrt(np.outer(np.linalg.inv(A.T @ A).diagonal(), rss / (d.n - 2)))
+
+    return lambda: lsq.ols_many(d.y, d.X).t, peer
+
+
+@job("`scan`, a matrix", "NumPy, SciPy", WIDE, MATRICES)
+def scan(d):
+    return lambda: lsq.scan(d.X, d.y), lambda: numpy_scan(d.array(), d.y)
+
+
+def numpy_scan(X, y):
+    X, y, df = X - X.mean(axis=0), y - y.mean(), len(y) - 2
+    xx, xy = np.einsum("ij,ij->j", X, X), y @ X
+    beta = xy / xx
+    se = np.sqrt((y @ y - beta * xy) / df / xx)
+    t = beta / se
+    return pd.DataFrame({"beta": beta, "se": se, "t": t, "p": 2 * stats.t.sf(np.abs(t), df)})
+
+
+@tall_and_wide("`ridge`", "scikit-learn")
+def ridge(d):
+    return (
+        lambda: lsq.ridge(*d.inputs, 10),
+        lambda: linear_model.Ridge(10).fit(d.standardized(), d.y),
+    )
+
+
+@tall_and_wide("`ridge_path`", "NumPy")
+def ridge_path(d):
+    def peer():
+        Z = d.standardized()
+        Z, y = Z.toarray() - Z.mean(axis=0) if sparse.issparse(Z) else Z, d.y - d.y.mean()
+        squares, vectors = np.linalg.eigh(Z.T @ Z if d.n > d.p else Z @ Z.T)
+        effects = (y @ Z if d.n > d.p else y) @ vectors
+        path = effects / (squares + LAMS[:, None]) @ vectors.T
+        return path if d.n > d.p else path @ Z
+
+    return lambda: lsq.ridge_path(*d.inputs, LAMS), peer
+
+
+@tall_and_wide("`ridge_cv`", "scikit-learn")
+def ridge_cv(d):
+    return (
+        lambda: lsq.ridge_cv(*d.inputs, LAMS),
+        lambda: linear_model.RidgeCV(LAMS).fit(d.standardized(), d.y),
+    )
+
+
+@tall_and_wide("`lasso`", "scikit-learn")
+def lasso(d):
+    return (
+        lambda: lsq.lasso(*d.inputs, 0.2, convention="sklearn"),
+        lambda: linear_model.Lasso(0.2).fit(d.standardized(), d.y),
+    )
+
+
+def sklearn_path(d):
+    return linear_model.lasso_path(
+        d.standardized(), d.y - d.y.mean(), eps=1e-2 if d.n < d.p else 1e-4
+    )
+
+
+@tall_and_wide("`lasso_path`", "scikit-learn")
+def lasso_path(d):
+    return lambda: lsq.lasso_path(*d.inputs), lambda: sklearn_path(d)
+
+
+@tall_and_wide("`lasso_cv`", "scikit-learn")
+def lasso_cv(d):
+    peer = linear_model.LassoCV(cv=10, eps=1e-2 if d.n < d.p else 1e-4)
+    return lambda: lsq.lasso_cv(*d.inputs), lambda: peer.fit(d.standardized(), d.y)
+
+
+@tall_and_wide("`stability_selection`", "scikit-learn's LARS")
+def stability_selection(d):
+    q = min(10, d.p // 2)
+
+    def peer():
+        Z, counts = d.standardized(), np.zeros(d.p)
+        Z = Z.toarray() if sparse.issparse(Z) else Z
+        for _ in range(50):
+            for half in np.array_split(d.random.permutation(d.n), 2):
+                X, y = Z[half] - Z[half].mean(axis=0), d.y[half] - d.y[half].mean()
+                counts[linear_model.lars_path(X, y, method="lasso", max_iter=q)[1]] += 1
+        return counts
+
+    return lambda: lsq.stability_selection(*d.inputs, q=q), peer
+
+
+@tall_and_wide("`bayes`", "scikit-learn")
+def bayes(d):
+    def peer():
+        Z = d.standardized()
+        return linear_model.BayesianRidge().fit(Z.toarray() if sparse.issparse(Z) else Z, d.y)
+
+    def dual():
+        """BayesianRidge forms the p × p covariance, which at this size does not fit in memory."""
+        Z = d.standardized()
+        Z = Z.toarray() if sparse.issparse(Z) else Z
+        gain = np.linalg.solve(Z @ Z.T + np.eye(d.n), Z)
+        return d.y @ gain, np.sqrt(1 - np.einsum("ij,ij->j", gain, Z))
+
+    return lambda: lsq.bayes(*d.inputs).sd, peer if d.p < 10_000 else dual
+
+
+@job("`penalized`", "statsmodels", TALL, EVERY_TALL)
+def penalized(d):
+    differences = np.diff(np.eye(d.p), axis=0)
+    K, restrictions = differences.T @ differences, np.pad(differences, ((0, 0), (1, 0)))
+    return (
+        lambda: lsq.penalized(*d.inputs, penalty=K, lam=3).se,
+        lambda: TheilGLS(d.y, d.with_ones(), restrictions).fit(3).bse,
+    )
+
+
+def statsmodels_gam(z, y):
+    count = z.shape[1]
+    splines = BSplines(z, df=[24] * count, degree=[3] * count)
+    return GLMGam(y, np.ones(len(y)), splines, [1.0] * count).fit()
+
+
+@job("`spline`", "statsmodels", TALL, ["formula"])
+def spline(d):
+    z = d.table[["z"]].to_numpy()
+    return lambda: lsq.spline(z, d.y), lambda: statsmodels_gam(z, d.y)
+
+
+GAM, LMM = "y ~ s(z, k=24) + s(w, k=24)", "y ~ v0 + (1 | g)"
+
+
+@job("`gam`", "statsmodels", TALL, FORMULAS)
+def gam(d):
+    return lambda: lsq.gam(GAM, d.new), lambda: statsmodels_gam(d.frame()[["z", "w"]].values, d.y)
+
+
+def statsmodels_lmm(d):
+    return smf.mixedlm("y ~ v0", d.frame(), groups="g").fit()
+
+
+@job("`lmm`, groups", "statsmodels", TALL, FORMULAS)
+def lmm(d):
+    return lambda: lsq.lmm(LMM, d.new), lambda: statsmodels_lmm(d)
+
+
+@job("`blup`", "SciPy's `spsolve`", TALL, EVERY_TALL)
+def blup(d):
+    Z = sparse.csr_array((np.ones(d.n), (np.arange(d.n), d.groups)))
+
+    def henderson():
+        X = d.with_ones()
+        mixed, inner = Z.T @ X, Z.T @ Z + 2 * sparse.eye_array(Z.shape[1])
+        left = sparse.block_array([[X.T @ X, mixed.T], [mixed, inner]], format="csc")
+        return spsolve(left, np.append(d.y @ X, Z.T @ d.y))
+
+    return lambda: lsq.blup(*d.inputs, Z=Z, G=0.5), henderson
+
+
+def estimator(name, **options):
+    def calls(d):
+        ours, theirs = (getattr(side, name)(**options) for side in (lsq.sklearn, linear_model))
+        return lambda: ours.fit(d.X, d.y), lambda: theirs.fit(d.X, d.y)
+
+    for shape, sizes in (("tall", TALL), ("wide", WIDE)):
+        job(f"`sklearn.{name}`, {shape}", "scikit-learn", sizes, MATRICES)(calls)
+
+
+for name in ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet"):
+    estimator(name)
+for name in ("LassoCV", "ElasticNetCV"):
+    estimator(name, eps=1e-2)

@@ -1,0 +1,14 @@
+// Products of one centred matrix with dense ones, each by the route that suits its storage.
+#pragma once
+
+#include "matrix/matrix.hpp"
+
+namespace lsq {
+
+// (X − center)B
+Array2d centred_times(const Matrix& x, const Vector& center, const Array2d& b);
+
+// (X − center)'V
+Array2d centred_cross(const Matrix& x, const Vector& center, const Array2d& v);
+
+}  // namespace lsq
