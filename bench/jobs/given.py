@@ -84,9 +84,9 @@ class Given:
     def with_ones(self):
         return np.column_stack([np.ones(self.n), self.array()])
 
-    def standardized(self):
+    def standardized(self, dense=False):
         """A sparse X stays sparse, and is left for the peer to centre."""
-        if self.way == "sparse":
+        if self.way == "sparse" and not dense:
             sd = np.sqrt(self.X.power(2).mean(axis=0) - self.X.mean(axis=0) ** 2)
             return self.X @ sparse.diags_array(1 / np.where(sd > 0, sd, 1))
         X = self.array()

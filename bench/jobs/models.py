@@ -1,11 +1,13 @@
 """Fitting each model."""
 
+from functools import partial
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import sparse, stats
-from scipy.linalg import qr, solve_triangular
 from scipy.sparse.linalg import spsolve
 from sklearn import linear_model
 from statsmodels.gam.api import BSplines, GLMGam
@@ -54,7 +56,17 @@ def ols(d):
     return lambda: lsq.ols(*d.inputs).p, lambda: statsmodels_ols(d).pvalues
 
 
-@job("`Accumulator`, ten such chunks", "SciPy's QR", TALL, ["C", "Fortran", "float32"])
+def chunked(d):
+    """Ten copies of the data, as Dask arrays."""
+    return [da.concatenate([da.from_array(a, -1, name=False)] * 10) for a in (d.X, d.y)]
+
+
+def dask_lstsq(X, y):
+    ones = da.ones((len(y), 1), chunks=(X.chunks[0], 1))
+    return da.linalg.lstsq(da.hstack([ones, X]).rechunk({1: -1}), y)[0].compute()
+
+
+@job("`Accumulator`, ten such chunks", "Dask", TALL, ["C", "Fortran", "float32"])
 def accumulator(d):
     def ours():
         rows = lsq.Accumulator()
@@ -62,14 +74,12 @@ def accumulator(d):
             rows.add(d.X, d.y)
         return lsq.ols(rows).params
 
-    def peer():
-        r = np.zeros((0, d.p + 2))
-        for _ in range(10):
-            rows = np.column_stack([np.ones(d.n), d.X, d.y])
-            r = qr(np.vstack([r, rows]), mode="r")[0][: d.p + 2]
-        return solve_triangular(r[:-1, :-1], r[:-1, -1])
+    return ours, partial(dask_lstsq, *chunked(d))
 
-    return ours, peer
+
+@job("`ols` on ten such Dask blocks", "Dask", TALL, ["C", "Fortran", "float32"])
+def dask_ols(d):
+    return partial(lsq.ols, *chunked(d)), partial(dask_lstsq, *chunked(d))
 
 
 @job("`ols_many`", "NumPy", WIDE, DENSE)
@@ -88,12 +98,17 @@ def scan(d):
 
 
 def numpy_scan(X, y):
-    X, y, df = X - X.mean(axis=0), y - y.mean(), len(y) - 2
+    """The table of `lsq.scan`, with no covariates, missing values or checks."""
+    mean = X.mean(axis=0)
+    X, y, df = X - mean, y - y.mean(), len(y) - 2
     xx, xy = np.einsum("ij,ij->j", X, X), y @ X
     beta = xy / xx
     se = np.sqrt((y @ y - beta * xy) / df / xx)
     t = beta / se
-    return pd.DataFrame({"beta": beta, "se": se, "t": t, "p": 2 * stats.t.sf(np.abs(t), df)})
+    p, names = 2 * stats.t.sf(np.abs(t), df), [f"x{j}" for j in range(len(t))]
+    table = {"chrom": "0", "pos": 0, "id": names, "effect_allele": "", "other_allele": ""}
+    table |= {"freq": mean / 2, "n": len(y), "beta": beta, "se": se, "t": t, "p": p}
+    return pd.DataFrame(table | {"neg_log10_p": -np.log10(p), "status": "ok"}, copy=False)
 
 
 @tall_and_wide("`ridge`", "scikit-learn")
@@ -104,15 +119,11 @@ def ridge(d):
     )
 
 
-@tall_and_wide("`ridge_path`", "NumPy")
+@tall_and_wide("`ridge_path`", "scikit-learn")
 def ridge_path(d):
     def peer():
-        Z = d.standardized()
-        Z, y = Z.toarray() - Z.mean(axis=0) if sparse.issparse(Z) else Z, d.y - d.y.mean()
-        squares, vectors = np.linalg.eigh(Z.T @ Z if d.n > d.p else Z @ Z.T)
-        effects = (y @ Z if d.n > d.p else y) @ vectors
-        path = effects / (squares + LAMS[:, None]) @ vectors.T
-        return path if d.n > d.p else path @ Z
+        Y = np.broadcast_to(d.y[:, None], (d.n, len(LAMS)))
+        return linear_model.ridge_regression(d.standardized(dense=True), Y, LAMS, solver="svd")
 
     return lambda: lsq.ridge_path(*d.inputs, LAMS), peer
 
@@ -155,8 +166,7 @@ def stability_selection(d):
     q = min(10, d.p // 2)
 
     def peer():
-        Z, counts = d.standardized(), np.zeros(d.p)
-        Z = Z.toarray() if sparse.issparse(Z) else Z
+        Z, counts = d.standardized(dense=True), np.zeros(d.p)
         for _ in range(50):
             for half in np.array_split(d.random.permutation(d.n), 2):
                 X, y = Z[half] - Z[half].mean(axis=0), d.y[half] - d.y[half].mean()
@@ -169,13 +179,11 @@ def stability_selection(d):
 @tall_and_wide("`bayes`", "scikit-learn")
 def bayes(d):
     def peer():
-        Z = d.standardized()
-        return linear_model.BayesianRidge().fit(Z.toarray() if sparse.issparse(Z) else Z, d.y)
+        return linear_model.BayesianRidge().fit(d.standardized(dense=True), d.y)
 
     def dual():
         """BayesianRidge forms the p × p covariance, which at this size does not fit in memory."""
-        Z = d.standardized()
-        Z = Z.toarray() if sparse.issparse(Z) else Z
+        Z = d.standardized(dense=True)
         gain = np.linalg.solve(Z @ Z.T + np.eye(d.n), Z)
         return d.y @ gain, np.sqrt(1 - np.einsum("ij,ij->j", gain, Z))
 

@@ -58,6 +58,17 @@ Array2d about_center(const Matrix& x, const Array2d& v, const std::optional<Vect
   return Product(x, center ? *center : Vector::Zero(x.cols()), v);
 }
 
+// Evenly spaced entries, from at most `count` rows and columns.
+Array2d lattice(const Matrix& x, Index count) {
+  const Index down = 1 + x.rows() / count, across = 1 + x.cols() / count;
+  return Array2d::NullaryExpr(ceil_div(x.rows(), down), ceil_div(x.cols(), across),
+                              [&](Index i, Index j) { return x.entry(i * down, j * across); });
+}
+
+auto weighted_moments(const Matrix& x, const std::optional<Array2d>& weights) {
+  return weights ? column_moments(x, *weights) : column_moments(x, Array2d::Ones(x.rows(), 1));
+}
+
 auto standardized(const Matrix& x, Index ddof) {
   Standardized found = standardize(x, ddof);
   return std::tuple(std::move(found.z), std::move(found.mean), std::move(found.scale));
@@ -77,9 +88,12 @@ std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows, c
 
 void bind_matrix(py::module_& module) {
   py::class_<Matrix>(module, "Matrix", py::module_local())
-      .def("moments", &column_moments, Unlocked())
+      .def("moments", &weighted_moments, Unlocked())
       .def("times", &about_center<centred_times>, Unlocked())
       .def("cross", &about_center<centred_cross>, Unlocked())
+      .def("norms", &column_norms, Unlocked())
+      .def("largest", &largest_entry, Unlocked())
+      .def("lattice", &lattice)
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
@@ -102,10 +116,6 @@ void bind_matrix(py::module_& module) {
            py::keep_alive<1, 6>())
       .def_property_readonly("shape", [](const Design& a) { return std::pair(a.rows(), a.cols()); })
       .def_readonly("shift", &Design::shift)
-      .def_property_readonly("scale",
-                             [](const Design& a) -> Vector {
-                               return a.scale.size() ? a.scale : Vector::Ones(a.cols());
-                             })
       .def("shift_to_data", &Design::shift_to_data)
       .def("transposed", &Design::transposed, py::keep_alive<0, 1>())
       .def("cross", &cross, Unlocked())

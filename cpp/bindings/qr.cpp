@@ -46,14 +46,25 @@ py::tuple solve_ols(const Design& design, const Vector& precision) {
 auto solve_many(const Design& design, const Vector& precision, const Array2d& q,
                 const Array2d& to_params, const Matrix& responses, double response_precision) {
   ManyFits fits = ols_many({design, precision, q, to_params}, responses, response_precision);
+  const auto sizes = fits.extreme_sizes();
   return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.rss),
-                    std::move(fits.rows), std::move(fits.rank));
+                    std::move(fits.rows), std::move(fits.rank), sizes);
 }
 
-// The triangle of all columns and their noise. The design keeps any scaling that was needed.
-std::pair<Array2d, Vector> triangle(Design& design, const Vector& precision, double limit) {
+// The triangle of all columns, and their noise if `precision` is given.
+std::pair<Array2d, Vector> triangle(Design design, double limit,
+                                    const std::optional<Vector>& precision) {
+  const Vector given = design.scale;
   const Factor found = factor(design, design.cols(), limit);
-  return {found.triangle.entries().to_array(), column_noise(design, found, precision)};
+  Array2d r = found.triangle.entries().to_array();
+  Vector noise = precision ? column_noise(design, found, *precision) : Vector::Zero(r.cols());
+  for (Index j = 0; j < design.scale.size(); ++j) {
+    const double wanted = given.size() ? given[j] : 1.0;
+    if (design.scale[j] == wanted) continue;
+    r.col(j) = r.col(j) / design.scale[j] * wanted;
+    noise[j] = noise[j] / design.scale[j] * wanted;
+  }
+  return {std::move(r), std::move(noise)};
 }
 
 std::pair<Indices, Array2d> echelon(Array2d r, const Vector& noise) {
@@ -72,8 +83,8 @@ void bind_qr(py::module_& module) {
   module.def("lstsq", &solve_lstsq);
   module.def("ols", &solve_ols);
   module.def("ols_many", &solve_many, Unlocked());
-  module.def("triangle", &triangle, "design"_a, "precision"_a,
-             "amplification_limit"_a = kRefinableAmplification, Unlocked());
+  module.def("triangle", &triangle, "design"_a, "amplification_limit"_a = kRefinableAmplification,
+             "precision"_a = py::none(), Unlocked());
   module.def("echelon", &echelon, Unlocked());
   module.def("leverage", py::overload_cast<Design, const Vector&>(&leverage), Unlocked());
   module.def("leverage_given", &leverage_given, Unlocked());

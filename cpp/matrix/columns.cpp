@@ -31,6 +31,14 @@ void add_dots(const double* const* a, const double* const* b, Range rows, double
       }
     }
   }
+  for (; kChains > 1 && k + kLanes <= rows.end; k += kLanes) {
+    LSQ_UNROLL
+    for (int j = 0; j < Right; ++j) {
+      LSQ_UNROLL
+      for (int i = 0; i < Left; ++i)
+        sum[0][i][j] = mul_add(load(a[i] + k), load(b[j] + k), sum[0][i][j]);
+    }
+  }
   LSQ_UNROLL
   for (int j = 0; j < Right; ++j) {
     LSQ_UNROLL

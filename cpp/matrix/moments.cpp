@@ -147,6 +147,25 @@ std::pair<Array2d, Array2d> column_moments(const Matrix& x, const Array2d& weigh
   return {std::move(mean), std::move(sd)};
 }
 
+Vector column_norms(const Matrix& x) {
+  Vector norms(x.cols());
+  x.for_each_column([&](Index j, ColumnView column) {
+    const auto values = Vector::Map(column.values.data(), column.size());
+    norms[j] = values.norm();
+    if (!safely_squared(norms[j]) && values.allFinite()) norms[j] = values.stableNorm();
+  });
+  return norms;
+}
+
+double largest_entry(const Matrix& x) {
+  Vector largest = Vector::Zero(x.cols() + 1);
+  x.for_each_column([&](Index j, ColumnView column) {
+    const auto values = Vector::Map(column.values.data(), column.size());
+    largest[j] = (0 * values).sum() == 0 ? values.lpNorm<Eigen::Infinity>() : kInfinity;
+  });
+  return largest.maxCoeff();
+}
+
 Standardized standardize(const Matrix& x, Index ddof) {
   const Index n = x.rows(), p = x.cols();
   const RowWeights equal(Vector::Ones(n));

@@ -35,6 +35,12 @@ struct Standardized {
 
 Standardized standardize(const Matrix& x, Index ddof);
 
+// Euclidean norms of the columns, which neither overflow nor underflow. A NaN gives NaN.
+Vector column_norms(const Matrix& x);
+
+// The largest |xᵢⱼ|, or infinity if an entry is not finite.
+double largest_entry(const Matrix& x);
+
 // A power of two that brings `magnitude` near 1. Scaling by it is exact.
 double unit_scale(double magnitude);
 

@@ -69,14 +69,6 @@ Lstsq solve_tall(const Matrix& a, const Matrix& b, double rcond) {
   return result;
 }
 
-double largest_entry(const Matrix& matrix) {
-  Vector largest(matrix.cols());
-  matrix.for_each_column([&](Index j, ColumnView column) {
-    largest[j] = largest_deviation(column, matrix.rows(), 0);
-  });
-  return largest.maxCoeff();
-}
-
 // With A' = QR, x = A'(R'R)⁻¹b. These seminormal equations are forward stable for the solution of
 // least norm (Paige 1973), and one correction makes its residual small too.
 Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
@@ -86,11 +78,13 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
   try {
     found = factor(transposed, n, kRefinableAmplification);
   } catch (const NonFinite&) {
-    // Either the squares overflowed, or `largest_entry` throws again.
+    // Either an entry is not finite, or the squares overflowed.
   }
   double scale = 1;
   if (!found || !safely_squared(found->norms.maxCoeff())) {
-    scale = unit_scale(largest_entry(a));
+    const double largest = largest_entry(a);
+    if (largest == kInfinity) throw NonFinite();
+    scale = unit_scale(largest);
     transposed.scale.setConstant(a.cols(), scale);
     found = factor(transposed, n, kRefinableAmplification);
   }

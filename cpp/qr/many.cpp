@@ -57,7 +57,7 @@ class ManySolver {
     add_combinations(basis_, -effects, batch.values);
     for (Index c = 0; c < columns.size(); ++c) {
       const Index j = columns.begin + c;
-      batch.values.col(c)(batch.missing[c]).setZero();
+      for (const Index i : batch.missing[c]) batch.values(i, c) = 0;
       fits_.rss[j] = batch.values.col(c).squaredNorm();
       fits_.rows[j] = n - std::ssize(batch.missing[c]);
       fits_.rank[j] = shared_.q.cols();
@@ -127,6 +127,18 @@ class ManySolver {
 };
 
 }  // namespace
+
+std::pair<double, double> ManyFits::extreme_sizes() const {
+  double least = 1, greatest = 1;
+  for (Index j = 0; j < params.cols(); ++j) {
+    double size = 0;
+    for (Index k = 0; k < params.rows(); ++k) {
+      if (unit_se(k, j) > 0) size = std::max(size, std::abs(params(k, j)) / unit_se(k, j));
+    }
+    if (size > 0) least = std::min(least, size), greatest = std::max(greatest, size);
+  }
+  return {least, greatest};
+}
 
 ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double response_precision) {
   const Stage stage("fitting responses");

@@ -19,6 +19,9 @@ struct ManyFits {
   Vector rss;
   Counts rows;
   Counts rank;
+
+  // The least and the greatest size of a response that is not 0, in its own units and unsquared.
+  std::pair<double, double> extreme_sizes() const;
 };
 
 // A NaN in a response is a missing value. Infinity throws NonFinite.

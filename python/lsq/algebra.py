@@ -19,16 +19,18 @@ def product(a: Floats, b: Floats) -> Floats:
 
 def row_norms(matrix: Floats) -> Floats:
     """Euclidean norms that neither overflow nor underflow."""
-    squares = np.einsum("ij,ij->i", matrix, matrix)
-    if len(squares) and squares.min() > 1e-280 and squares.max() < 1e280:
-        return np.asarray(np.sqrt(squares))
-    largest = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
-    return np.asarray(np.sqrt(np.square(matrix / largest[:, None]).sum(axis=1)) * largest)
+    return _core.dense(matrix.T).norms()
 
 
 def upper_triangle(matrix: Floats) -> Floats:
-    """The R of a QR factorisation."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    """The square R of a QR factorisation, also where `matrix` is wide."""
+    return _core.triangle(_core.Design((_core.dense(matrix),)), 0)[0]
+
+
+def reorthogonalized(Q: Floats) -> tuple[Floats, Floats]:
+    """QT and T. A Q made from a triangle loses orthogonality in step with the condition number."""
+    correction = np.linalg.inv(np.linalg.cholesky(product(Q.T, Q))).T
+    return product(Q, correction), correction
 
 
 def is_graded(sizes: Floats) -> bool:

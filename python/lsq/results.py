@@ -20,18 +20,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _freeze(value: T) -> T:
-    if isinstance(value, np.ndarray):
-        value.setflags(write=False)
-    return value
-
-
 class Frozen:
     """Attributes are set once, through `_set`, and arrays among them are read-only."""
 
     def _set(self, **attributes: Any) -> None:
         for value in attributes.values():
-            _freeze(value)
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
         self.__dict__.update(attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -51,7 +46,8 @@ class derived(cached_property[T], Generic[T]):
         if instance is None:
             return self  # type: ignore[return-value]
         # cached_property's own lock, in Python 3.11, is shared by all instances.
-        value = instance.__dict__[self.attrname] = _freeze(self.func(instance))
+        value = self.func(instance)
+        instance._set(**{str(self.attrname): value})
         return value
 
 

@@ -24,14 +24,24 @@ except ImportError as error:
 
 import lsq
 from lsq._types import Data, Floats
+from lsq.inputs.frames import is_frame, is_series, plain_array
 from lsq.inputs.storage import is_sparse
-from lsq.shrinkage.plain import centred_least_squares, solve_plainly
+from lsq.shrinkage.plain import centred_least_squares, choose_ridge, solve_plainly
 
 __all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
 _PLAIN_TYPES = (bool, int, float, str, tuple, type(None))
 _checked: set[str] = set()
+
+
+def _plain_inputs(X: Data, y: Data) -> tuple[Any, Any] | None:
+    """A matrix and one response, if both hold only numbers, and their shapes agree."""
+    X, y = plain_array(X) if is_frame(X) else X, y.to_numpy() if is_series(y) else y
+    if not ((type(X) is np.ndarray or is_sparse(X)) and type(y) is np.ndarray):
+        return None
+    numeric = X.dtype.kind in "fiu" and y.dtype.kind in "fiu"
+    return (X, y) if numeric and X.ndim == 2 and y.shape == X.shape[:1] and all(X.shape) else None
 
 
 class _Exact:
@@ -56,14 +66,17 @@ class _Exact:
                 _checked.add(key)
 
     def _read(self, X: Data, y: Data, sample_weight: Data) -> tuple[Any, Any, dict[str, Any]]:
-        """lsq checks plain arrays itself as it reads them; the rest go through scikit-learn."""
+        """lsq checks plain numbers itself as it reads them; the rest go through scikit-learn."""
         self._check_parameters()
         if getattr(self, "positive", False):
             raise ValueError("lsq has no sign constraints, so positive=True is not supported")
-        plain = all(type(a) is np.ndarray and a.dtype.char in "fd" and a.size for a in (X, y))
-        if plain and X.ndim == 2 and y.ndim == 1 and len(X) == len(y):
-            self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+        if (plain := _plain_inputs(X, y)) is not None:
+            if is_frame(X):
+                validate_data(self, X, skip_check_array=True)  # records the column names
+            else:
+                self.n_features_in_ = X.shape[1]
+                vars(self).pop("feature_names_in_", None)
+            X, y = plain
         else:
             options = {
                 "accept_sparse": ("csc", "csr"),
@@ -82,8 +95,9 @@ class _Exact:
         return X, y, {"intercept": bool(self.fit_intercept), "weights": sample_weight}
 
     def _store(self, X: Any, coef: Floats, intercept: Any) -> Self:
-        self.coef_ = np.array(coef, X.dtype)
-        self.intercept_ = np.array(intercept, X.dtype)[()] if self.fit_intercept else 0.0
+        dtype = np.float32 if X.dtype.char == "f" else np.float64
+        self.coef_ = np.array(coef, dtype)
+        self.intercept_ = np.array(intercept, dtype)[()] if self.fit_intercept else 0.0
         return self
 
 
@@ -100,9 +114,12 @@ class LinearRegression(_Exact, linear_model.LinearRegression):
             raise ValueError(
                 "LinearRegression takes sparse X of at most 2,000 rows or columns; use Ridge"
             )
-        coef, intercept, self.rank_, self.singular_ = centred_least_squares(
-            X, y, self.tol, **options
-        )
+        if is_sparse(X):  # scikit-learn reports no rank or singular values for these
+            coef, intercept, _ = solve_plainly(X, y, 0.0, None, **options)
+        else:
+            coef, intercept, self.rank_, self.singular_ = centred_least_squares(
+                X, y, self.tol, **options
+            )
         return self._store(X, *((coef[0], intercept[0]) if y.ndim == 1 else (coef, intercept)))
 
 
@@ -155,19 +172,14 @@ class RidgeCV(_Exact, linear_model.RidgeCV):
         if len(y) == 1:
             raise ValueError("leave-one-out needs more than one sample")
         separately = self.alpha_per_target and y.ndim == 2 and y.shape[1] > 1
-        results = [
-            lsq.ridge_cv(X, part, alphas, **options, **_SAME_MODEL)
-            for part in (y.T if separately else [y])
-        ]
-        mean_weight = 1.0 if sample_weight is None else options["weights"].mean()
-        found = [
-            (cv.lam_min, -cv.mse.min() * mean_weight, cv.fit.coef, cv.fit.intercept)
-            for cv in results
-        ]
+        found = [choose_ridge(X, part, alphas, **options) for part in (y.T if separately else [y])]
         self.alpha_, self.best_score_, coef, intercept = (
             map(np.array, zip(*found, strict=True)) if separately else found[0]
         )
-        return self._store(X, coef, np.reshape(intercept, y.shape[1:]))
+        coef = np.reshape(coef, (-1, X.shape[1]))
+        return self._store(
+            X, coef[0] if len(coef) == 1 else coef, np.reshape(intercept, y.shape[1:])
+        )
 
 
 def _refuse_routed(params: dict[str, Any]) -> None:
@@ -247,7 +259,10 @@ class _NetCV(_Exact):
             result = lsq.lasso_cv(X, y, folds=labels, **options)
             return result.path, result.fold_mse.T
         path, errors = lsq.lasso_path(X, y, **options), []
-        weights = np.ones(len(y)) if weights is None else weights
+        weights, X = (
+            np.ones(len(y)) if weights is None else weights,
+            X.tocsr() if is_sparse(X) else X,
+        )
         for train, test in splits:
             options.update(lams=path.lams, weights=weights[train])
             fitted = lsq.lasso_path(X[train], y[train], **options)

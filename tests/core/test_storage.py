@@ -44,7 +44,7 @@ def test_triangle_and_gram_reproduce_the_cross_product(store, shape, limit):
     shift, scale = np.append(0, X[0]), np.append(1, random.random(shape[1]) + 0.5)
     A = (with_ones(X) - shift) * scale * np.sqrt(w)[:, None]
     design = _core.Design((store(X).core(),), True, shift, scale, w)
-    R, _ = _core.triangle(design, np.zeros(A.shape[1]), limit)
+    R, _ = _core.triangle(design, limit)
     assert np.array_equal(R, np.triu(R))
     close(R.T @ R, A.T @ A, 1e-13)
     close(_core.Gram.of(design).to_array(), A.T @ A, 1e-13)

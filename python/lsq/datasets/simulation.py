@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from lsq import _core
+from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage, bytes_per_variant
 from lsq.inputs.checks import fraction, whole_number
@@ -64,4 +64,4 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
     samples = {"fid": [f"f{f + 1}" for f in family], "iid": [f"s{i + 1}" for i in range(n)]}
     others = {"father": "0", "mother": "0", "sex": random.integers(1, 3, n), "pheno1": np.nan}
     storage = PackedStorage((packed,), n, None, np.arange(p))
-    return Genotypes(storage, pd.DataFrame(variants), pd.DataFrame({**samples, **others}))
+    return Genotypes(storage, Annotations.of(p, variants), Annotations.of(n, {**samples, **others}))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lsq.genomics.genotypes import Genotypes
-from lsq.genomics.matching import match_variants
+from lsq.genomics.matching import KEY, key_columns, match_variants
 from lsq.genomics.relatedness import require_genotypes
 from lsq.inputs.checks import fraction, non_negative
 from lsq.runtime.progress import Progress
@@ -43,23 +43,29 @@ def clump(
     """
     require_genotypes(G)
     window = np.inf if window_kb is None else 1000 * non_negative(window_kb, "window_kb")
-    chosen = (one_trait(hits)["p"] <= fraction(max_p, "max_p", closed=True)).to_numpy()
-    whole = len(hits) == G.shape[1]  # then even variants without distinct IDs can be matched
-    columns = match_variants(hits if whole else hits[chosen], G._variants).positions
-    hits, columns = hits[chosen], columns[chosen] if whole else columns
+    chosen = np.flatnonzero(
+        one_trait(hits)["p"].to_numpy() <= fraction(max_p, "max_p", closed=True)
+    )
+    found = hits.take(chosen)
+    wanted, columns = key_columns(found), chosen
+    # In a whole scan of G, even variants without distinct IDs are known by their place.
+    in_place = len(hits) == G.shape[1] and all(
+        np.array_equal(wanted[name], G._variants[name][chosen]) for name in KEY
+    )
+    if not in_place:
+        columns = match_variants(wanted, G._variants).positions
     if (columns < 0).any():
-        raise ValueError(f"G lacks the variant {hits['id'].iloc[np.argmin(columns)]!r} of hits")
-    chromosomes = pd.factorize(hits["chrom"])[0]
-    order = np.lexsort((-hits["neg_log10_p"].to_numpy(), chromosomes))
-    positions = np.where(hits["pos"] > 0, hits["pos"], np.nan)[order]
+        raise ValueError(f"G lacks the variant {wanted['id'][np.argmin(columns)]!r} of hits")
+    chromosomes, strength = found["chrom"].factorize()[0], found["neg_log10_p"].to_numpy()
+    order, positions = np.lexsort((-strength, chromosomes)), found["pos"].to_numpy()
+    positions = np.where(positions > 0, positions, np.nan)[order]
     with Progress(progress):
         calls = G._storage.take_columns(columns[order]).core()
         leaders = calls.linkage_leaders(
             chromosomes[order], positions, window, fraction(r2, "r2", closed=True), True
         )
     leads, sizes = np.unique(leaders, return_counts=True)
-    return (
-        hits.iloc[order[leads]]
-        .assign(n_clumped=sizes - 1)
-        .sort_values("neg_log10_p", ascending=False, kind="stable")
-    )
+    ranked = np.argsort(-strength[order[leads]], kind="stable")
+    result = found.take(order[leads[ranked]])
+    result["n_clumped"] = sizes[ranked] - 1
+    return result

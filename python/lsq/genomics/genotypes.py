@@ -10,6 +10,8 @@ import pandas as pd
 
 from lsq import _core
 from lsq._types import AnyArray, Data, Floats, Ints
+from lsq.genomics import quality
+from lsq.genomics.annotations import Annotations
 from lsq.genomics.packed import PackedStorage
 from lsq.inputs.checks import fraction, whole_number
 from lsq.inputs.frames import read_matrix
@@ -33,14 +35,15 @@ class Genotypes(Frozen, Cohort):
     """
 
     _storage: PackedStorage
-    _variants: pd.DataFrame
-    _samples: pd.DataFrame
+    _variants: Annotations
+    _pedigree: Annotations
 
-    def __init__(
-        self, storage: PackedStorage, variants: pd.DataFrame, samples: pd.DataFrame
-    ) -> None:
-        samples = label_by_sample(samples, samples["fid"].to_numpy(), samples["iid"].to_numpy())
-        self._set(_storage=storage, _variants=variants.reset_index(drop=True), _samples=samples)
+    def __init__(self, storage: PackedStorage, variants: Annotations, samples: Annotations) -> None:
+        self._set(_storage=storage, _variants=variants, _pedigree=samples)
+
+    @derived
+    def _samples(self) -> pd.DataFrame:
+        return label_by_sample(self._pedigree.frame, self._pedigree["fid"], self._pedigree["iid"])
 
     @classmethod
     def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:
@@ -60,9 +63,12 @@ class Genotypes(Frozen, Cohort):
             "effect_allele": "A",
             "other_allele": "B",
         }
-        iids = [f"s{i + 1}" for i in range(n)] if labels is None else list(labels)
+        iids = [f"s{i + 1}" for i in range(n)] if labels is None else list(map(str, labels))
         people = {"fid": "0", "iid": iids, "father": "0", "mother": "0", "sex": 0}
-        tables = _table(usual, variants, p, "variants"), _table(people, samples, n, "samples")
+        tables = (
+            Annotations.of(p, usual, variants, "variants"),
+            Annotations.of(n, people, samples, "samples"),
+        )
         return cls(PackedStorage((packed,), n, None, np.arange(p)), *tables)
 
     @property
@@ -75,7 +81,7 @@ class Genotypes(Frozen, Cohort):
     @property
     def variants(self) -> pd.DataFrame:
         """Columns chrom, id, cm, pos, effect_allele (the one that is counted) and other_allele."""
-        return self._variants.copy()
+        return self._variants.frame.copy()
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -83,10 +89,9 @@ class Genotypes(Frozen, Cohort):
         return self._samples.copy()
 
     def _labelled(self, values: Table) -> Table:
-        """A frame or Series in the order of the samples, indexed by their IDs."""
-        return label_by_sample(
-            values, self._samples["fid"].to_numpy(), self._samples["iid"].to_numpy()
-        )
+        """Gives a new frame or Series, in the order of the samples, their IDs as its index."""
+        values.index, values.attrs = self._samples.index.view(), self._samples.attrs
+        return values
 
     def as_columns(self) -> tuple[PackedStorage, Schema, Any]:
         from lsq.genomics.matching import VariantSchema
@@ -97,14 +102,14 @@ class Genotypes(Frozen, Cohort):
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         rows, columns = self._sample_positions(rows), self._variant_positions(columns)
         storage = self._storage.take_columns(columns)
-        if len(np.unique(rows)) < len(rows):  # a view cannot repeat a sample
+        if np.bincount(rows).max(initial=0) > 1:  # a view cannot repeat a sample
             parts = np.array_split(np.arange(len(columns)), 1 + storage.nbytes // 2**21)
             bands = (_core.dense(storage.take_columns(part).to_array(), rows) for part in parts)
             packed = np.vstack([_core.pack_calls(band) for band in bands])
             storage = PackedStorage((packed,), len(rows), None, np.arange(len(columns)))
         elif not np.array_equal(rows, np.arange(self.shape[0])):
             storage = storage.take_rows(rows)
-        return Genotypes(storage, self._variants.iloc[columns], self._samples.iloc[rows])
+        return Genotypes(storage, self._variants.take(columns), self._pedigree.take(rows))
 
     def _sample_positions(self, key: Any) -> Ints:
         if isinstance(key, pd.Series) and key.dtype == bool and key.index.dtype.kind not in "iu":
@@ -135,42 +140,28 @@ class Genotypes(Frozen, Cohort):
 
     def to_plink(self, prefix: str | os.PathLike[str]) -> None:
         """Write a fileset. The files appear together, and only once they are complete."""
-        from lsq.genomics.plink_files import write_plink
+        from lsq.genomics.plink_writing import write_plink
 
         write_plink(self, prefix)
 
     @derived
     def _hwe_p(self) -> Floats:
-        """On chromosome X the test uses females alone, and on Y and MT it does not apply."""
-        counts, sex = self._storage.counts.copy(), self._samples["sex"].to_numpy()
-        chromosome = self._variants["chrom"].str.upper().str.removeprefix("CHR")
-        on_x = np.flatnonzero(chromosome.isin(["X"]))
-        if on_x.size and (sex == 1).any():
-            counts[on_x] = (
-                self._storage.take_columns(on_x).take_rows(np.flatnonzero(sex == 2)).counts
-            )
-        untestable = chromosome.isin(["Y", "MT", "M"]) | (counts[:, :3].sum(axis=1) == 0)
-        return np.where(untestable, np.nan, _core.hardy_weinberg(counts))
+        return quality.hardy_weinberg(self._storage, self._variants["chrom"], self._pedigree["sex"])
 
     def variant_stats(self, *, progress: bool = True) -> pd.DataFrame:
         """Per variant: id, n (calls), freq (of the effect allele), maf, missing, het and hwe_p."""
         with Progress(progress):
-            return self._frequencies().assign(hwe_p=self._hwe_p)
-
-    def _frequencies(self) -> pd.DataFrame:
-        none, one, two, absent = self._storage.counts.T
-        n = none + one + two
-        alleles = np.where(n > 0, 2.0 * n, np.nan)
-        columns = {"id": self._variants["id"], "n": n, "freq": (one + 2 * two) / alleles}
-        columns |= {"maf": (one + 2 * np.minimum(none, two)) / alleles}
-        return pd.DataFrame(
-            {**columns, "missing": absent / max(len(self), 1), "het": 2 * one / alleles}
-        )
+            columns = {"id": self._variants["id"], **quality.frequencies(self._storage)}
+            return pd.DataFrame({**columns, "hwe_p": self._hwe_p})
 
     def sample_stats(self) -> pd.DataFrame:
         """Per sample: `missing`, the share of variants with no call."""
-        missing = self._storage.core().count_missing_by_sample() / max(self.shape[1], 1)
-        return self._labelled(pd.DataFrame({"missing": missing}))
+        return self._labelled(pd.DataFrame({"missing": self._missing_by_sample()}))
+
+    def _missing_by_sample(self) -> Floats:
+        incomplete = np.flatnonzero(self._storage.counts[:, 3])
+        counts = self._storage.take_columns(incomplete).core().count_missing_by_sample()
+        return counts / max(self.shape[1], 1)
 
     def filter(
         self,
@@ -194,16 +185,14 @@ class Genotypes(Frozen, Cohort):
             )
         )
         with Progress(progress):
-            view = (
-                self
-                if sample_missing is None
-                else self[self.sample_stats()["missing"].to_numpy() <= sample_missing]
-            )
-            stats = view._frequencies()
-            keep = (stats["maf"].fillna(0) >= (maf or 0)) & (
-                stats["missing"] <= (1 if missing is None else missing)
-            )
-            return view[:, keep.to_numpy() & ~(view._hwe_p < hwe) if hwe else keep.to_numpy()]
+            view = self
+            if sample_missing is not None:
+                kept = self._missing_by_sample() <= sample_missing
+                view = self if kept.all() else self[kept]
+            stats = quality.frequencies(view._storage)
+            keep = np.nan_to_num(stats["maf"]) >= (maf or 0)
+            keep &= stats["missing"] <= (1 if missing is None else missing)
+            return view[:, keep & ~(view._hwe_p < hwe) if hwe else keep]
 
     def prune(self, *, r2: float = 0.2, window: int = 200, progress: bool = True) -> Genotypes:
         """A view in which no two variants within `window` of each other on a chromosome pass `r2`.
@@ -234,23 +223,12 @@ class Genotypes(Frozen, Cohort):
         both alleles as written, in either order; strands are never guessed. A missing call takes
         the table's `freq`. The result's `attrs` count what matched.
         """
-        from lsq.genomics.matching import score
+        from lsq.genomics.scores import score
 
         return score(self, weights, fraction(min_overlap, "min_overlap", closed=True))
 
     def __repr__(self) -> str:
         return f"<Genotypes: {self.shape[0]} samples × {self.shape[1]} variants>"
-
-
-def _table(usual: dict[str, Any], given: Data, count: int, name: str) -> pd.DataFrame:
-    table = pd.DataFrame(usual, index=range(count))
-    if given is not None:
-        given = pd.DataFrame(given).reset_index(drop=True)
-        if len(given) != count:
-            raise ValueError(f"{name} has {len(given)} rows, but calls needs {count}")
-        table = table.assign(**{str(column): values for column, values in given.items()})
-    text = [column for column, value in usual.items() if isinstance(value, str | list)]
-    return table.astype(dict.fromkeys(text, str))
 
 
 def _is_text(key: Any) -> bool:

@@ -1,22 +1,20 @@
-"""Carrying effects from one cohort to another, by variant ID and alleles as written."""
+"""Finding one cohort's variants in another, by ID and alleles as written."""
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lsq._types import Bools, Data, Floats, Ints
+from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage
-from lsq.genomics.text_tables import read_text, split_fields, to_number
-from lsq.inputs.frames import as_frame
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema, Predictors
+from lsq.inputs.storage import DenseStorage
 
 KEY = ["id", "effect_allele", "other_allele"]
 
@@ -34,27 +32,40 @@ class Matches(NamedTuple):
         )
 
 
-def match_variants(wanted: pd.DataFrame, cohort: pd.DataFrame) -> Matches:
-    if len(wanted) == len(cohort) and all(
-        np.array_equal(wanted[name], cohort[name]) for name in KEY
-    ):
+def _keys(table: Annotations) -> tuple[pd.Index[Any], Bools]:
+    """The ID with the alleles in sorted order, and whether that reverses them."""
+    effect, other = table["effect_allele"], table["other_allele"]
+    reverse = effect > other
+    alleles = np.where(reverse, other + " " + effect, effect + " " + other)
+    return pd.Index(table["id"] + " " + alleles, dtype=object), reverse
+
+
+def key_columns(table: Data) -> Annotations:
+    """The columns of a pandas or Polars frame that identify its variants."""
+    return Annotations(
+        {name: np.array(list(map(str, table[name].to_list())), object) for name in KEY}
+    )
+
+
+def with_ids_among(table: Annotations, others: Annotations) -> Ints:
+    wanted = set(others["id"].tolist())
+    return np.flatnonzero([name in wanted for name in table["id"].tolist()])
+
+
+def match_variants(wanted: Annotations, cohort: Annotations) -> Matches:
+    if wanted is cohort or all(np.array_equal(wanted[name], cohort[name]) for name in KEY):
         return Matches(np.arange(len(wanted)), np.zeros(len(wanted), bool))
-    candidates = np.flatnonzero(cohort["id"].isin(wanted["id"]))
-
-    def keys(table: pd.DataFrame) -> tuple[pd.Index[Any], Bools]:
-        effect, other = (table[name].to_numpy(object) for name in KEY[1:])
-        reverse = effect > other
-        alleles = np.where(reverse, other + " " + effect, effect + " " + other)
-        return pd.Index(table["id"].to_numpy(object) + " " + alleles), reverse
-
-    (ours, our_order), (theirs, their_order) = keys(wanted), keys(cohort.iloc[candidates])
-    repeated = ours[ours.duplicated() | ours.isin(theirs[theirs.duplicated()])]
-    if len(repeated):
-        raise ValueError(
-            f"the variant {repeated[0]!r} is listed more than once; give variants distinct IDs"
-        )
-    single = np.flatnonzero(~theirs.duplicated())
-    found = np.append(single, -1)[theirs[single].get_indexer(ours)]
+    candidates = with_ids_among(cohort, wanted)
+    (ours, our_order), (theirs, their_order) = _keys(wanted), _keys(cohort.take(candidates))
+    if not (ours.is_unique and theirs.is_unique):
+        repeated = ours[ours.duplicated() | ours.isin(theirs[theirs.duplicated()])]
+        if len(repeated):
+            raise ValueError(
+                f"the variant {repeated[0]!r} is listed more than once; give variants distinct IDs"
+            )
+        single = ~theirs.duplicated()
+        candidates, theirs, their_order = candidates[single], theirs[single], their_order[single]
+    found = theirs.get_indexer(ours)
     swapped = (found >= 0) & (our_order != np.append(their_order, False)[found])
     return Matches(np.append(candidates, -1)[found], swapped)
 
@@ -62,20 +73,24 @@ def match_variants(wanted: pd.DataFrame, cohort: pd.DataFrame) -> Matches:
 class VariantSchema(MatrixSchema):
     """The variants of a fit, and their mean counts, which stand in for missing calls."""
 
-    def __init__(self, variants: pd.DataFrame, means: Floats | None = None) -> None:
+    def __init__(self, variants: Annotations, means: Floats | None = None) -> None:
         super().__init__(len(variants), None)
         self.variants, self.means = variants, means
 
     def names(self) -> list[str]:
-        return self.variants["id"].tolist()
+        return list(self.variants["id"].tolist())
 
     def with_means(self, means: Floats) -> VariantSchema:
         return VariantSchema(self.variants, means)
 
     def read(self, new: Data, name: str) -> Predictors:
-        if not isinstance(new, Genotypes):
-            return MatrixSchema(self.count, self.names()).read(new, name)
         assert self.means is not None
+        if not isinstance(new, Genotypes):
+            found = MatrixSchema(self.count, self.names()).read(new, name)
+            if found.X.non_finite_rows().size == 0:
+                return found
+            calls = found.X.to_array()
+            return found._replace(X=DenseStorage(np.where(np.isnan(calls), self.means, calls)))
         storage = match_variants(self.variants, new._variants).storage(
             new, self.means, self.variants["id"]
         )
@@ -84,62 +99,5 @@ class VariantSchema(MatrixSchema):
     def weights(self, coef: Floats) -> pd.DataFrame:
         assert self.means is not None
         used = np.flatnonzero(coef)
-        table = self.variants.iloc[used][KEY].assign(beta=coef[used], freq=self.means[used] / 2)
-        return table.reset_index(drop=True)
-
-
-def _read_weights(weights: Data) -> pd.DataFrame:
-    if isinstance(weights, str | os.PathLike):
-        path = Path(weights)
-        text = read_text(path)
-        header = text.lstrip().partition("\n")[0]
-        fields = split_fields(path, text, next((s for s in "\t," if s in header), None), quoting=0)
-        weights = {name: fields[k].iloc[1:] for k, name in enumerate(fields.iloc[0])}
-    frame = as_frame(weights, "weights")
-    absent = [name for name in (*KEY, "beta") if name not in frame.columns]
-    if absent:
-        raise ValueError(f"weights has no column {absent[0]!r}; it needs {', '.join(KEY)} and beta")
-    columns: dict[str, Any] = {name: list(map(str, frame[name].to_list())) for name in KEY}
-    table = pd.DataFrame(columns, dtype=object)
-    for name, low, high in (("beta", -np.inf, np.inf), ("freq", 0, 1)):
-        if name in frame.columns:
-            values = frame[name].to_numpy()
-            if values.dtype.kind not in "fiu":
-                values = np.array([to_number(str(value)) for value in values])
-            valid = np.isfinite(values) & (low <= values) & (values <= high)
-            if not valid.all():
-                raise ValueError(
-                    f"weights has no valid {name} for {columns['id'][np.argmin(valid)]!r}"
-                )
-            table[name] = values.astype(np.float64)
-    return table
-
-
-def score(cohort: Genotypes, weights: Data, min_overlap: float) -> pd.Series[Any]:
-    table = _read_weights(weights)
-    matches = match_variants(table, cohort._variants)
-    used, present = (
-        np.flatnonzero(matches.positions >= 0),
-        int(table["id"].isin(cohort._variants["id"]).sum()),
-    )
-    if len(used) < min_overlap * len(table):
-        raise ValueError(
-            f"only {len(used)} of the {len(table)} weights match a variant: "
-            f"{len(table) - present} IDs are "
-            f"absent and {present - len(used)} have other alleles. Check the IDs and strands, or "
-            "lower min_overlap"
-        )
-    fill = 2 * table["freq"].to_numpy() if "freq" in table else np.full(len(table), np.nan)
-    sums = (
-        matches.storage(cohort, fill, table["id"])
-        .take_columns(used)
-        .times(table["beta"].to_numpy()[used, None])[:, 0]
-    )
-    if np.isnan(sums).any():
-        raise ValueError(
-            "some calls are missing, so weights needs the column freq to stand in for them"
-        )
-    result: pd.Series[Any] = cohort._labelled(pd.Series(sums, name="score"))
-    result.attrs |= {"n_matched": len(used), "n_swapped": int(matches.swapped.sum())}
-    result.attrs |= {"n_absent": len(table) - present, "n_other_alleles": present - len(used)}
-    return result
+        table = {name: pd.Series(self.variants[name][used], dtype=str) for name in KEY}
+        return pd.DataFrame({**table, "beta": coef[used], "freq": self.means[used] / 2})

@@ -52,7 +52,7 @@ def kinship_parts(G: Data, rows: Rows, kinship: Data, loco: bool) -> Relatives:
     given = kinship is not None and source is not kinship
     markers = _markers_behind(G, rows, kinship) if given else Markers(source, "standardized")
     where = _positions(rows, source._samples, len(source))
-    own, others = G._variants["chrom"].to_numpy(), source._variants["chrom"].to_numpy()
+    own, others = G._variants["chrom"], source._variants["chrom"]
 
     def parts(used: Ints) -> Iterator[tuple[Ints | None, Floats]]:
         whole, count = markers.gram(rows=where[used])

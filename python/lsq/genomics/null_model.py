@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lsq._types import EPSILON, AnyArray, Floats, Ints
-from lsq.algebra import product, row_norms
-from lsq.inputs.model_data import ModelData
+from lsq.algebra import product, reorthogonalized, row_norms
+from lsq.inputs.model_data import Covariates, ModelData
 from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema
 from lsq.inputs.storage import DenseStorage
 from lsq.linear.solution import solve
 
@@ -39,16 +38,23 @@ class NullModel(NamedTuple):
     redundant: list[str]
 
 
-def null_model(Y: Floats, traits: list[str], covariates: Any, rows: Ints) -> NullModel:
-    values = np.empty((len(rows), 0)) if covariates is None else covariates.values[rows]
-    schema = MatrixSchema(0, None) if covariates is None else covariates.schema
+def _covariate_basis(covariates: Covariates | None, rows: Ints) -> tuple[Floats, list[str]]:
+    """An orthonormal Q for the intercept and the covariates, and the names of redundant ones."""
+    if covariates is None:
+        return np.full((len(rows), 1), len(rows) ** -0.5), []
+    storage, schema = DenseStorage(covariates.values[rows], covariates.precision), covariates.schema
+    data = ModelData(storage, np.zeros(len(rows)), schema, Rows(len(rows)), True, [])
+    solution = solve(data)
+    Q = reorthogonalized(solution.basis(data))[0]
+    return Q, [schema.names()[j - 1] for j in solution.aliased]
+
+
+def null_model(
+    Y: Floats, traits: list[str], covariates: Covariates | None, rows: Ints
+) -> NullModel:
     if len(rows) < 3:
         raise ValueError(f"only {len(rows)} samples have {traits[0]} and every covariate")
-    storage = DenseStorage(values, None if covariates is None else covariates.precision)
-    data = ModelData(storage, np.zeros(len(rows)), schema, Rows(len(rows)), True, traits)
-    solution = solve(data)
-    Q = solution.design(storage, True).times(solution.to_orthonormal())
-    Q = product(Q, np.linalg.inv(np.linalg.cholesky(product(Q.T, Q))).T)
+    Q, redundant = _covariate_basis(covariates, rows)
     if len(rows) < Q.shape[1] + 2:
         raise ValueError(f"{len(rows)} samples are too few for {Q.shape[1] - 1} covariates")
     E = Y[rows] - Y[rows[0]]
@@ -60,5 +66,4 @@ def null_model(Y: Floats, traits: list[str], covariates: Any, rows: Ints) -> Nul
         raise ValueError(
             f"{traits[np.argmax(norms <= noise)]} is constant, or the covariates explain it exactly"
         )
-    redundant = [schema.names()[j - 1] for j in solution.aliased]
     return NullModel(rows, np.hstack([Q, E / norms]), Q.shape[1], norms, redundant)

@@ -3,94 +3,158 @@
 from __future__ import annotations
 
 import csv
+import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from lsq._types import AnyArray
 from lsq.genomics.genotypes import Genotypes
-from lsq.genomics.text_tables import is_missing, read_text, split_fields, to_number, trait_column
+from lsq.genomics.text_tables import MISSING, read_text, split_fields, to_number, trait_column
 from lsq.inputs.samples import label_by_sample
+from lsq.report.tables import frame as make_frame
 
 _FAMILY_TITLES, _SAMPLE_TITLES = ("fid", "famid", "family_id"), ("iid", "id", "sample", "sample_id")
 
 
-def _fields(path: Path) -> pd.DataFrame:
+_NO_ID = re.compile(r"-\d+|[-+]?\d*[.,]\d+([eE][-+]?\d+)?|NA|")
+# The layout is decided on this many rows, and columns that are numbers there are parsed as such.
+_HEAD = 200
+
+
+def _separator(unquoted: list[str]) -> str | None:
     """Where every row agrees on its tabs, a field may be empty or hold spaces."""
-    lines = [
-        line for line in read_text(path).splitlines() if line.strip(" \t,;") and line[:2] != "##"
-    ]
-    unquoted = [re.sub(r'"[^"]*"', "x", line) for line in lines[:1000]]
-    separator = None
     for candidate in "\t;,":
         counts = {line.count(candidate) for line in unquoted}
-        if unquoted and 0 not in counts and (candidate != "\t" or len(counts) == 1):
-            separator = candidate
-            break
-    spaced = {len(line.split()) for line in unquoted}
-    if separator == "\t" and len(spaced) == 1:
-        separator = None
-    table = split_fields(
-        path, "\n".join(lines), separator, quoting=csv.QUOTE_MINIMAL, skipinitialspace=True
-    )
-    if separator and len({line.count(separator) for line in unquoted}) > 1:
-        raise ValueError(f"{path} has rows of different lengths")
-    if separator or '"' in "".join(lines):
-        table = table.apply(lambda column: column.str.strip())
-    filled = table.to_numpy() != ""
-    if not filled.any():
-        raise ValueError(f"{path} is empty")
-    return (
-        table if filled.all() else pd.DataFrame(table.loc[filled.any(axis=1), filled.any(axis=0)])
-    )
+        if 0 not in counts and (candidate != "\t" or len(counts) == 1):
+            alike = candidate == "\t" and len({len(line.split()) for line in unquoted}) == 1
+            return None if alike else candidate
+    return None
 
 
-def _is_number(column: pd.Series[Any]) -> Any:
-    return column.str.replace(",", ".").map(to_number).notna() | is_missing(column)
+class _File:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = re.sub(r"\n(?:##.*|[ \t,;]*)(?=\n)", "", f"\n{read_text(path)}\n")[1:]
+        unquoted = re.sub(r'"[^"]*"', "x", self.text) if '"' in self.text else self.text
+        self.rows = unquoted.count("\n")
+        self.separator = _separator(unquoted.split("\n", 1000)[:-1])
+        self._separators = unquoted.count(self.separator) if self.separator else 0
+
+    def columns(self, **options: Any) -> list[AnyArray]:
+        columns = split_fields(
+            self.path,
+            self.text,
+            self.separator,
+            quoting=csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            **options,
+        )
+        # The parser refuses a long row, so this count shows any short one.
+        if self.separator and self._separators != self.rows * (len(columns) - 1):
+            raise ValueError(f"{self.path} has rows of different lengths")
+        if not self.separator and '"' not in self.text:
+            return columns
+        return [
+            np.array([v.strip() for v in c], object) if c.dtype == object else c for c in columns
+        ]
+
+    def body(self, head: list[AnyArray], skipped: int, ids: set[int]) -> list[AnyArray]:
+        """All rows but a header. Parsing numbers directly takes a tenth of the memory of text."""
+        if self.rows <= _HEAD:
+            return [column[skipped:] for column in head]
+        numeric = [
+            k for k, c in enumerate(head) if k not in ids and _are_plain_numbers(c[skipped:])
+        ]
+        missing = dict.fromkeys(numeric, ["NA", "nan", "NaN"] + [""] * bool(self.separator))
+        options = {
+            "na_filter": True,
+            "keep_default_na": False,
+            "na_values": missing,
+        }
+        with suppress(ValueError):  # a later row has text, or is at fault
+            types = {k: np.float64 if k in numeric else object for k in range(len(head))}
+            columns = self.columns(skiprows=skipped, dtype=types, **options)
+            if len(columns) == len(head):
+                return columns
+        return [column[skipped:] for column in self.columns()]
 
 
-def _has_header(table: pd.DataFrame, titles: list[str]) -> bool:
-    if {*titles} & {*_FAMILY_TITLES, *_SAMPLE_TITLES} or str(table.iloc[0, 0]).startswith("#"):
+def _are_plain_numbers(column: AnyArray) -> bool:
+    return all(text in ("", "NA") or not math.isnan(to_number(text)) for text in column.tolist())
+
+
+def _is_number(text: str) -> bool:
+    return not math.isnan(to_number(text.replace(",", "."))) or bool(MISSING.fullmatch(text))
+
+
+def _has_header(head: list[AnyArray], titles: list[str]) -> bool:
+    if {*titles} & {*_FAMILY_TITLES, *_SAMPLE_TITLES} or head[0][0].startswith("#"):
         return True
-    numbers = table.head(200).apply(_is_number)
-    return len(table) > 1 and bool((~numbers.iloc[0] & numbers.iloc[1:].all()).any())
-
-
-def _could_be_ids(column: pd.Series[Any]) -> bool:
-    return not (column.str.fullmatch(r"-\d+|[-+]?\d*[.,]\d+([eE][-+]?\d+)?|NA|")).any()
-
-
-def _id_columns(
-    path: Path, table: pd.DataFrame, titles: list[str], samples: Genotypes | None
-) -> tuple[int | None, int | None]:
-    """The positions of FID and IID."""
-    family, sample = (
-        next((titles.index(t) for t in known if t in titles), None)
-        for known in (_FAMILY_TITLES, _SAMPLE_TITLES)
+    return len(head[0]) > 1 and any(
+        not _is_number(c[0]) and all(map(_is_number, c[1:])) for c in head
     )
-    if sample is not None:
-        return family, sample
-    first, second = table.iloc[:, 0], table.iloc[:, min(1, table.shape[1] - 1)]
+
+
+def _could_be_ids(column: AnyArray) -> bool:
+    return not any(map(_NO_ID.fullmatch, column.tolist()))
+
+
+def _titled(titles: list[str], known: tuple[str, ...]) -> int | None:
+    return next((titles.index(title) for title in known if title in titles), None)
+
+
+def _untitled_ids(
+    path: Path, columns: list[AnyArray], has_header: bool, samples: Genotypes | None
+) -> tuple[int | None, int | None]:
+    """The positions of FID and IID, where no header names them."""
+    first, second = columns[0], columns[min(1, len(columns) - 1)]
     if samples is not None:
-        shared = [len({*column} & {*samples.samples["iid"]}) for column in (first, second)]
-        if max(shared) <= min(len(table), samples.shape[0]) / 2 and _is_number(first).all():
+        shared = [len({*column} & {*samples._pedigree["iid"]}) for column in (first, second)]
+        if max(shared) <= min(len(first), len(samples)) / 2 and all(map(_is_number, first)):
             return None, None
-        return (0, 1) if table.shape[1] > 2 and shared[1] >= max(shared[0], 1) else (None, 0)
-    if table.shape[1] == 1 or not _could_be_ids(first):
+        return (0, 1) if len(columns) > 2 and shared[1] >= max(shared[0], 1) else (None, 0)
+    if len(columns) == 1 or not _could_be_ids(first):
         raise ValueError(
             f"{path} has no column of sample IDs; if its rows follow a .fam file, pass samples=G"
         )
-    if table.shape[1] > 2 and _could_be_ids(second):
-        if second.is_unique or not first.is_unique:
+    if len(columns) > 2 and _could_be_ids(second):
+        if len({*second}) == len(second) or len({*first}) < len(first):
             return 0, 1
-        if not titles:
+        if not has_header:
             raise ValueError(
                 f"the second column of {path} may be IIDs or a trait; add a header that starts "
                 "with 'FID IID' or 'IID'"
             )
     return None, 0
+
+
+def _read_columns(path: Path) -> tuple[list[str], list[AnyArray]]:
+    """The header, if there is one, and the columns below it, without any that are wholly empty."""
+    file = _File(path)
+    head = file.columns(nrows=_HEAD)
+    filled = [k for k, column in enumerate(head) if any(column)]
+    if not filled:
+        raise ValueError(f"{path} is empty")
+    titles = _titles([column[0] for column in head])
+    skipped = int(_has_header([head[k] for k in filled], titles))
+    if file.rows == skipped:
+        raise ValueError(f"{path} has a header and no rows")
+    ids = {k for k, title in enumerate(titles) if title in _FAMILY_TITLES + _SAMPLE_TITLES}
+    if _titled(titles, _SAMPLE_TITLES) is None:
+        ids |= {*filled[:2]}
+    columns = file.body(head, skipped, ids | ({*range(len(head))} - {*filled}))
+    kept = [k for k, column in enumerate(columns) if k in filled or any(column)]
+    return [head[k][0] for k in kept] * skipped, [columns[k] for k in kept]
+
+
+def _titles(names: list[str]) -> list[str]:
+    return [name.lstrip("#").lower() for name in names]
 
 
 def read_phenotypes(
@@ -111,27 +175,22 @@ def read_phenotypes(
     {'007': 21.5, '008': nan}
     """
     path = Path(path).expanduser()
-    table = _fields(path)
-    names: list[str] = []
-    titles = [title.lstrip("#").lower() for title in table.iloc[0]]
-    if _has_header(table, titles):
-        names, table = list(table.iloc[0]), table.iloc[1:]
-    if len(table) == 0:
-        raise ValueError(f"{path} has a header and no rows")
-    family, sample = _id_columns(path, table, titles if names else [], samples)
-    values = [k for k in range(table.shape[1]) if k not in (family, sample)]
+    header, columns = _read_columns(path)
+    family, sample = (_titled(_titles(header), known) for known in (_FAMILY_TITLES, _SAMPLE_TITLES))
+    if sample is None:
+        family, sample = _untitled_ids(path, columns, bool(header), samples)
+    values = [k for k in range(len(columns)) if k not in (family, sample)]
     if not values:
         raise ValueError(f"{path} has only sample IDs")
-    names = [names[k] for k in values] if names else [f"pheno{k + 1}" for k in range(len(values))]
+    names = [header[k] for k in values] if header else [f"pheno{k + 1}" for k in range(len(values))]
     if len(set(names)) < len(names):
         raise ValueError(f"{path} has two columns named {max(names, key=names.count)!r}")
-    frame = pd.DataFrame(
-        {
-            name: trait_column(table.iloc[:, k], path, name)
-            for k, name in zip(values, names, strict=True)
-        }
+    first_row = 1 + bool(header)
+    traits = (
+        trait_column(columns[k], path, name, first_row)
+        for k, name in zip(values, names, strict=True)
     )
-
+    frame = make_frame(dict(zip(names, traits, strict=True)))
     if sample is None:
         assert samples is not None
         if len(frame) != samples.shape[0]:
@@ -139,12 +198,10 @@ def read_phenotypes(
                 f"{path} has {len(frame)} rows and no IDs, but samples has {samples.shape[0]}"
             )
         return samples._labelled(frame)
-    individuals = table.iloc[:, sample].to_numpy()
-    if (individuals == "").any():
-        raise ValueError(f"{path}: row {table.index[individuals == ''][0] + 1} has no sample ID")
-    frame = label_by_sample(
-        frame, None if family is None else table.iloc[:, family].to_numpy(), individuals
-    )
+    individuals = columns[sample]
+    if (blank := individuals == "").any():
+        raise ValueError(f"{path}: row {np.argmax(blank) + first_row} has no sample ID")
+    frame = label_by_sample(frame, None if family is None else columns[family], individuals)
     if not frame.index.is_unique:
         raise ValueError(
             f"{path} has the sample {frame.index[frame.index.duplicated()][0]!r} more than once "

@@ -76,7 +76,7 @@ def kinship(G: Genotypes, *, method: str = "standardized", progress: bool = True
     with Progress(progress):
         matrix, count = Markers(G, method).gram()
     matrix /= count
-    return G._labelled(pd.DataFrame(matrix, columns=G._samples.index, copy=False))
+    return G._labelled(pd.DataFrame(matrix, columns=G._samples.index.view(), copy=False))
 
 
 class Components(Frozen):
@@ -120,7 +120,9 @@ class Components(Frozen):
         scores = storage.times(
             (self.loadings * self._markers_scale[:, None])[used], self._schema.means[used]
         )
-        return other._labelled(pd.DataFrame(scores, columns=self._scores.columns))
+        return other._labelled(
+            pd.DataFrame(scores, columns=self._scores.columns.view(), copy=False)
+        )
 
     def __repr__(self) -> str:
         return f"<Components: {len(self.eigenvalues)} of {len(self._scores)} samples>"

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lsq import _core
-from lsq._types import AnyArray, Data, Ints
+from lsq._types import AnyArray, Data, Floats, Ints
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.mixed_scan import kinship_parts, mixed_estimates
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
@@ -19,7 +19,7 @@ from lsq.inputs.checks import flag
 from lsq.inputs.model_data import missing_rows
 from lsq.inputs.read import RowFilter, read_aligned, read_columns
 from lsq.inputs.schema import MatrixSchema, Schema
-from lsq.inputs.storage import DenseStorage, Storage
+from lsq.inputs.storage import Storage
 from lsq.linear.distributions import t_neg_log10_p, t_p_value
 from lsq.runtime.progress import Progress
 
@@ -27,9 +27,7 @@ _DESCRIPTION = ["chrom", "pos", "id", "effect_allele", "other_allele"]
 
 
 def _linear_estimates(X: Storage, null: NullModel) -> Estimates:
-    return Estimates(
-        *_core.linear_scan(X.core(), float(np.max(X.precision)), null.basis, null.rank)
-    )
+    return Estimates(*_core.linear_scan(X.core(), X.coarsest_precision, null.basis, null.rank))
 
 
 def _by_pattern(present: Any) -> Iterator[tuple[Ints, Ints]]:
@@ -75,7 +73,7 @@ def scan(
     row_filter = RowFilter(rows, drop=True)
     Y, given_names, _ = read_aligned(y, rows, "y")
     traits = MatrixSchema(Y.shape[1], given_names or (["y"] if Y.shape[1] == 1 else None), "y")
-    missing_rows(DenseStorage(Y), traits, rows, "y", drop=True)
+    row_filter.check(Y, "y", traits)
     names, adjusters = traits.names(), row_filter.read_covariates(covariates)
     usable: Any = (
         np.ones(len(Y), bool) if adjusters is None else ~np.isnan(adjusters.values).any(axis=1)
@@ -105,7 +103,7 @@ def scan(
                     "n_dropped": rows.count - len(used),
                     "n_missing_trait": int(np.isnan(Y[:, k]).sum()),
                     "dropped_covariates": null.redundant,
-                    "two_valued": len(np.unique(Y[used, k])) == 2,
+                    "two_valued": _is_two_valued(Y[used, k]),
                 }
 
     description = _describe(G, schema, X.shape[1])
@@ -127,6 +125,11 @@ def scan(
     return hits
 
 
+def _is_two_valued(y: Floats) -> bool:
+    others = y[y != y[0]]
+    return bool((others == others[0]).all())
+
+
 def _spread(estimate: Any, X: Storage, client: Any) -> Estimates:
     """`estimate(X)`, here or by blocks of variants on a Dask cluster."""
     if client is None:
@@ -141,16 +144,28 @@ def _spread(estimate: Any, X: Storage, client: Any) -> Estimates:
 
 def _describe(G: Data, schema: Schema, count: int) -> dict[str, Any]:
     if isinstance(G, Genotypes):
-        return {name: G._variants[name].array.copy() for name in _DESCRIPTION}
-    first, text = np.zeros(count, np.int64), pd.Series(["0", ""]).array
-    values = text.take(first), first, schema.names(), text.take(first + 1), text.take(first + 1)
-    return dict(zip(_DESCRIPTION, values, strict=True))
+        return {name: G._variants.frame[name].array.copy() for name in _DESCRIPTION}
+    # Inferring the type of a long list of text takes as long as converting it.
+    first, text = np.zeros(count, np.int64), _placeholders()
+    names, blank = pd.array(schema.names(), text.dtype), text.take(first + 1)
+    return dict(
+        zip(_DESCRIPTION, (text.take(first), first, names, blank, blank.copy()), strict=True)
+    )
+
+
+@cache
+def _placeholders() -> Any:
+    return pd.Series(["0", ""]).array
 
 
 def _status_column(codes: AnyArray) -> Any:
     """Only the statuses that occur are categories."""
     occurs = np.bincount(codes, minlength=len(STATUSES)) > 0
-    return pd.Categorical.from_codes((np.cumsum(occurs) - 1)[codes], dtype=_status_type(*occurs))
+    return pd.Categorical.from_codes(
+        (occurs.cumsum(dtype=np.int8) - 1)[codes],
+        dtype=_status_type(*occurs.tolist()),
+        validate=False,
+    )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The text files of a study, as tables of text in which nothing has been interpreted yet."""
+"""The text files of a study, split into columns, and the rules for reading a trait from one."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsq._types import AnyArray
+
 # -9 is PLINK's code for a missing value, whether or not the column is numeric.
-_MISSING = re.compile(r"|\.|na|n/a|#n/a|nan|null|-9([.,]0*)?", re.IGNORECASE)
+MISSING = re.compile(r"|\.|na|n/a|#n/a|nan|null|-9([.,]0*)?", re.IGNORECASE)
 _GROUPED = r"[-+]?\d{1,3}(?:[,.' \xa0\u202f\u2019]\d{3})+(?:[.,]\d+)?"
 
 
@@ -24,27 +26,32 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def split_fields(path: Path, text: str, separator: str | None, **options: Any) -> pd.DataFrame:
-    """Fields split at `separator`, or at runs of white space, where a short row is an error."""
+def split_fields(path: Path, text: str, separator: str | None, **options: Any) -> list[AnyArray]:
+    """Columns split at `separator`; or at runs of white space, where a short row is an error."""
     if not text.strip():
         raise ValueError(f"{path} is empty")
-    options = {"dtype": object, "quoting": csv.QUOTE_NONE, **options}
+    options = {"dtype": object, "quoting": csv.QUOTE_NONE, "na_filter": False, **options}
     try:
         table: pd.DataFrame = pd.read_csv(
-            io.StringIO(text), sep=separator or r"\s+", header=None, na_filter=False, **options
+            io.BytesIO(text.encode()),
+            sep=separator or r"\s+",
+            header=None,
+            low_memory=False,
+            **options,
         )
     except pd.errors.ParserError as error:
         reason = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} has rows of different lengths: {reason}") from error
-    if separator is None and (short := table.iloc[:, -1] == "").any():
+    columns = [column.to_numpy() for _, column in table.items()]
+    if separator is None and columns[-1].dtype == object and (short := columns[-1] == "").any():
         raise ValueError(
             f"{path}: row {np.argmax(short) + 1} has fewer than {table.shape[1]} fields"
         )
-    return table
+    return columns
 
 
-def is_missing(column: pd.Series[Any]) -> Any:
-    return column.map({value: bool(_MISSING.fullmatch(value)) for value in column.unique()}).astype(
+def _is_missing(column: pd.Series[Any]) -> Any:
+    return column.map({value: bool(MISSING.fullmatch(value)) for value in column.unique()}).astype(
         bool
     )
 
@@ -57,14 +64,16 @@ def to_number(text: str) -> float:
         return np.nan
 
 
-def trait_column(column: pd.Series[Any], path: Path, name: str) -> Any:
+def trait_column(text: AnyArray, path: Path, name: str, first_row: int = 1) -> Any:
     """Numbers if every value is one, and otherwise text. Missing values become NaN in both."""
     with suppress(ValueError):  # the usual case, at the speed of C
-        text = column.to_numpy()
-        if "_" not in "".join(text):
-            values = np.where(text == "NA", "nan", text).astype(np.float64)
+        if text.dtype != object or "_" not in "".join(text.tolist()):
+            values = (np.where(text == "NA", "nan", text) if text.dtype == object else text).astype(
+                np.float64
+            )
             return np.where(values == -9, np.nan, values)
-    missing = is_missing(column)
+    column = pd.Series(text, dtype=object)
+    missing = _is_missing(column)
     present = column[~missing]
     grouped = present.str.fullmatch(_GROUPED).astype(bool) & present.map(to_number).isna()
     grouped &= ~present.str.fullmatch(r"[-+]?\d+,\d+").astype(bool)
@@ -93,7 +102,8 @@ def trait_column(column: pd.Series[Any], path: Path, name: str) -> Any:
     ].nunique():
         row = numbers.index[np.argmax(numbers.isna())]
         raise ValueError(
-            f"{path}: {name} holds numbers, but also {column[row]!r} in row {row + 1}; write NA "
+            f"{path}: {name} holds numbers, but also {column[row]!r} in row {row + first_row}; "
+            "write NA "
             "for a missing value"
         )
     return column.mask(missing).to_numpy()

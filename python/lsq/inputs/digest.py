@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
+from lsq.algebra import upper_triangle
 from lsq.inputs.storage import Storage
 
 if TYPE_CHECKING:
@@ -42,10 +43,6 @@ class NoRows(Storage):
         return 0
 
 
-def _triangle(design: _core.Design) -> Floats:
-    return _core.triangle(design, np.zeros(design.shape[1]))[0] / design.scale
-
-
 @dataclass(frozen=True)
 class Digest:
     """`r` is the triangle of the weighted [1 X y] − `shift`; `precision` is that of its columns."""
@@ -65,12 +62,10 @@ class Digest:
     def of(cls, data: ModelData, names: list[str] | None) -> Digest:
         design = _core.Design((data.X.core(), _core.dense(data.y)), True, weights=data.weights)
         design.shift_to_data()
-        precision = np.concatenate(
-            [[0], np.broadcast_to(data.X.precision, data.X.shape[1]), [data.y_precision]]
-        )
+        precision = data.precision(with_ones=True)
         counts = data.rows.n_kept, data.rows.n_dropped, data.rows.n_weightless
         return cls(
-            _triangle(design),
+            _core.triangle(design)[0],
             design.shift.copy(),
             precision,
             names,
@@ -117,7 +112,7 @@ class Digest:
         shift = max(parts, key=lambda part: part.total_weight).shift
         stacked = np.vstack([part.shifted_to(shift) for part in parts])
         return Digest(
-            _triangle(_core.Design((_core.dense(stacked),))),
+            upper_triangle(stacked),
             shift,
             np.max([part.precision for part in parts], axis=0),
             next((part.names for part in parts if part.names), None),

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_EXACT_TYPES = {"float64", "int64", "int32", "int16", "int8", "uint8"}
+
+
 class Labelled(NamedTuple):
     """A matrix with the column names and row labels that it came with, if any."""
 
@@ -27,9 +30,8 @@ class Labelled(NamedTuple):
     labels: Any = None
 
 
-def _is(values: object, library: str, *classes: str) -> bool:
-    module = sys.modules.get(library)
-    return module is not None and isinstance(values, tuple(getattr(module, c) for c in classes))
+def _is(values: object, library: str, kind: str) -> bool:
+    return library in sys.modules and isinstance(values, getattr(sys.modules[library], kind))
 
 
 def is_frame(values: object) -> bool:
@@ -41,12 +43,17 @@ def is_series(values: object) -> bool:
 
 
 def row_labels(values: Data) -> Any:
-    return values.index if _is(values, "pandas", "DataFrame", "Series") else None
+    labelled = _is(values, "pandas", "DataFrame") or _is(values, "pandas", "Series")
+    return values.index if labelled else None
+
+
+def given_column_names(frame: Data) -> list[Any]:
+    columns = frame.columns
+    return columns if isinstance(columns, list) else list(np.asarray(columns, object))
 
 
 def column_names(frame: Data, name: str) -> list[str]:
-    columns = frame.columns
-    names = list(map(str, columns if isinstance(columns, list) else columns.tolist()))
+    names = list(map(str, given_column_names(frame)))
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise ValueError(f"{name} has more than one column named {repeated!r}; rename one")
@@ -133,15 +140,25 @@ def numeric_column(column: Data, name: str) -> AnyArray:
     return numeric_array(column.to_numpy(object, na_value=None), name)
 
 
-def _frame_storage(frame: Data, names: list[str], name: str) -> Storage:
+def plain_array(frame: Data) -> AnyArray | None:
+    """All of a frame in one call, as a view if possible; None if its columns need converting."""
     dtypes = frame.dtypes
-    kinds = {str(dtype) for dtype in set(dtypes if isinstance(dtypes, list) else dtypes.tolist())}
-    if len(kinds) == 1 and kinds <= {"float64", "float32", "int8", "uint8", "Float64", "Float32"}:
-        array = frame.to_numpy()  # a view, where the library can give one
-        if array.dtype.kind != "O":
-            return array_storage(array, name)
-    _core.require_memory(8.0 * len(frame) * len(names))
-    array, precision = np.empty((len(frame), len(names)), order="F"), np.full(len(names), EPSILON)
+    kinds = {
+        str(dtype).lower() for dtype in set(dtypes if isinstance(dtypes, list) else dtypes.values)
+    }
+    if kinds == {"float32"} or kinds <= _EXACT_TYPES:
+        array: AnyArray = frame.to_numpy()
+        if array.dtype.kind != "O" and array.shape == frame.shape:
+            return array
+    return None
+
+
+def frame_storage(frame: Data, name: str) -> Storage:
+    if (array := plain_array(frame)) is not None:
+        return array_storage(array, name)
+    _core.require_memory(8.0 * frame.shape[0] * frame.shape[1])
+    names = column_names(frame, name)
+    array, precision = np.empty(frame.shape, order="F"), np.full(len(names), EPSILON)
     columns = frame.get_columns() if row_labels(frame) is None else (c for _, c in frame.items())
     for j, column in enumerate(columns):
         values = array[:, j] = numeric_column(column, f"column {names[j]!r} of {name}")
@@ -155,7 +172,7 @@ def read_matrix(values: Data, name: str) -> Labelled:
     if type(values) is not np.ndarray:
         if is_frame(values):
             names = column_names(values, name)
-            return Labelled(_frame_storage(values, names, name), names, row_labels(values))
+            return Labelled(frame_storage(values, name), names, row_labels(values))
         if is_series(values):
             storage = DenseStorage(numeric_column(values, name)[:, None])
             unnamed = values.name is None or values.name == ""

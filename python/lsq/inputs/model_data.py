@@ -64,8 +64,14 @@ class ModelData:
             return self.digest.log_weight
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
+    def precision(self, with_ones: bool) -> Floats:
+        """The relative rounding of each column of [1 X y], or of [X y]."""
+        precision = np.zeros(with_ones + self.X.shape[1] + 1)
+        precision[int(with_ones) : -1], precision[-1] = self.X.precision, self.y_precision
+        return precision
+
     def require_squarable(self) -> None:
-        require_squarable(float(np.abs(self.y).max(initial=0)), "y")
+        require_squarable(_core.dense(self.y).largest(), "y")
 
     def weighted(self, values: Floats) -> Floats:
         """Each row times the square root of its weight."""
@@ -149,5 +155,5 @@ def require_unchanged(
     recomputed: Floats, stored: Floats, size: float | Floats, name: str = "X"
 ) -> None:
     """Guards a late use of the user's array with something computed from it during the fit."""
-    if not np.all(np.abs(recomputed - stored) <= 1e-9 * size):
+    if not (np.abs(recomputed - stored) <= 1e-9 * size).all():
         raise ValueError(f"{name} was changed after the fit; fit again, or fit a copy of {name}")

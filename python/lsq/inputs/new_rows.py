@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.frames import covariate_table, row_labels
 from lsq.inputs.model_data import ModelData, missing_rows
@@ -33,7 +34,7 @@ class NewRows:
 
     def finish(self, linear: Floats, data: ModelData) -> Floats:
         """Predictions from the linear part, whose NaN shows where X is not finite."""
-        if not np.isfinite(linear).all():
+        if _core.dense(linear).largest() == np.inf:
             missing_rows(self.X, data.schema, self.rows, "new", data.drops_missing, cure="")
         return self.spread(linear if self.offset is None else (linear.T + self.offset).T)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of
 from lsq.inputs.fold_rule import FoldRule
@@ -31,9 +32,7 @@ def read_aligned(values: Data, rows: Rows, name: str) -> Aligned:
         array: Floats = storage.array.astype(np.float64)
     else:
         array = storage.to_array()
-    precision = storage.precision
-    precision = precision if isinstance(precision, float) else float(precision.max(initial=0))
-    return Aligned(array if order is None else array[order], names, precision)
+    return Aligned(array if order is None else array[order], names, storage.coarsest_precision)
 
 
 def read_vector(values: Data, rows: Rows, name: str) -> Aligned:
@@ -62,7 +61,7 @@ class RowFilter:
         self._missing = missing if self._missing is None else self._missing | missing
 
     def check(self, values: Floats, name: str, schema: Schema | None = None) -> None:
-        if not np.isfinite(values).all():
+        if _core.dense(values).largest() == np.inf:
             storage = DenseStorage(values.reshape(len(values), -1))
             self.note(missing_rows(storage, schema, self.rows, name, self.drop))
 
@@ -243,7 +242,7 @@ def read_many(
     n, count = storage.shape
     if count == 0:
         raise ValueError("Y has no columns")
-    rows_of_x = np.shape(X)[0] if hasattr(X, "shape") else len(X)
+    rows_of_x = X.shape[0] if hasattr(X, "shape") else len(X)
     if rows_of_x != n:
         cure = "; Y needs one row per sample, so transpose it" if rows_of_x == count else ""
         raise ValueError(f"Y has {n} rows, but X has {rows_of_x}{cure}")
@@ -253,8 +252,10 @@ def read_many(
         import pandas as pd
 
         numbers = pd.Series(numbers, labels)
-    data = read_model(X, numbers, intercept=intercept, weights=weights, missing=missing)
+    data = read_model(
+        X, numbers, intercept=intercept, weights=weights, missing=missing, any_size=True
+    )
     order, data.y = data.y.astype(np.int64), np.zeros(len(data.y))
-    if not np.array_equal(order, np.arange(n)):
+    if len(order) < n or (labels is not None and (order != np.arange(n)).any()):
         storage = storage.take_rows(order)
     return data, Responses(storage, MatrixSchema(count, names, prefix="y"))

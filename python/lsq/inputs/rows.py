@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def dense_codes(numbers: Ints) -> tuple[Ints, Ints]:
+    """Small whole numbers as their ranks among those that occur, and those numbers."""
+    occurs = np.bincount(numbers) > 0
+    return (occurs.cumsum() - 1)[numbers], occurs.nonzero()[0]
+
+
 @dataclass(slots=True)
 class Rows:
     """The rows of the input, with their labels if they have any, and those that were kept."""
@@ -93,6 +99,15 @@ class Rows:
         """One label per row, as codes 0…k − 1 for the kept rows in sorted order, and k."""
         import pandas as pd
 
+        if (
+            type(values) is np.ndarray
+            and values.dtype.kind == "i"
+            and values.shape == (self.count,)
+        ):
+            numbers = values if self.kept is None else values[self.kept]
+            if 0 <= numbers.min() <= numbers.max() <= self.count:
+                codes, seen = dense_codes(numbers)
+                return codes, len(seen)
         if is_frame(values) and values.shape[1] == 1:
             values = values[values.columns[0]]
         if np.ndim(values) != 1:

@@ -41,7 +41,11 @@ def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
         )
     values = values.set_axis(index)
     known = families is not None and index.nlevels == 1
-    values.attrs = {"families": Families(zip(individuals, families, strict=True))} if known else {}
+    values.attrs = (
+        {"families": Families(zip(individuals.tolist(), families.tolist(), strict=True))}
+        if known
+        else {}
+    )
     return values
 
 

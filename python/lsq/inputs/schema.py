@@ -13,6 +13,8 @@ from lsq.inputs.arrays import numeric_array
 from lsq.inputs.frames import (
     as_frame,
     column_names,
+    frame_storage,
+    given_column_names,
     is_frame,
     is_series,
     read_matrix,
@@ -79,12 +81,14 @@ class MatrixSchema(Schema):
         return list(self.given_names or [f"{prefix}{j}" for j in range(self.count)])
 
     def read(self, new: Data, name: str) -> Predictors:
-        if isinstance(new, Mapping):
-            new = as_frame(new, name)
-        if is_series(new) and self.count > 1 and row_labels(new) is not None:
-            new = new.to_frame().T.infer_objects()  # one row, labelled by column
-        if is_frame(new):
-            new = self._select(new, name)
+        if type(new) is not np.ndarray:
+            if isinstance(new, Mapping):
+                new = as_frame(new, name)
+            if is_series(new) and self.count > 1 and row_labels(new) is not None:
+                new = new.to_frame().T.infer_objects()  # one row, labelled by column
+            if is_frame(new):
+                storage = frame_storage(self._select(new, name), name)
+                return Predictors(storage, Rows(len(new), row_labels(new)))
         storage, names, labels = read_matrix(new, name)
         if names and self.given_names and self.count == 1 and names != self.given_names:
             raise ValueError(f"{name} is named {names[0]!r}, not {self.given_names[0]!r}")
@@ -95,6 +99,8 @@ class MatrixSchema(Schema):
         return Predictors(storage, Rows(storage.shape[0], labels))
 
     def _select(self, frame: Data, name: str) -> Data:
+        if given_column_names(frame) == self.given_names:
+            return frame
         present, wanted = column_names(frame, name), self.names()
         if self.given_names is None and present == [str(j) for j in range(self.count)]:
             return frame
@@ -104,6 +110,12 @@ class MatrixSchema(Schema):
             cure = "" if self.given_names else "; the fit's X had no names, so pass an array"
             raise ValueError(f"{name} has no column {absent!r}{cure}")
         return frame if present == wanted else select_columns(frame, [position[c] for c in wanted])
+
+
+def require_distinct(name: str, names: list[str], argument: str) -> None:
+    """A column of X may itself be named "Intercept"."""
+    if name == "Intercept" and names.count(name) > 1:
+        raise ValueError(f"{argument} names {name!r}, as two parameters are; rename the column")
 
 
 def by_name(values: Data, names: list[str], argument: str, default: float) -> Floats:
@@ -116,6 +128,8 @@ def by_name(values: Data, names: list[str], argument: str, default: float) -> Fl
         unknown = given.keys() - set(names)
         if unknown:
             raise ValueError(f"{argument} names {min(unknown)!r}, which is not in the model")
+        for name in given:
+            require_distinct(name, names, argument)
         values = [given.get(name, default) for name in names]
     vector = np.atleast_1d(numeric_array(values, argument)).astype(np.float64)
     if vector.shape != (len(names),):

@@ -38,6 +38,11 @@ class Storage(ABC):
     @abstractmethod
     def nbytes(self) -> int: ...
 
+    @property
+    def coarsest_precision(self) -> float:
+        precision = self.precision
+        return precision if isinstance(precision, float) else float(precision.max(initial=0))
+
     def precision_of(self, columns: Ints) -> float | Floats:
         return self.precision if isinstance(self.precision, float) else self.precision[columns]
 
@@ -54,9 +59,8 @@ class Storage(ABC):
 
     def moments(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Column means and standard deviations, with divisor Σw; a column each for a 2-D w."""
-        weights = np.ones(self.shape[0]) if weights is None else weights
-        mean, sd = self.core().moments(weights.reshape(len(weights), -1))
-        return (mean, sd) if weights.ndim == 2 else (mean[:, 0], sd[:, 0])
+        mean, sd = self.core().moments(weights)
+        return (mean, sd) if weights is not None and weights.ndim == 2 else (mean[:, 0], sd[:, 0])
 
     def detached(self) -> Storage:
         """The same matrix, without the rest of what it is a view of, to send to another process."""
@@ -72,7 +76,7 @@ class Storage(ABC):
 
     def non_finite_rows(self) -> Ints:
         """The rows that hold a NaN or an infinity: only those give 0 · x ≠ 0."""
-        return np.flatnonzero(self.times(np.zeros((self.shape[1], 1))))
+        return self.times(np.zeros((self.shape[1], 1))).nonzero()[0]
 
 
 def compose(subset: Ints | None, chosen: Ints) -> Ints:

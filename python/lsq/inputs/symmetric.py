@@ -6,40 +6,46 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from lsq._types import Data
+from lsq._types import Data, Floats
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.storage import SparseStorage
+from lsq.inputs.storage import SparseStorage, is_sparse
 
 
 def read_symmetric(
     values: Data, size: int, name: str, labels: Callable[[], Any] | None = None
 ) -> Any:
-    """A dense array, or a sparse one for a number, a diagonal or sparse input.
+    """A dense or sparse matrix; or, for a number or a vector, the diagonal as a vector.
 
     A labelled frame or Series is put in the order of `labels()`, where that gives any.
     """
-    if np.ndim(values) == 0 and not sparse.issparse(values):
+    if np.ndim(values) == 0 and not is_sparse(values):
         values = np.full(size, values)
     storage, columns, index = read_matrix(values, name)
     diagonal = np.ndim(values) == 1
     if storage.shape != (size, 1 if diagonal else size):
         raise ValueError(f"{name} has shape {np.shape(values)}, but it must be {size} × {size}")
-    if storage.non_finite_rows().size:
+    if storage.core().largest() == np.inf:
         raise ValueError(f"{name} is not finite in row {storage.non_finite_rows()[0]}")
     matrix = storage.matrix if isinstance(storage, SparseStorage) else storage.to_array()
     wanted = None if labels is None or index is None else labels()
-    rows = [str(label) for label in (() if index is None else index)]
-    positional = rows == [str(i) for i in range(size)]
-    if wanted is not None and not (positional and set(rows) != set(map(str, wanted))):
-        matrix = matrix[_order(rows, wanted, name)]
-        matrix = matrix if diagonal else matrix[:, _order(columns or [], wanted, name)]
+    if wanted is not None:
+        rows = [str(label) for label in index]
+        if rows != [str(i) for i in range(size)] or set(rows) == set(map(str, wanted)):
+            matrix = matrix[_order(rows, wanted, name)]
+            matrix = matrix if diagonal else matrix[:, _order(columns or [], wanted, name)]
     if diagonal:
-        return sparse.diags_array(matrix[:, 0], format="csc")
+        return matrix[:, 0]
     if abs(matrix - matrix.T).max() > 1e-6 * abs(matrix).max():
         raise ValueError(f"{name} must be symmetric")
     return (matrix + matrix.T) / 2
+
+
+def as_array(matrix: Any) -> Floats:
+    """What `read_symmetric` gave, as a dense matrix."""
+    return np.asarray(
+        matrix.toarray() if is_sparse(matrix) else np.diag(matrix) if matrix.ndim == 1 else matrix
+    )
 
 
 def _order(present: list[str], wanted: Any, name: str) -> list[int]:

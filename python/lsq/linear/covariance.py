@@ -8,6 +8,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Data, Floats
+from lsq.algebra import product, upper_triangle
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import ModelData
 from lsq.linear.solution import Solution
@@ -44,7 +45,7 @@ def sandwich(data: ModelData, solution: Solution, kind: str, groups: Data) -> Co
     if n == rank or solution.perfect:
         raise ValueError("the fit has no residual variation to estimate a covariance from")
     # Row i adds scoreᵢ xᵢ to the gradient, in units of σ.
-    sigma = solution.residual_norm / np.sqrt(n - rank)
+    sigma = solution.residual_norm / (n - rank) ** 0.5
     scores = data.weighted(data.weighted(solution.residuals / sigma))
     if kind == "cluster":
         return _clustered(data, solution, scores, groups)
@@ -53,15 +54,13 @@ def sandwich(data: ModelData, solution: Solution, kind: str, groups: Data) -> Co
     if kind == "HC1":
         scores = scores * np.sqrt(n / (n - rank))
     elif kind != "HC0":
-        alone = solution.leverage > LEVERAGE_ONE
-        scores = scores / np.where(alone, np.inf, 1 - solution.leverage) ** (int(kind[2]) / 2 - 0.5)
-        if alone.any():
-            rows = data.take_rows(np.flatnonzero(alone))
-            design = solution.design(rows.X, data.intercept, rows.weights)
-            unknown = design.times(solution.to_orthonormal())
+        room, (alone,) = 1 - solution.leverage, (solution.leverage > LEVERAGE_ONE).nonzero()
+        if alone.size:
+            room[alone], rows = np.inf, data.take_rows(alone)
+            unknown = solution.basis(rows)
+        scores = scores / (room if kind == "HC3" else np.sqrt(room))
     meat = solution.design(data.X, data.intercept, np.square(scores))
-    triangle, _ = _core.triangle(meat, np.zeros(meat.shape[1]))
-    triangle *= solution.scale[:-1] / meat.scale
+    triangle, _ = _core.triangle(meat)
     return Covariance(kind, n - rank, triangle @ solution.to_orthonormal(), unknown)
 
 
@@ -72,8 +71,8 @@ def _clustered(data: ModelData, solution: Solution, scores: Floats, groups: Data
         raise ValueError("groups has one cluster; a cluster-robust covariance needs at least two")
     n, rank = len(data.y), len(solution.kept)
     sums = _core.group_sums(solution.design(data.X, data.intercept), scores, codes, count)
-    root = _core.Design((_core.dense(sums),)).times(solution.to_orthonormal())
-    if count > rank > 0:
-        root, _ = _core.triangle(_core.Design((_core.dense(root),)), np.zeros(rank))
+    root = product(sums, solution.to_orthonormal())
+    if count > 2 * rank > 0:
+        root = upper_triangle(root)
     correction = count / (count - 1) * (n - 1) / (n - rank)
-    return Covariance(f"cluster-robust, {count} clusters", count - 1, root * np.sqrt(correction))
+    return Covariance(f"cluster-robust, {count} clusters", count - 1, root * correction**0.5)

@@ -11,31 +11,38 @@ from lsq.linear.covariance import LEVERAGE_ONE
 from lsq.linear.solution import Solution
 
 
+def _scaled_residuals(data: ModelData, solution: Solution, sigma: float) -> tuple[Floats, ...]:
+    """1 − h, and the standardised and studentised residuals. Rows of leverage 1 get NaN.
+
+    Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS.
+    """
+    h = solution.leverage
+    df, room = len(h) - len(solution.kept), np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
+    standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(room))
+    left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
+    return room, standardized, standardized * np.sqrt((df - 1) / left)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
 def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Floats]:
-    """Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS. Rows of leverage 1 get NaN."""
-    h, rank = solution.leverage, len(solution.kept)
-    df = len(h) - rank
-    room = np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(room))
-        left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
-        studentized = standardized * np.sqrt((df - 1) / left)
-        return {
-            "leverage": h,
-            "standardized": standardized,
-            "studentized": studentized,
-            "cooks_d": np.square(standardized) * h / (rank * room),
-            "dffits": studentized * np.sqrt(h / room),
-        }
+    room, standardized, studentized = _scaled_residuals(data, solution, sigma)
+    odds = solution.leverage / room
+    return {
+        "leverage": solution.leverage,
+        "standardized": standardized,
+        "studentized": studentized,
+        "cooks_d": np.square(standardized) * odds / len(solution.kept),
+        "dffits": studentized * np.sqrt(odds),
+    }
 
 
-def dfbetas(data: ModelData, solution: Solution, studentized: Floats) -> Floats:
+@np.errstate(divide="ignore", invalid="ignore")
+def dfbetas(data: ModelData, solution: Solution, sigma: float) -> Floats:
     """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
-    t, _ = solution.whiten(np.eye(len(solution.params)))
-    directions = solution.to_orthonormal() @ (t / solution.unit_se[:, None]).T
+    room, _, studentized = _scaled_residuals(data, solution, sigma)
+    directions = solution.to_orthonormal() @ (solution.to_params().T / solution.unit_se)
     change = solution.design(data.X, data.intercept, data.weights).times(directions)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        change *= (studentized / np.sqrt(1 - solution.leverage))[:, None]
+    change *= (studentized / np.sqrt(room))[:, None]
     return change
 
 

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from lsq import _core
 from lsq._types import Floats
 from lsq.inputs.checks import fraction
+
+# Tail probabilities that repay starting a thread: half a millisecond's worth.
+_SMALLEST_SHARE = 2000
 
 
 def t_p_value(t: Any, df: Any) -> Floats:
     """The two-sided p-value."""
-    p: Floats = 2 * special.stdtr(df, -np.abs(t))
-    return p
+    count = min(_core.thread_count(), np.size(t) // _SMALLEST_SHARE)
+    if count < 2:
+        p: Floats = 2 * special.stdtr(df, -np.abs(t))
+        return p
+    first, *others = zip(
+        *(np.array_split(v, count) for v in np.broadcast_arrays(df, -np.abs(t))), strict=True
+    )
+    with ThreadPoolExecutor(count - 1) as pool:  # SciPy releases the GIL
+        tails = [pool.submit(special.stdtr, *part) for part in others]
+        p = np.concatenate([special.stdtr(*first), *(tail.result() for tail in tails)])
+    return 2 * p
 
 
 def t_neg_log10_p(t: Floats, df: Any, p: Floats) -> Floats:

@@ -30,7 +30,7 @@ from lsq.linear.hypotheses import (
 )
 from lsq.linear.intervals import Prediction
 from lsq.linear.solution import Solution
-from lsq.report.tables import frame
+from lsq.report.tables import frame, matrix_frame
 from lsq.results import Fit, derived
 
 if TYPE_CHECKING:
@@ -132,10 +132,7 @@ class OLSFit(Fit):
         return -2 * self.loglik + math.log(self.n_obs) * (self.rank + 1)
 
     def _parameter_roots(self) -> Floats:
-        t, _ = self._solution.whiten(np.eye(len(self.params)))
-        roots = self._sigma * self._covariance.apply(t)
-        roots[self._solution.aliased] = np.nan
-        return roots
+        return self._sigma * self._covariance.apply(self._solution.to_params())
 
     @derived
     def se(self) -> Floats:
@@ -256,7 +253,7 @@ class OLSFit(Fit):
         quantile = special.fdtri(wald.rank, self._covariance.df, fraction(level, "level"))
         return ConfidenceRegion(
             names=names,
-            center=matrix @ np.nan_to_num(self.params),
+            center=matrix @ self._solution.finite_params(),
             level=level,
             radius=math.sqrt(wald.rank * quantile),
             _root=self._sigma * self._covariance.apply(t),
@@ -304,7 +301,7 @@ class OLSFit(Fit):
         if self._covariance.root is not None:
             design = self._solution.design(rows.X, self._data.intercept)
             roots = self._covariance.apply(design.times(self._solution.to_orthonormal()))
-            variances = np.square(roots).sum(axis=1)
+            variances = row_norms(roots) ** 2
         return Prediction(fit, rows.spread(variances), rows.rows)
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
@@ -312,16 +309,16 @@ class OLSFit(Fit):
         from lsq.quadratic.posterior import DenseSpread, Posterior
 
         classical = OLSFit(self._data, self._solution)
-        root, _ = self._solution.whiten(np.eye(len(self.params)))
-        root[self._solution.aliased] = np.nan
-        spread = DenseSpread(root, classical._unit_prediction)
+        spread = DenseSpread(self._solution.to_params(), classical._unit_prediction)
         return Posterior(self._data, self.params, spread, self.rss, self.df_resid, sigma2)
 
     def _require_same_x(self) -> None:
         data, solution = self._data, self._solution
+        if data.formula is not None:  # X is our own
+            return
         design = solution.design(data.X, data.intercept, data.weights)
         require_unchanged(_core.leverage_given(design, solution.r, solution.kept), self.leverage, 1)
-        size = np.abs(np.nan_to_num(self.params) / solution.scale[:-1])[solution.kept]
+        size = np.abs(self._solution.finite_params() / solution.scale[:-1])[solution.kept]
         size = size @ np.abs(solution.r).sum(axis=0) + np.abs(data.weighted(data.y)).max()
         linear = solution.linear_predictor(data.X, data.intercept)
         require_unchanged(data.weighted(linear + self.residuals), data.weighted(data.target), size)
@@ -335,12 +332,9 @@ class OLSFit(Fit):
 
     def dfbetas(self) -> pd.DataFrame:
         """Per row and parameter: the change from deleting that row, in standard errors."""
-        import pandas as pd
-
         self._require_same_x()
-        studentized = diagnostics.influence(self._data, self._solution, self._sigma)["studentized"]
-        change = diagnostics.dfbetas(self._data, self._solution, studentized)
-        return pd.DataFrame(change, self._data.rows.index(), self.param_names, copy=False)
+        change = diagnostics.dfbetas(self._data, self._solution, self._sigma)
+        return matrix_frame(change, self._data.rows.index().view(), self.param_names)
 
     def vif(self) -> Floats:
         """The variance inflation factor 1/(1 − R²ⱼ) of each column of X."""

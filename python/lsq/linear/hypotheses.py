@@ -12,7 +12,7 @@ from lsq._types import Data, Floats
 from lsq.algebra import upper_triangle
 from lsq.inputs.arrays import numeric_array
 from lsq.inputs.frames import is_frame, is_series, row_labels
-from lsq.inputs.schema import read_params
+from lsq.inputs.schema import read_params, require_distinct
 from lsq.linear.solution import Solution
 from lsq.results import Frozen
 
@@ -60,6 +60,7 @@ def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:
             for name, weight in ({row: 1} if isinstance(row, str) else row).items():
                 if name not in position:
                     raise ValueError(f"{argument} names {name!r}, which is not in param_names")
+                require_distinct(name, names, argument)
                 matrix[i, position[name]] = weight
     else:
         matrix = np.atleast_2d(numeric_array(rows, argument)).astype(np.float64)

@@ -36,12 +36,15 @@ class Prediction(NamedTuple):
                     "a new observation of a weighted fit has variance σ²/weight; pass its weights= "
                     '(one number will do), or ask for kind="confidence"'
                 )
-            weights = 1.0 if weights is None else weights
-            weights = np.full(self.rows.count, weights) if np.ndim(weights) == 0 else weights
-            precision = read_vector(weights, self.rows, "weights").values
-            if not (precision > 0).all():
-                raise ValueError("the weights of new rows must be positive")
-            spread = np.hypot(se, sigma / np.sqrt(precision))
+            noise = 1.0 if weights is None else 1 / self._precisions(weights)
+            spread = sigma * np.sqrt(self.unit_variance + noise)
         half = t_quantile(level, df) * spread
         columns = {"fit": self.mean, "se": se, "lower": self.mean - half, "upper": self.mean + half}
         return frame(columns, self.rows.labels)
+
+    def _precisions(self, weights: Data) -> Floats:
+        weights = np.full(self.rows.count, weights) if np.ndim(weights) == 0 else weights
+        precisions = read_vector(weights, self.rows, "weights").values
+        if not (precisions > 0).all():
+            raise ValueError("the weights of new rows must be positive")
+        return precisions

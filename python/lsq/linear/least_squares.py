@@ -81,7 +81,7 @@ def _wide_leverage(storage: Storage) -> Floats:
     n, p = storage.shape
     norms = np.hypot(*storage.moments())
     design = _core.Design((storage.core(),), scale=1 / np.where(norms > 0, norms, 1))
-    triangle, _ = _core.triangle(design.transposed(), np.zeros(n))
+    triangle, _ = _core.triangle(design.transposed())
     _, singular, vt = np.linalg.svd(triangle)
-    rounding = max(EPSILON * p * singular[0], np.max(storage.precision) * np.sqrt(n * p))
+    rounding = max(EPSILON * p * singular[0], storage.coarsest_precision * np.sqrt(n * p))
     return np.asarray(np.minimum(np.square(vt[singular > rounding]).sum(axis=0), 1.0))

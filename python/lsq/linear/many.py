@@ -10,6 +10,7 @@ from scipy import special
 
 from lsq import _core
 from lsq._types import Data, Floats, Ints, Missing
+from lsq.algebra import product
 from lsq.inputs.checks import require_squarable
 from lsq.inputs.model_data import Fitting, ModelData, require_unchanged
 from lsq.inputs.new_rows import read_new
@@ -18,7 +19,7 @@ from lsq.inputs.storage import Storage
 from lsq.linear.distributions import q_values, t_neg_log10_p, t_p_value, t_quantile
 from lsq.linear.fit import OLSFit
 from lsq.linear.least_squares import identified_solution
-from lsq.linear.solution import Solution, column_precision
+from lsq.linear.solution import Solution
 from lsq.report.summary import Grid, Summary, listing, number
 from lsq.report.tables import frame, rows_note
 from lsq.results import Described, derived
@@ -56,6 +57,11 @@ def ols_many(
             raise
 
 
+def _probe(basis: Floats) -> Floats:
+    """One combination of the columns of Q, which changes if any of X does."""
+    return product(basis, np.sqrt(np.arange(2.0, basis.shape[1] + 2))[:, None])
+
+
 class ManyFit(Described):
     """`params`, `se`, `t` and `p` have one row per response and one column per parameter.
 
@@ -71,33 +77,28 @@ class ManyFit(Described):
     posterior_sigma2: Floats
     prior_df: float = 0.0
     prior_sigma2: float = np.nan
-    _basis: Floats
+    _probe: Floats
     _unit_se: Floats
     _responses: Responses
     _solution: Solution
 
     def __init__(self, data: ModelData, responses: Responses, solution: Solution) -> None:
-        to_params, _ = solution.whiten(np.eye(len(solution.params)))
-        to_params[solution.aliased] = np.nan
-        design = solution.design(data.X, data.intercept, data.weights)
-        basis = design.times(solution.to_orthonormal())
-        params, unit_se, rss, n_used, rank = _core.ols_many(
-            _core.Design((data.X.core(),), data.intercept, weights=data.weights),
-            column_precision(data),
+        basis = solution.basis(data)
+        params, unit_se, rss, n_used, rank, sizes = _core.ols_many(
+            _core.Design((data.X.core(),), data.intercept, None, None, data.weights),
+            data.precision(data.intercept),
             basis,
-            to_params,
+            solution.to_params(),
             responses.Y.core(),
-            float(np.max(responses.Y.precision)),
+            responses.Y.coarsest_precision,
         )
-        # β/(its standard error at σ = 1) has the units of y, and is not a square.
-        sizes = np.fmax.reduce(np.abs(params) / np.where(unit_se > 0, unit_se, np.nan), initial=0)
-        require_squarable(float(sizes.max()), "Y")
-        require_squarable(float(sizes[sizes > 0].min(initial=1)), "Y")
+        for size in sizes:
+            require_squarable(size, "Y")
         df = n_used - rank
         sigma2 = rss / np.where(df > 0, df, np.nan)
         self._set(_data=data, _responses=responses, _solution=solution, _unit_se=unit_se.T)
         self._set(params=params.T, n_used=n_used, df_resid=df, df=df.astype(float))
-        self._set(sigma2=sigma2, posterior_sigma2=sigma2, _basis=basis)
+        self._set(sigma2=sigma2, posterior_sigma2=sigma2, _probe=_probe(basis))
 
     @property
     def responses(self) -> list[str]:
@@ -129,10 +130,8 @@ class ManyFit(Described):
         return residuals
 
     def _linear_part(self) -> Floats:
-        data, solution = self._data, self._solution
-        design = solution.design(data.X, data.intercept, data.weights)
-        require_unchanged(design.times(solution.to_orthonormal()), self._basis, 1.0)
-        return self._times_params(data.X)
+        require_unchanged(_probe(self._solution.basis(self._data)), self._probe, 1.0)
+        return self._times_params(self._data.X)
 
     def _times_params(self, X: Storage) -> Floats:
         params = np.where(np.isnan(self._solution.params), 0, self.params)

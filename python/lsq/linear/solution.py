@@ -41,7 +41,11 @@ class Solution(NamedTuple):
 
     @property
     def aliased(self) -> Ints:
-        return np.flatnonzero(np.isnan(self.params))
+        return np.isnan(self.params).nonzero()[0]
+
+    def finite_params(self) -> Floats:
+        """A copy with 0 for each aliased parameter."""
+        return np.where(np.isnan(self.params), 0.0, self.params)
 
     @property
     def r(self) -> Floats:
@@ -66,19 +70,33 @@ class Solution(NamedTuple):
 
     def to_orthonormal(self) -> Floats:
         """The matrix T for which `design` times T is Q."""
+        if len(self.kept) == len(self.params):
+            return self.inverse.T
         transform = np.zeros((len(self.params), len(self.kept)))
         transform[self.kept] = self.inverse.T
         return transform
 
+    def basis(self, data: ModelData) -> Floats:
+        """Q, for some or all of the fit's rows."""
+        return self.design(data.X, data.intercept, data.weights).times(self.to_orthonormal())
+
+    def to_params(self) -> Floats:
+        """The matrix that takes θ to the parameters, with NaN in the rows of aliased ones."""
+        transform = self.to_orthonormal() * self.scale[:-1, None]
+        transform[:1] -= self.shift[:-1] @ transform
+        if len(self.kept) < len(self.params):
+            transform[self.aliased] = np.nan
+        return transform
+
     def linear_predictor(self, X: Storage, intercept: bool) -> Floats:
-        coef = np.nan_to_num(self.params[int(intercept) :])[:, None]
+        coef = self.finite_params()[int(intercept) :, None]
         if not intercept:
             return X.times(coef)[:, 0]
-        return np.asarray(X.times(coef, self.shift[1:-1])[:, 0] + self.level + self.shift[-1])
+        return X.times(coef, self.shift[1:-1])[:, 0] + self.level + float(self.shift[-1])
 
     def estimate(self, c: Floats, intercept: bool) -> Floats:
         """c β̂ for the rows of c, without the cancellation between intercept and slopes."""
-        params = np.nan_to_num(self.params)
+        params = self.finite_params()
         if not intercept:
             return c @ params
         params[0] = self.level + self.shift[-1]
@@ -107,15 +125,6 @@ class Solution(NamedTuple):
         return np.asarray(~(np.abs(along_null_space) > allowed).any(axis=1))
 
 
-def column_precision(data: ModelData) -> Floats:
-    """The relative rounding of each column of [1 X y]."""
-    first = int(data.intercept)
-    precision = np.zeros(first + data.X.shape[1] + 1)
-    precision[first:-1] = data.X.precision
-    precision[-1] = data.y_precision
-    return precision
-
-
 def _solve_digest(digest: Digest, intercept: bool) -> Solution:
     """Least squares on the rows of the triangle, whose first column is what the ones became."""
     first = 1 - intercept
@@ -131,8 +140,8 @@ def _solve_digest(digest: Digest, intercept: bool) -> Solution:
     if not intercept:
         return solution
     solution = solution._replace(shift=shift, level=float(solution.params[0]))
-    solution.params[0] += shift[-1] - shift[:-1] @ np.nan_to_num(solution.params)
-    solution.unit_se[0] = row_norms(solution.whiten(np.eye(1, len(shift) - 1))[0])[0]
+    solution.params[0] += shift[-1] - shift[:-1] @ solution.finite_params()
+    solution.unit_se[0] = row_norms(solution.to_params()[:1])[0]
     return solution
 
 
@@ -141,4 +150,4 @@ def solve(data: ModelData) -> Solution:
         return _solve_digest(data.digest, data.intercept)
     blocks = (data.X.core(), _core.dense(data.target))
     design = _core.Design(blocks, data.intercept, None, None, data.weights)
-    return Solution._make(_core.ols(design, column_precision(data)))
+    return Solution._make(_core.ols(design, data.precision(data.intercept)))

@@ -156,10 +156,7 @@ def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_o
     others = np.setdiff1d(np.arange(len(solution.params)), np.concatenate([own, left_out]))
     order = np.concatenate([others, own])
     stacked = np.column_stack([solution.all_columns()[:, order], effects])
-    square = np.zeros((len(order), len(order) + 1))
-    triangle = upper_triangle(stacked)[: len(order)]
-    square[: len(triangle)] = triangle
-    kept, rows = _core.echelon(square, solution.noise[order])
+    kept, rows = _core.echelon(upper_triangle(stacked)[:-1], solution.noise[order])
     return rows[np.array(kept, np.int64) >= len(others), -1]
 
 

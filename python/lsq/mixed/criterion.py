@@ -13,6 +13,7 @@ that come from the parametrisation alone.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Solved:
         )
 
     @classmethod
+    def from_cross_products(cls, projected: Floats, modes: Floats, least: Any) -> Solved | None:
+        """S = I − B'ZΛU for an orthonormal B; None if that leaves a pivot under `least`."""
+        try:
+            r = np.linalg.cholesky(np.eye(modes.shape[1]) - product(projected.T, modes)).T
+        except np.linalg.LinAlgError:
+            return None
+        return cls.from_triangle(modes, r) if (r.diagonal() ** 2 > least).all() else None
+
+    @classmethod
     def from_rows(cls, effects: Conditional, B: Floats, modes: Floats) -> Solved:
         """S = E'E + U'U with E = B − ZΛU, which has no cancellation however large the effects."""
         rest = B - effects.times(effects.scaled(modes, False))
@@ -62,6 +72,8 @@ class Criterion:
         self.effects, self.B, self.reml = effects, B, reml
         self.df = len(B) - (B.shape[1] - 1) * reml
         self._zb = effects.cross(B)
+        self._least_pivots = np.full(B.shape[1], 1e-6)  # for errors under 1e-7 in the criterion
+        self._least_pivots[-1] = min(max(1e-8 * self.df, 1e-6), 1e-2)
         # For each term, the symmetric matrices that its entries of θ multiply.
         self.units = [_symmetric_units(width) for _, width in effects.shapes]
         self._ends = np.cumsum([len(units) for units in self.units])
@@ -83,23 +95,15 @@ class Criterion:
             raise np.linalg.LinAlgError("the variances of the random effects are too far apart")
         projected = effects.scaled(self._zb, True)
         modes = effects.solve(projected)
-        solved = self._from_cross_products(projected, modes) or self._from_rows(factors, modes)
+        solved = Solved.from_cross_products(
+            projected, modes, self._least_pivots
+        ) or self._from_rows(factors, modes)
         value = (
             log_determinant
             + self.df * np.log(solved.r2 + 1e-300)
             + self.reml * solved.log_determinant
         )
         return State(theta, factors, float(value), solved)
-
-    def _from_cross_products(self, projected: Floats, modes: Floats) -> Solved | None:
-        """S = I − B'ZΛU, unless that difference would put errors of 1e-7 in the criterion."""
-        try:
-            r = np.linalg.cholesky(np.eye(modes.shape[1]) - product(projected.T, modes)).T
-        except np.linalg.LinAlgError:
-            return None
-        pivots = r.diagonal() ** 2
-        accurate = pivots.min() > 1e-6 and pivots[-1] > min(1e-8 * self.df, 1e-2)
-        return Solved.from_triangle(modes, r) if accurate else None
 
     def _from_rows(self, factors: list[Floats], modes: Floats) -> Solved:
         """Where Λ is large, F is a small difference, and ΛF = U gives it more accurately."""

@@ -37,20 +37,19 @@ class FixedPart(NamedTuple):
     @classmethod
     def of(cls, data: ModelData) -> FixedPart:
         solution = solve(data)
-        design = solution.design(data.X, data.intercept, data.weights)
-        B, scale = (
-            np.empty((len(data.y), len(solution.kept) + 1), order="F"),
-            solution.residual_norm or 1.0,
-        )
-        B[:, :-1], B[:, -1] = (
-            design.times(solution.to_orthonormal()),
-            data.weighted(solution.residuals) / scale,
-        )
+        # One more column in the product makes room for e, and saves a copy of Q.
+        transform = np.zeros((len(solution.params), len(solution.kept) + 1))
+        transform[:, :-1], scale = solution.to_orthonormal(), solution.residual_norm or 1.0
+        B = solution.design(data.X, data.intercept, data.weights).times(transform)
+        B[:, -1] = data.weighted(solution.residuals) / scale
         return cls(OLSFit(data, solution), B, scale)
 
-    def in_basis(self, rows: NewRows) -> Floats:
+    def basis_times(self, rows: NewRows, b: Floats) -> Floats:
+        """The rows that Q would have for new data, times b."""
         solution = self.fit._solution
-        return solution.design(rows.X, self.fit._data.intercept).times(solution.to_orthonormal())
+        return solution.design(rows.X, self.fit._data.intercept).times(
+            solution.to_orthonormal() @ b
+        )
 
 
 class NewEffects(NamedTuple):
@@ -75,8 +74,7 @@ class MixedFit(Fit):
         self, data: ModelData, fixed: FixedPart, effects: Conditional, solved: Solved
     ) -> None:
         solution = fixed.fit._solution
-        to_params, _ = solution.whiten(np.eye(len(solution.params)))
-        to_params[solution.aliased] = np.nan
+        to_params = solution.to_params()
         b = effects.scaled(product(solved.modes, solved.contrast[:, None]), False) * fixed.scale
         self._set(_data=data, _fixed=fixed, _solved=solved, _to_params=to_params, _b=b[:, 0])
         self._set(params=solution.params - to_params @ solved.contrast[:-1] * fixed.scale)
@@ -134,7 +132,7 @@ class MixedFit(Fit):
         mean = fixed.fit._predict(rows)
         if self.aliased:
             fixed.fit._unit_variances(rows)  # refuses rows that are not estimable
-        change = fixed.in_basis(rows) @ (-fixed.scale * self._solved.contrast[:-1])
+        change = fixed.basis_times(rows, -fixed.scale * self._solved.contrast[:-1, None])[:, 0]
         return mean + rows.spread(change if new.Z is None else change + new.Z @ self._b)
 
     def posterior(self) -> Posterior:
@@ -200,7 +198,7 @@ class _JointSpread:
 
     def predict(self, new: Data, **options: Any) -> Prediction:
         fit, found = self._fit, self._fit._read(new, **options)
-        along = fit._fixed.in_basis(found.rows) @ fit._solved.root
+        along = fit._fixed.basis_times(found.rows, fit._solved.root)
         variance = np.zeros(len(along)) + found.unseen_variance
         if np.isnan(variance).any():
             raise ValueError(

@@ -16,6 +16,7 @@ from lsq.inputs.formula.coding import Layout, level_codes
 from lsq.inputs.formula.model_frame import Table, Terms
 from lsq.inputs.formula.variables import Factor, Value
 from lsq.inputs.model_data import ModelData
+from lsq.inputs.rows import dense_codes
 from lsq.linear.solution import solve
 
 
@@ -69,8 +70,7 @@ class Grouping:
             if self._seen:
                 codes, seen = pd.factorize(combined, sort=True)
             else:
-                present = np.bincount(combined) > 0
-                codes, seen = (np.cumsum(present) - 1)[combined], np.flatnonzero(present)
+                codes, seen = dense_codes(combined)
             self._seen.append(seen)
         self.codes, self.count = codes.astype(np.int64, copy=False), len(self._seen[-1])
 

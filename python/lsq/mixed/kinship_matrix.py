@@ -11,7 +11,7 @@ from lsq._types import Data, Floats
 from lsq.algebra import product
 from lsq.inputs.frames import row_labels
 from lsq.inputs.samples import sample_positions
-from lsq.inputs.symmetric import read_symmetric
+from lsq.inputs.symmetric import as_array, read_symmetric
 
 
 class Kinship(NamedTuple):
@@ -63,4 +63,4 @@ def read_kinship(values: Data) -> Kinship:
             :, sample_positions(values.columns, labels, "its index", "the columns of kinship")
         ]
     matrix = read_symmetric(values, np.shape(values)[0], "kinship")
-    return Kinship(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), labels)
+    return Kinship(as_array(matrix), labels)

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import splu, spsolve_triangular
+from scipy import sparse
 
-from lsq import _core
 from lsq._types import Data, Floats, Missing
 from lsq.algebra import product
 from lsq.inputs.checks import flag
@@ -21,141 +17,58 @@ from lsq.inputs.new_rows import read_new
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
-from lsq.inputs.storage import SparseStorage, Storage, is_sparse
+from lsq.inputs.storage import SparseStorage, Storage
 from lsq.inputs.symmetric import read_symmetric
 from lsq.mixed.criterion import Solved
 from lsq.mixed.fit import FixedPart, MixedFit, NewEffects
+from lsq.mixed.known_effects import KnownEffects, scale_rows, simplest_form
 from lsq.report.summary import Summary
 from lsq.report.tables import heading, rows_note
 from lsq.results import derived
 
-
-def _is_diagonal(matrix: Any) -> bool:
-    count = matrix.count_nonzero() if is_sparse(matrix) else np.count_nonzero(matrix)
-    return bool(count == np.count_nonzero(matrix.diagonal()))
-
-
-def _sparse_lu(matrix: Any) -> Any:
-    """Without pivoting, in a symmetric order: LDL' for a definite or quasi-definite matrix."""
-    options = {"SymmetricMode": True}
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
-
-
-def _cholesky(matrix: Any) -> tuple[Any, Any] | None:
-    """L and the order with matrix = L[order] L[order]'; None unless it is positive definite."""
-    try:
-        if not is_sparse(matrix):
-            return np.linalg.cholesky(matrix), np.arange(len(matrix))
-        factors = _sparse_lu(matrix)
-    except (np.linalg.LinAlgError, RuntimeError):
-        return None
-    pivots = factors.U.diagonal()
-    if not ((pivots > 0).all() and np.array_equal(factors.perm_r, factors.perm_c)):
-        return None
-    return sparse.csr_array(factors.L @ sparse.diags_array(np.sqrt(pivots))), factors.perm_r
-
-
-def _root(G: Any) -> Any:
-    """Λ with ΛΛ' = G, which may be singular."""
-    if _is_diagonal(G) and (G.diagonal() >= 0).all():
-        return sparse.diags_array(np.sqrt(G.diagonal()), format="csr")
-    if (found := _cholesky(G)) is not None:
-        return found[0][found[1]]
-    _core.require_memory(32.0 * G.shape[0] ** 2)
-    values, vectors = np.linalg.eigh(G.toarray() if is_sparse(G) else G)
-    if values[0] < -1e-8 * values[-1]:
-        raise ValueError(f"G must be positive semi-definite; it has the eigenvalue {values[0]:.3g}")
-    return vectors * np.sqrt(np.maximum(values, 0))
-
-
-class _KnownEffects:
-    """Z and Λ, with the rows whitened by L⁻¹, where R = LL'."""
-
-    def __init__(self, Z: Any, G: Any, R: Any) -> None:
-        self.Z, self.root, self.R = Z, _root(G), R
-        self.independent = _is_diagonal(R)
-        found = (np.sqrt(np.abs(R.diagonal())), []) if self.independent else _cholesky(R)
-        if found is None or not (R.diagonal() > 0).all():
-            raise ValueError("R must be positive definite")
-        self._lower, self._order = found[0], np.asarray(found[1], np.int64)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_solver"}
-
-    def whiten(self, v: Any, transposed: bool = False) -> Any:
-        if self.independent:
-            return sparse.diags_array(1 / self._lower) @ v
-        solve: Any = spsolve_triangular if is_sparse(self._lower) else linalg.solve_triangular
-        v = v.toarray() if is_sparse(v) else v
-        if transposed:
-            return solve(self._lower.T, v, lower=False)[self._order]
-        return solve(self._lower, v[np.argsort(self._order)], lower=True)
-
-    @cached_property
-    def _solver(self) -> Callable[[Floats], Floats]:
-        A, (n, q) = self.Z @ self.root, self.Z.shape
-        if is_sparse(A) and self.independent:
-            A = self.whiten(A)
-            return _sparse_lu(A.T @ A + sparse.eye_array(q)).solve  # type: ignore[no-any-return]
-        if is_sparse(A) and is_sparse(self.R):
-            # Eliminating the rows of this matrix leaves M, which R⁻¹ would fill in.
-            joint = _sparse_lu(sparse.block_array([[-self.R, A], [A.T, sparse.eye_array(q)]]))
-            return lambda v: joint.solve(np.vstack([np.zeros((n, v.shape[1])), v]))[n:]
-        A = self.whiten(A)
-        design = _core.Design((_core.dense(A),))
-        gram = _core.Gram.of(design if q <= n else design.transposed()).to_array()
-        factor = linalg.cho_factor(gram + np.eye(len(gram)))
-        if q <= n:
-            return lambda v: linalg.cho_solve(factor, v)
-        return lambda v: v - product(A.T, linalg.cho_solve(factor, product(A, v)))
-
-    def solve(self, v: Floats) -> Floats:
-        """With one step of refinement, since G may dwarf R."""
-        u = self._solver(v)
-        return u + self._solver(
-            v - u - self.scaled(self.cross(self.times(self.scaled(u, False))), True)
-        )
-
-    def scaled(self, v: Floats, transposed: bool) -> Floats:
-        return np.asarray((self.root.T if transposed else self.root) @ v)
-
-    def times(self, b: Floats) -> Floats:
-        return np.asarray(self.whiten(self.Z @ b))
-
-    def cross(self, v: Floats) -> Floats:
-        return np.asarray(self.Z.T @ self.whiten(v, transposed=True))
+# Up to this many entries, SciPy's bookkeeping for a sparse Z costs more than the zeros.
+_LARGEST_DENSE = 20_000
 
 
 def _read_z(storage: Storage, schema: MatrixSchema, own: Rows, rows: Rows) -> Any:
     """Z for the kept rows, as a sparse matrix if it is mostly zero."""
     order = replace(rows).match(storage.shape[0], own.labels, "Z")
-    storage = storage.take_rows(rows.positions() if order is None else order[rows.positions()])
+    if order is not None or rows.kept is not None:
+        storage = storage.take_rows(rows.positions() if order is None else order[rows.positions()])
     missing_rows(storage, schema, rows, "Z", drop=False, cure="")
-    if isinstance(storage, SparseStorage):
-        return sparse.csr_array(storage.matrix)
+    large = storage.shape[0] * storage.shape[1] > _LARGEST_DENSE
+    if large and isinstance(storage, SparseStorage):
+        return storage.matrix.tocsr()
     Z = storage.to_array()
-    return sparse.csr_array(Z) if np.count_nonzero(Z) < 0.05 * Z.size else Z
+    return sparse.csr_array(Z) if large and np.count_nonzero(Z) < 0.05 * Z.size else Z
 
 
 class BlupFit(MixedFit):
-    """`random_effects` is the vector b̂. With the variances known, `df` is infinite."""
+    """`random_effects` is the vector b̂. With the variances known, `df` is infinite.
+
+    `sigma2` is R if that is a multiple of the identity, and otherwise 1.
+    """
 
     random_effects: Floats
-    _effects: _KnownEffects
+    _effects: KnownEffects
     _z_schema: MatrixSchema
 
-    def __init__(self, data: ModelData, effects: _KnownEffects, z_schema: MatrixSchema) -> None:
+    def __init__(
+        self, data: ModelData, effects: KnownEffects, z_schema: MatrixSchema, sigma2: float
+    ) -> None:
         fixed = FixedPart.of(data)
         B = effects.whiten(fixed.B)
-        solved = Solved.from_rows(effects, B, effects.solve(effects.scaled(effects.cross(B), True)))
+        projected = effects.scaled(effects.cross(B), True)
+        modes = effects.solve(projected)
+        solved = Solved.from_cross_products(projected, modes, 1e-3) if effects.R is None else None
+        solved = solved or Solved.from_rows(effects, B, modes)
         super().__init__(data, fixed, effects, solved)
         marginal = product(fixed.B, solved.contrast[:, None] * fixed.scale)[:, 0]
-        self._set(
-            _effects=effects, _z_schema=z_schema, sigma2=1.0, df=np.full(len(self.params), np.inf)
-        )
-        self._set(random_effects=self._b, residuals=marginal - effects.Z @ self._b)
+        residuals = (marginal - effects.Z @ self._b) / data.weighted(np.ones(len(B)))
+        self._set(_effects=effects, _z_schema=z_schema, sigma2=sigma2, residuals=residuals)
+        self._set(random_effects=self._b, df=np.full(len(self.params), np.inf))
 
-    def _conditional(self) -> _KnownEffects:
+    def _conditional(self) -> KnownEffects:
         return self._effects
 
     def _as_reported(self, b: Floats) -> Floats:
@@ -234,11 +147,23 @@ def blup(
         raise ValueError("Z has no columns")
     Z = _read_z(storage, schema, Rows(storage.shape[0], labels), rows)
     G = read_symmetric(G, schema.count, "G", lambda: names)
-    R = read_symmetric(R, rows.count, "R", lambda: rows.labels)
-    if rows.kept is not None:
-        R = R[rows.kept][:, rows.kept]
-    if data.weights is not None:
-        scaling = sparse.diags_array(data.weights**-0.5)
-        R, data = scaling @ R @ scaling, replace(data, weights=None)
+    data, R, sigma2 = _with_errors(data, R)
+    Z = Z if data.weights is None else scale_rows(np.sqrt(data.weights), Z)
     with Fitting(data, progress):
-        return BlupFit(data, _KnownEffects(Z, G, R), schema)
+        return BlupFit(data, KnownEffects(Z, G / sigma2, R), schema, sigma2)
+
+
+def _with_errors(data: ModelData, given: Data) -> tuple[ModelData, Any, float]:
+    """R as σ² if it is constant, as weights if it is diagonal, and otherwise as a matrix."""
+    rows = data.rows
+    R = read_symmetric(given, rows.count, "R", lambda: rows.labels)
+    if rows.kept is not None:
+        R = R[rows.kept] if R.ndim == 1 else R[rows.kept][:, rows.kept]
+    R, weights = simplest_form(R), np.ones(rows.n_kept) if data.weights is None else data.weights
+    if R.ndim == 2:
+        return replace(data, weights=weights), R, 1.0
+    if R.min() <= 0:
+        raise ValueError("R must be positive definite")
+    if R.min() == R.max():
+        return data, None, float(R[0])
+    return replace(data, weights=weights / R), None, 1.0

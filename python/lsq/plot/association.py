@@ -30,7 +30,8 @@ def _natural(label: str) -> tuple[bool, list[Any]]:
 def _tested(hits: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
     from lsq.genomics.clumping import one_trait
 
-    hits = hits[np.isfinite(one_trait(hits)["neg_log10_p"])]
+    tested = np.isfinite(one_trait(hits)["neg_log10_p"].to_numpy())
+    hits = hits if tested.all() else hits[tested]
     if len(hits) == 0:
         raise ValueError("hits has no p-values to draw")
     return hits, hits["neg_log10_p"].to_numpy()
@@ -75,20 +76,19 @@ def manhattan(
     owner = np.full(_CELLS[0] * _CELLS[1], -1)
     owner[cell] = np.arange(len(cell))
     shown = np.union1d(owner[owner >= 0], [np.argmax(height)])
-    ax = canvas.axes(ax, (11, 3.8))
+    ticks = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_TICKS])
+    tick_labels = [canvas.plain(names[k], 12) for k in ticks]
+    upright = max(map(len, names[: len(order)]), default=0) > 2
+    bottom = 0.4 + (canvas.room_for(tick_labels) if upright else 0.15)
+    ax = canvas.axes(ax, (11, 3.25 + bottom), canvas.Margins(bottom=bottom, top=0.2))
     shade = np.where(unplaced, 2, group % 2)[shown]
     for k, color in enumerate((canvas.INK, "#7fa8cc", canvas.FAINT)):
         chosen = shown[shade == k]
         ax.scatter(x[chosen], height[chosen], s=6, color=color, lw=0, rasterized=True)
     if threshold is not None:
         ax.axhline(-np.log10(threshold), color=canvas.ACCENT, lw=0.8, ls="--")
-    ticks = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_TICKS])
-    ax.set_xticks(
-        (offsets + lengths / 2)[ticks], [canvas.plain(names[k], 12) for k in ticks], fontsize=8
-    )
-    ax.tick_params(
-        axis="x", rotation=90 if max(map(len, names[: len(order)]), default=0) > 2 else 0
-    )
+    ax.tick_params(axis="x", labelsize=8, rotation=90 * upright)
+    ax.set_xticks((offsets + lengths / 2)[ticks], tick_labels)
     ax.margins(x=0.01)
     ax.set(xlabel="Chromosome", ylabel="−log₁₀ p", ylim=(0, None))
     return ax
@@ -112,12 +112,13 @@ def qq(hits: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     n = len(observed)
     shown = canvas.thinned(n, 3000)
     expected = -np.log10((shown + 0.5) / n)
-    band = -np.log10(special.betaincinv(shown + 1, n - shown, [[0.025], [0.975]]))
+    knots = canvas.thinned(n, 200)
+    band = -np.log10(special.betaincinv(knots + 1, n - knots, [[0.025], [0.975]]))
     inflation = (
         special.ndtri_exp(-np.median(observed) * np.log(10) - np.log(2)) / special.ndtri(0.25)
     ) ** 2
     ax = canvas.axes(ax, (4.6, 4.6))
-    ax.fill_between(expected, *band, color=canvas.FAINT, alpha=0.25, lw=0)
+    ax.fill_between(-np.log10((knots + 0.5) / n), *band, color=canvas.FAINT, alpha=0.25, lw=0)
     ax.plot([0, expected[0]], [0, expected[0]], color=canvas.ACCENT, lw=0.8)
     ax.scatter(expected, observed[shown], s=8, color=canvas.INK, lw=0)
     ax.set(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
     from matplotlib.figure import Figure
+    from matplotlib.transforms import ScaledTranslation
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from error
 
@@ -23,13 +25,67 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c6e0", INK, "#0b1c2
 _MOST_POINTS = 4000
 
 
-def new_figure(rows: int, columns: int, size: tuple[float, float], **options: Any) -> Any:
-    options.setdefault("layout", "constrained")
-    return plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
+class Margins(NamedTuple):
+    """Inches around each panel. A layout engine would find them by drawing everything twice."""
+
+    left: float = 0.85
+    right: float = 0.2
+    bottom: float = 0.55
+    top: float = 0.35
 
 
-def axes(given: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
-    return given if given is not None else new_figure(1, 1, size)[1][0, 0]
+USUAL = Margins()
+
+
+def room_for(labels: Iterable[str], points: float = 8) -> float:
+    """A generous width, in inches, for the longest of some labels."""
+    widths = (
+        sum(1.0 if c in "MWm@%" or not c.isascii() else 0.7 for c in label) for label in labels
+    )
+    return max(widths, default=0) * points / 72
+
+
+def new_figure(
+    rows: int,
+    columns: int,
+    size: tuple[float, float],
+    margins: Margins = USUAL,
+    gap: float | None = None,
+) -> tuple[Figure, Any]:
+    """Panels lie two margins apart, or the share `gap` of their own size."""
+    (width, height), (left, right, bottom, top) = size, margins
+    spacing = {
+        "left": left / width,
+        "right": 1 - right / width,
+        "bottom": bottom / height,
+        "top": 1 - top / height,
+    }
+    spacing["wspace"] = gap or (left + right) / (width / columns - left - right)
+    spacing["hspace"] = gap or (bottom + top) / (height / rows - bottom - top)
+    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, gridspec_kw=spacing)
+    for ax in grid.flat:
+        ax.ticklabel_format(scilimits=(-3, 5))  # keeps the numbers within the margin
+        ax.locator_params(nbins=4)
+        _fix_label_positions(ax, margins)
+    return figure, grid
+
+
+def _fix_label_positions(ax: Axes, margins: Margins) -> None:
+    """Matplotlib otherwise measures every tick label several times to place these three."""
+    inches = ax.figure.dpi_scale_trans
+    ax.xaxis.set_label_coords(
+        0.5, 0, ax.transAxes + ScaledTranslation(0, 0.24 - margins.bottom, inches)
+    )
+    ax.yaxis.set_label_coords(
+        0, 0.5, ax.transAxes + ScaledTranslation(0.24 - margins.left, 0, inches)
+    )
+    ax.set_title("", y=1)
+
+
+def axes(
+    given: Axes | None, size: tuple[float, float] = (6.4, 4.4), margins: Margins = USUAL
+) -> Axes:
+    return given if given is not None else new_figure(1, 1, size, margins)[1][0, 0]
 
 
 def plain(text: object, longest: int = 40) -> str:
@@ -90,8 +146,8 @@ def trend(ax: Axes, x: Floats, y: Floats) -> None:
     x, y = x[finite][:: 1 + len(x) // 100_000], y[finite][:: 1 + len(x) // 100_000]
     if len(x) < 8 or np.ptp(x) == 0:
         return
-    groups = np.array_split(np.argsort(x), min(len(x), 64))
-    x, y = (np.array([values[group].mean() for group in groups]) for values in (x, y))
+    order, edges = np.argsort(x), np.linspace(0, len(x), min(len(x), 64) + 1).astype(int)
+    x, y = (np.add.reduceat(values[order], edges[:-1]) / np.diff(edges) for values in (x, y))
     offsets = x - x[:, None]
     reach = np.maximum(np.quantile(np.abs(offsets), 0.67, axis=1, keepdims=True), 1e-9 * np.ptp(x))
     offsets = offsets / np.where(reach > 0, reach, 1)

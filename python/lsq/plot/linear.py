@@ -68,8 +68,7 @@ def diagnostic_panels(fit: OLSFit) -> Figure:
             ax.axhline(0, color=FAINT, lw=0.8, ls=":")
     _normal_quantiles(grid[0, 1], standardized, influence.index)
     _cook_contours(grid[1, 1], fit.rank)
-    result: Figure = figure
-    return result
+    return figure
 
 
 def _normal_quantiles(ax: Axes, residuals: Floats, labels: Any) -> None:

@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lsq.linear.distributions import t_quantile
-from lsq.plot.canvas import ACCENT, FAINT, INK, Axes, axes, new_figure, plain, scatter
+from lsq.plot.canvas import (
+    ACCENT,
+    FAINT,
+    INK,
+    USUAL,
+    Axes,
+    Margins,
+    axes,
+    new_figure,
+    plain,
+    room_for,
+    scatter,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,25 +31,31 @@ _MOST_LABELS = 40
 
 
 def coefficient_band(fit: QuadraticFit, level: float, ax: Axes | None) -> Axes:
-    ax, positions = axes(ax), np.arange(len(fit.coef))
+    positions = np.arange(len(fit.coef))
+    labels = [plain(name, 16) for name in fit.names] if len(positions) <= _MOST_LABELS else []
+    bottom = 0.4 + max(room_for(labels), 0.15)
+    ax = axes(ax, (6.4, 3.8 + bottom), Margins(bottom=bottom))
     half = t_quantile(level, fit.df_resid) * fit.se[int(fit._data.intercept) :]
     ax.fill_between(positions, fit.coef - half, fit.coef + half, color=INK, alpha=0.2, lw=0)
     ax.plot(positions, fit.coef, ".-", color=INK)
     ax.axhline(0, color=FAINT, lw=0.8, ls=":")
-    if len(positions) <= _MOST_LABELS:
-        ax.set_xticks(positions, [plain(name, 16) for name in fit.names], rotation=90)
+    if labels:
+        ax.tick_params(axis="x", labelsize=8, rotation=90)
+        ax.set_xticks(positions, labels)
     ax.set(xlabel="Column", ylabel=f"Coefficient, with {100 * level:g}% band")
     return ax
 
 
-def _panels(count: int, ax: Axes | None, size: tuple[float, float]) -> list[Axes]:
+def _panels(
+    count: int, ax: Axes | None, size: tuple[float, float], margins: Margins = USUAL
+) -> list[Axes]:
     if ax is not None:
         if count > 1:
             raise ValueError(f"this plot has {count} panels, so it cannot go on one ax")
         return [ax]
     columns = min(count, 2 if count == 4 else 3)
     rows = -(-count // columns)
-    grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))[1].ravel()
+    grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows), margins)[1].ravel()
     for unused in grid[count:]:
         unused.remove()
     return list(grid[:count])
@@ -64,9 +82,15 @@ def caterpillar(
     """Each grouping's levels, sorted by their first effect."""
     shown = [(group, column) for group, table in effects.items() for column in table.columns]
     most = max(len(table) for table in effects.values())
-    panels = _panels(
-        len(shown), ax, (3.8, max(3.2, 1 + 0.16 * most) if most <= _MOST_LABELS else 4)
+    levels = (
+        plain(v, 20)
+        for table in effects.values()
+        if len(table) <= _MOST_LABELS
+        for v in table.index
     )
+    left = max(0.45 + room_for(levels), USUAL.left)
+    height = max(3.2, 1 + 0.16 * most) if most <= _MOST_LABELS else 4
+    panels = _panels(len(shown), ax, (3 + left, height), Margins(left=left, top=0.2))
     for panel, (group, column) in zip(panels, shown, strict=True):
         table = effects[group]
         labelled = len(table) <= _MOST_LABELS
@@ -80,6 +104,7 @@ def caterpillar(
         panel.plot(modes, ranks, "o", color=INK, ms=4 if labelled else 1.5)
         panel.axvline(0, color=ACCENT, lw=0.8)
         if labelled:
-            panel.set_yticks(ranks, [plain(label, 20) for label in table.index[order]], fontsize=8)
+            panel.tick_params(axis="y", labelsize=8)
+            panel.set_yticks(ranks, [plain(label, 20) for label in table.index[order]])
         panel.set(xlabel=plain(column), ylabel=plain(group) + ("" if labelled else ", by rank"))
     return ax or panels[0].figure

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.algebra import product, row_norms
 from lsq.inputs.checks import non_negative
@@ -127,11 +128,8 @@ class QuadraticFit(Fit):
     def _unit_prediction(self, new: Data) -> Prediction:
         rows = read_new(self._data, new)
         mean, root = self._predict(rows), product(self._system.directions, self._estimate.root)
-        variance = np.zeros(rows.X.shape[0])
-        width = max(2**24 // max(len(variance), 1), 4)
-        for start in range(0, root.shape[1], width):
-            part = self._raw_times(rows.X, root[:, start : start + width])
-            variance += np.einsum("ij,ij->i", part, part)
+        shift = self._system.shift[:-1]
+        variance = _core.Design((rows.X.core(),), True, shift).row_squares(root)
         return Prediction(mean, rows.spread(variance), rows.rows)
 
     def predict_interval(

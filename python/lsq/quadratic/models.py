@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lsq._types import Data, Floats, Missing
+from lsq import _core
+from lsq._types import Data, Missing
 from lsq.inputs.checks import non_negative, one_of
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
-from lsq.inputs.symmetric import read_symmetric
+from lsq.inputs.symmetric import as_array, read_symmetric
 from lsq.quadratic.fit import QuadraticFit, read_lams
 from lsq.quadratic.posterior import Posterior, read_sigma2
 from lsq.quadratic.ridge_posterior import ridge_components, ridge_posterior
@@ -22,15 +23,16 @@ from lsq.shrinkage.sample import split_columns
 from lsq.shrinkage.spectrum import Spectrum
 
 
-def _below_ones(directions: Floats) -> Floats:
-    return np.vstack([np.zeros((1, directions.shape[1])), directions])
-
-
 def _system(data: ModelData, penalty: Data) -> PenalizedSystem:
-    matrix = read_symmetric(penalty, data.X.shape[1], "penalty", data.schema.names)
-    form = MixedForm.of_matrix(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
-    free = np.hstack([np.eye(data.X.shape[1] + 1, int(data.intercept)), _below_ones(form.free)])
-    return PenalizedSystem(data, free, [_below_ones(form.shrunk)])
+    p, first = data.X.shape[1], int(data.intercept)
+    _core.require_memory(100.0 * p * p)
+    form = MixedForm.of_matrix(as_array(read_symmetric(penalty, p, "penalty", data.schema.names)))
+    free, shrunk = (
+        np.eye(p + 1, first + form.free.shape[1]),
+        np.zeros((p + 1, form.shrunk.shape[1])),
+    )
+    free[0, first:], free[1:, first:], shrunk[1:] = 0, form.free, form.shrunk
+    return PenalizedSystem(data, free, [shrunk])
 
 
 def penalized(
@@ -101,5 +103,6 @@ def bayes(
             return QuadraticFit(data, system, lams).posterior(sigma2=sigma2)
         prior = read_penalty(data, None, "rss", standardize, None)
         spectrum = Spectrum(ridge_problem(*split_columns(data, prior)))
-        lam = ridge_components(spectrum).choose("reml", sigma2) if chosen else lam
-        return ridge_posterior(RidgeFit(spectrum.problem, lam, spectrum), spectrum, sigma2)
+        components = ridge_components(spectrum)
+        lam = components.choose("reml", sigma2) if chosen else lam
+        return ridge_posterior(RidgeFit(spectrum.problem, lam, spectrum), components, sigma2)

@@ -6,13 +6,16 @@ in every other direction.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.algebra import product
 from lsq.inputs.new_rows import read_new
+from lsq.inputs.storage import Storage
 from lsq.linear.intervals import Prediction
 from lsq.quadratic.posterior import Posterior
 from lsq.quadratic.smoothing import Components
@@ -30,8 +33,8 @@ def ridge_components(spectrum: Spectrum) -> Components:
     return Components(spectrum.values, spectrum.effects[:, 0], rest, df)
 
 
-def ridge_posterior(fit: RidgeFit, spectrum: Spectrum, sigma2: float | None) -> Posterior:
-    found = ridge_components(spectrum)
+def ridge_posterior(fit: RidgeFit, found: Components, sigma2: float | None) -> Posterior:
+    spectrum = fit._spectrum
     rss, spread = found.penalized_rss(fit._strength), RidgeSpread(fit, spectrum)
     df = found.df - len(found.values) * (fit._strength == 0)  # λ = 0 is a flat prior
     return Posterior(fit._data, fit.params, spread, rss, df, sigma2, fit.lam)
@@ -105,19 +108,39 @@ class RidgeSpread:
 
     def predict(self, new: Data, **options: Any) -> Prediction:
         self._require_same_x()
-        mean, columns = self._fit.predict(new, **options), self._problem.columns
-        rows = read_new(columns.data, new, options.get("covariates"))
-        count = rows.X.shape[0]
-        others = rows.X.take_columns(columns.free).to_array()
-        others = others if rows.covariates is None else np.hstack([rows.covariates, others])
-        others = np.hstack(
-            [np.ones((count, int(columns.data.intercept))), others - columns.u_shift]
+        columns = self._problem.columns
+        rows = read_new(columns.data, new, **options)
+        mean = self._fit._coefficients.predict(columns.data, rows)[:, 0]
+        X, others = (
+            rows.X,
+            np.empty((rows.X.shape[0], 0)) if rows.covariates is None else rows.covariates,
         )
-        X, variance = rows.X.take_columns(columns.penalized), np.empty(count)
-        height = max(2**23 // max(X.shape[1], 1), 16)
+        if len(columns.penalized) < X.shape[1]:
+            others = np.hstack([others, X.take_columns(columns.free).to_array()])
+            X = X.take_columns(columns.penalized)
+        return Prediction(mean, rows.spread(self._row_variances(X, others)), rows.rows)
+
+    def _row_variances(self, X: Storage, others: Floats) -> Floats:
+        """Of the fitted mean, from the penalised columns and those of U after the intercept."""
+        problem, columns = self._problem, self._problem.columns
+        count, first = X.shape[0], int(columns.data.intercept)
+        if not self._unseen_sd:
+            shift = np.concatenate([np.zeros(first), columns.u_shift, problem.origin])
+            design = _core.Design((_core.dense(others), X.core()), bool(first), shift)
+            return design.row_squares(self._full_root)
+        others = np.hstack([np.ones((count, first)), others - columns.u_shift])
+        variance, height = np.empty(count), max(2**23 // max(X.shape[1], 1), 16)
         for start in range(0, count, height):
             band = np.arange(start, min(start + height, count))
-            variance[band] = self._variance_of(
-                X.take_rows(band).to_array() - self._problem.origin, others[band]
-            )
-        return Prediction(mean, rows.spread(variance), rows.rows)
+            centred = X.take_rows(band).to_array() - problem.origin
+            variance[band] = self._variance_of(centred, others[band])
+        return variance
+
+    @cached_property
+    def _full_root(self) -> Floats:
+        """A root of the covariance of the coefficients of [U X], if X has full rank."""
+        problem, spectrum = self._problem, self._spectrum
+        slopes = spectrum.combine(np.diag(self._seen_sd)) * spectrum.system.d[:, None]
+        basis = problem.to_unpenalized
+        pull = -product(basis, product(problem.along_basis(), slopes))
+        return np.block([[basis, pull], [np.zeros((len(slopes), basis.shape[1])), slopes]])

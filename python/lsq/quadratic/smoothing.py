@@ -11,6 +11,7 @@ from lsq._types import Floats
 
 # Beyond these multiples of the squared singular values, λ acts as 0 or as infinity.
 _REACH = 1e10
+_FINER = np.linspace(-1, 1, 25)
 
 
 class Components(NamedTuple):
@@ -56,12 +57,13 @@ class Components(NamedTuple):
 
 def _minimize(criterion: Callable[[Floats], Floats], low: float, high: float) -> float:
     """The global minimum: a grid, two finer ones, and a parabola. Ties go to the smoother fit."""
-    grid = np.linspace(high, low, int(2 * (high - low)) + 2)
+    count = int(2 * (high - low)) + 2
+    grid = high + (low - high) / (count - 1) * np.arange(count)
     for _ in range(3):
         values = criterion(grid)
         best, step = int(np.argmin(values)), grid[1] - grid[0]
         if best in (0, len(grid) - 1):
             return float(grid[best])
         center, (before, here, after) = grid[best], values[best - 1 : best + 2]
-        grid = np.linspace(center - step, center + step, 25)
+        grid = center + step * _FINER
     return float(center + step * (before - after) / (2 * (before - 2 * here + after)))

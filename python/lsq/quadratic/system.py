@@ -15,7 +15,6 @@ from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
 from lsq.algebra import decompose, product, row_norms, upper_triangle
 from lsq.inputs.model_data import ModelData
-from lsq.linear.solution import column_precision
 from lsq.quadratic.smoothing import Components
 from lsq.runtime.progress import report
 
@@ -43,7 +42,7 @@ class MixedForm(NamedTuple):
         if penalty[~touched].any():
             raise ValueError("penalty must be positive semi-definite")
         sizes = np.sqrt(diagonal[touched])
-        unit = penalty[np.ix_(touched, touched)] / sizes / sizes[:, None]
+        unit = penalty[touched][:, touched] / sizes / sizes[:, None]
         if np.count_nonzero(unit) == len(unit):
             values, vectors = np.ones(len(unit)), np.eye(len(unit))
         else:
@@ -80,34 +79,33 @@ class PenalizedSystem:
         if data.intercept:
             design.shift_to_data()
         self.shift = design.shift.copy() if data.intercept else np.zeros(p + 2)
-        precision = np.append([0.0] * (not data.intercept), column_precision(data))
-        triangle, noise = _core.triangle(design, precision)
-        triangle, noise = triangle / design.scale, noise / design.scale
+        triangle, noise = _core.triangle(design, precision=data.precision(with_ones=True))
         self.column_norms = row_norms(triangle.T)[:-1]
 
         directions = np.hstack([free, *blocks])
         rows = np.column_stack([product(triangle[:, :-1], directions), triangle[:, -1]])
-        noise, count = noise[:-1] @ np.abs(directions), free.shape[1]
+        y_noise, noise, count = noise[-1], noise[:-1] @ np.abs(directions), free.shape[1]
         kept, self.null_space = _independent(rows[:, :count], noise[:count], free)
         self.kept_free = kept
         order = np.concatenate([kept, np.arange(count, len(noise))])
         self.directions, self.noise = directions[:, order], noise[order]
         self.r = upper_triangle(rows[:, [*order, -1]])
         self.rank, self.df = len(kept), data.rows.n_kept - len(kept)
+        # If the free directions fit y exactly, what is left is rounding and must not choose λ.
+        if row_norms(self.r[None, self.rank :, -1])[0] <= y_noise:
+            self.r[self.rank :, -1] = 0
         ends = self.rank + np.cumsum([0, *(block.shape[1] for block in blocks)])
         self.blocks = [np.arange(start, end) for start, end in pairwise(ends)]
 
     def components(self, k: int, lams: Floats) -> Components:
         """The spectrum of block k, with every other block at its λ."""
         rows, own = self.r[self.rank :, self.rank :], self.blocks[k] - self.rank
-        others = np.setdiff1d(np.arange(rows.shape[1] - 1), own)
+        others = np.delete(np.arange(rows.shape[1] - 1), own)
         if others.size:
             stacked = np.zeros((len(others) + len(rows), rows.shape[1]), order="F")
             stacked[: len(rows)] = rows[:, [*others, *own, -1]]
             np.fill_diagonal(stacked[len(rows) :], np.sqrt(self._penalty(lams)[self.rank + others]))
-            design = _core.Design((_core.dense(stacked),))
-            triangle = _core.triangle(design, np.zeros(rows.shape[1]), 0)[0] / design.scale
-            rows = triangle[len(others) :, len(others) :]
+            rows = upper_triangle(stacked)[len(others) :, len(others) :]
         return self._decompose(rows[:, :-1], rows[:, -1], self.noise[self.blocks[k]])[0]
 
     def _decompose(self, A: Floats, y: Floats, noise: Floats) -> tuple[Components, Floats]:
@@ -159,11 +157,15 @@ class PenalizedSystem:
             root = np.hstack([root, unseen / np.sqrt(lam or 1e-30 * values.max(initial=1) ** 2)])
         mean, root = mean * scale, root * scale[:, None]
         inverse, coupling = np.linalg.inv(self.r[:u, :u]), self.r[:u, u:-1]
+        joint = np.zeros((len(penalty), len(penalty)))
+        joint[:u, :u], joint[:u, u:], joint[u:, u:] = (
+            inverse,
+            -inverse @ product(coupling, root),
+            root,
+        )
         return Estimate(
             np.concatenate([inverse @ (self.r[:u, -1] - coupling @ mean), mean]),
-            np.block(
-                [[inverse, -inverse @ product(coupling, root)], [np.zeros((len(scale), u)), root]]
-            ),
+            joint,
             penalty,
             found.penalized_rss(lam),
             u + float((values / (values + lam / values)).sum()),
@@ -177,6 +179,8 @@ def _independent(columns: Floats, noise: Floats, directions: Floats) -> tuple[In
         return np.zeros(0, np.int64), directions
     sizes = np.where(noise > 0, noise, 1)
     kept, rows = _core.echelon(upper_triangle(columns / sizes), np.ones(count))
-    aliased = np.setdiff1d(np.arange(count), kept)
+    if len(kept) == count:
+        return np.arange(count), directions[:, :0]
+    aliased = np.delete(np.arange(count), kept)
     aliases = np.linalg.solve(rows[:, kept], rows[:, aliased]) / sizes[kept, None] * sizes[aliased]
     return np.array(kept, np.int64), directions[:, aliased] - directions[:, kept] @ aliases

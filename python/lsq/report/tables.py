@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +16,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@lru_cache(64)
+def _column_index(*names: str) -> pd.Index[Any]:
+    """Building an index of text takes five times as long as the rest of a small frame."""
+    import pandas as pd
+
+    return pd.Index(names)
+
+
+def matrix_frame(values: Floats, index: Any, names: Collection[str]) -> pd.DataFrame:
+    """A frame that takes over `values`."""
+    import pandas as pd
+
+    columns = _column_index(*names).view() if len(names) < 100 else list(names)
+    return pd.DataFrame(values, index, columns, copy=False)
+
+
 def frame(columns: Mapping[str, Any], index: Iterable[Any] | None = None) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(dict(columns), index=None if index is None else pd.Index(index))
+    labels = (
+        None if index is None else index.view() if isinstance(index, pd.Index) else pd.Index(index)
+    )
+    values = list(columns.values())
+    if values and all(type(v) is np.ndarray and v.dtype.char == "d" for v in values):
+        return matrix_frame(np.array(values).T, labels, columns)
+    return pd.DataFrame(dict(columns), index=labels)
 
 
 def heading(title: str, data: ModelData) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsq._types import Data, Floats
+from lsq._types import Floats
 from lsq.algebra import product
 from lsq.inputs.model_data import ModelData, missing_rows
-from lsq.inputs.new_rows import read_new
+from lsq.inputs.new_rows import NewRows
 from lsq.inputs.storage import Storage
 from lsq.shrinkage.problem import Problem, used_columns
 
@@ -37,7 +37,7 @@ class Coefficients:
         others = problem.unpenalized(penalized, along)
         levels = others[:, 0] if first else np.zeros(count)
         if along is None:
-            levels = levels + np.tile(columns.y_shift, count // len(columns.y_shift))
+            levels = levels + columns.y_shift[np.arange(count) % len(columns.y_shift)]
         split = len(columns.u_shift) - len(columns.free)
         coefs, center = penalized, problem.origin
         if len(columns.penalized) < p:
@@ -57,6 +57,13 @@ class Coefficients:
             levels=self.levels[rows],
         )
 
+    def dense(self) -> Coefficients:
+        return (
+            self
+            if isinstance(self.coefs, np.ndarray)
+            else replace(self, coefs=self.coefs.toarray())
+        )
+
     def intercepts(self) -> Floats:
         if isinstance(self.coefs, np.ndarray):
             shifted = np.einsum("ij,j->i", self.coefs, self.center)
@@ -65,13 +72,15 @@ class Coefficients:
         return np.asarray(self.levels - shifted - self.covariate_coefs @ self.covariate_center)
 
     def params(self, intercept: bool) -> Floats:
-        """Dense rows of parameters, with the intercept first."""
-        coefs = self.coefs if isinstance(self.coefs, np.ndarray) else self.coefs.toarray()
-        return np.column_stack([self.intercepts(), coefs]) if intercept else coefs
+        """Rows of parameters from dense coefficients, with the intercept first."""
+        coefs: Floats = self.coefs
+        return np.concatenate([self.intercepts()[:, None], coefs], axis=1) if intercept else coefs
 
     def deviations(self, X: Storage, covariates: Floats | None) -> Floats:
         """ŷ − level, one column per solution."""
         used, b = used_columns(self.coefs)
+        if used is None and X.imputes and not b.all():  # another cohort may lack the other variants
+            b = b[used := np.flatnonzero(b.any(axis=1))]
         if used is None:
             linear = X.times(b, self.center)
         else:
@@ -86,8 +95,7 @@ class Coefficients:
         residuals -= self.deviations(data.X, covariates)
         return residuals
 
-    def predict(self, data: ModelData, new: Data, covariates: Data) -> Floats:
-        rows = read_new(data, new, covariates)
+    def predict(self, data: ModelData, rows: NewRows) -> Floats:
         linear = self.deviations(rows.X, rows.covariates) + self.levels
         if not isinstance(self.coefs, np.ndarray):  # the product has skipped most columns
             linear[missing_rows(rows.X, data.schema, rows.rows, "new", data.drops_missing, "")] = (

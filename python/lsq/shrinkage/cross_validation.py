@@ -38,6 +38,11 @@ class Errors(NamedTuple):
         return cls(mse, np.sqrt(variance / (len(weights) - 1)), 0, by_fold)
 
 
+def best_position(lams: Floats, mse: Floats) -> int:
+    """Where the error is least. Of equal errors, the larger λ wins."""
+    return int(np.lexsort((-lams, mse))[0])
+
+
 def _still_falling(lams: Floats, mse: Floats) -> bool:
     """Whether the error is least at the smallest λ, and fell by 0.1% while λ halved."""
     earlier = mse[max(int(np.count_nonzero(lams >= 2 * lams[-1])) - 1, 0)]
@@ -88,8 +93,8 @@ class CrossValidation(Described):
 
     def __init__(self, path: Path, errors: Errors, method: str, folds: Ints | None) -> None:
         lams, (mse, se, unpredictable, by_fold) = path.lams, errors
-        lam_min = float(lams[mse <= mse.min()].max())
-        best = int(np.argmax(lams == lam_min))
+        best = best_position(lams, mse)
+        lam_min = float(lams[best])
         lam_1se = float(lams[mse <= mse[best] + se[best]].max())
         self._set(_data=path._data, path=path, lams=lams, mse=mse, mse_se=se, folds=folds)
         self._set(lam_min=lam_min, lam_1se=lam_1se, fit=path._fit_at(lam_min))

@@ -8,9 +8,14 @@ from lsq import _core
 from lsq._types import Floats, Ints
 from lsq.algebra import product
 from lsq.runtime.progress import report
-from lsq.shrinkage.cross_validation import Errors
+from lsq.shrinkage.cross_validation import Errors, best_position
+from lsq.shrinkage.problem import Problem
+from lsq.shrinkage.ridge_system import RidgeSystem
 from lsq.shrinkage.sample import Sample
 from lsq.shrinkage.spectrum import Spectrum
+
+# An eigendecomposition costs about as much as this many Cholesky factors with their inverses.
+_MOST_FACTORED = 10
 
 
 class Smoother:
@@ -73,6 +78,30 @@ def leave_one_out(spectrum: Spectrum, rows: Sample, lams: Floats, generalized: b
     return Errors(
         mse, np.sqrt(np.maximum(squares / weight - mse**2, 0) / (counted - 1)), n - counted
     )
+
+
+def leave_one_out_by_cholesky(problem: Problem, lams: Floats) -> tuple[Floats, Floats] | None:
+    """For a wide X and a few λ: each one's error, and the best one's coefficients; else None.
+
+    With C = (AA' + λI)⁻¹ on the complement of Q, and α = Cy, deleting row i leaves αᵢ/Cᵢᵢ.
+    """
+    system, Q = RidgeSystem(problem), problem.basis
+    gram = system.gram() if system.dual and len(lams) <= _MOST_FACTORED and lams.all() else None
+    if gram is None:
+        return None
+    errors, alphas, products = [], [], gram.to_array()
+    for lam in lams.tolist():
+        found = system.solve_gram(_core.Gram.from_array(products), lam)
+        if found is None:
+            return None
+        alpha, triangle, filler = found
+        room = _core.inverse_diagonal(triangle) - np.square(Q).sum(axis=1) / (filler + lam)
+        if room.min() < 1e-5 / (filler + lam):
+            return None
+        errors.append(np.square(alpha / room[:, None]).sum() / alpha.shape[1])
+        alphas.append(alpha)
+    mse = np.array(errors) / problem.total_weight
+    return mse, system.cross(alphas[best_position(lams, mse)]).T * system.d
 
 
 def leave_groups_out(spectrum: Spectrum, rows: Sample, lams: Floats, groups: Ints) -> Errors:

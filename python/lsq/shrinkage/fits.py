@@ -10,12 +10,14 @@ import numpy as np
 from lsq import _core
 from lsq._types import Data, Floats, Ints
 from lsq.inputs.checks import non_negative
+from lsq.inputs.new_rows import read_new
 from lsq.inputs.schema import read_params
 from lsq.report.summary import Grid, Summary, aligned, listing, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results import Fit, derived
 from lsq.shrinkage.coefficients import Coefficients
-from lsq.shrinkage.problem import Fingerprint, Problem
+from lsq.shrinkage.fingerprint import Fingerprint
+from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.ridge_system import RidgeSystem, Solved
 from lsq.shrinkage.spectrum import Spectrum
 
@@ -46,6 +48,7 @@ class ShrunkFit(Fit):
         if data.digest is None:
             residuals = coefficients.residuals(data) if residuals is None else residuals
             self._set(residuals=residuals.reshape(data.y.shape))
+        coefficients = coefficients.dense()
         self._set(_data=data, _problem=problem, _coefficients=coefficients, lam=lam)
         self._set(
             params=self._by_response(coefficients.params(data.intercept)),
@@ -73,7 +76,7 @@ class ShrunkFit(Fit):
         return [] if self._data.covariates is None else self._data.covariates.schema.names()
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
-        predictions = self._coefficients.predict(self._data, new, covariates)
+        predictions = self._coefficients.predict(self._data, read_new(self._data, new, covariates))
         return predictions if self._data.y.ndim == 2 else predictions[:, 0]
 
     def score_weights(self) -> pd.DataFrame:
@@ -148,7 +151,7 @@ class RidgeFit(ShrunkFit):
 
     def __init__(self, problem: Problem, lam: float, spectrum: Spectrum | None = None) -> None:
         strength = lam * problem.per_lam[1]
-        solved = None if spectrum else RidgeSystem(problem).solve(strength)
+        solved = None if spectrum or strength == 0 else RidgeSystem(problem).solve(strength)
         if solved is None:
             spectrum = spectrum or Spectrum(problem)
             self._set(_spectrum=spectrum)
@@ -192,11 +195,11 @@ class RidgeFit(ShrunkFit):
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
         """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients."""
-        from lsq.quadratic.ridge_posterior import ridge_posterior
+        from lsq.quadratic.ridge_posterior import ridge_components, ridge_posterior
 
         spectrum = self._spectrum
         self._fingerprint.check()
-        return ridge_posterior(self, spectrum, sigma2)
+        return ridge_posterior(self, ridge_components(spectrum), sigma2)
 
 
 def lasso_edf(problem: Problem, coef: Floats, lam: float) -> float:

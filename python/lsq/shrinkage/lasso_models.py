@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from lsq._types import Data, Floats, Missing
-from lsq.inputs.checks import fraction, non_negative, real_number, whole_number
+from lsq.inputs.checks import fraction, real_number, whole_number
 from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import read_model
@@ -17,7 +17,7 @@ from lsq.shrinkage.fits import LassoFit
 from lsq.shrinkage.folds import Folds, assign_folds, make_folds
 from lsq.shrinkage.lasso_solver import LassoSolver, SharedX, Solutions
 from lsq.shrinkage.paths import LassoPath, Path, fit_lasso
-from lsq.shrinkage.penalty import Grid, read_grid, read_penalty
+from lsq.shrinkage.penalty import Grid, read_grid, read_lam, read_penalty
 from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.ridge_models import ridge_grid
 from lsq.shrinkage.sample import Columns, Reducer, Sample, split_columns
@@ -28,7 +28,7 @@ from lsq.shrinkage.spectrum import Spectrum
 _AMPLIFICATION_LIMIT = 1e6
 
 
-def _reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
+def lasso_reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
     """The triangle costs np², which pays if p is small or most columns will enter."""
     n, p = rows.X.shape
     if n * p < 20_000 and not whole_path:
@@ -40,7 +40,7 @@ def _reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None
 
 
 def lasso_problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:
-    reducer = _reducer(columns, rows, whole_path)
+    reducer = lasso_reducer(columns, rows, whole_path)
     return Problem(columns, reducer.reduce(rows) if reducer else rows)
 
 
@@ -50,13 +50,13 @@ def read_tol(tol: float) -> float:
     return float(tol)
 
 
-def _grid(problem: Problem, solver: LassoSolver, grid: Grid) -> Floats:
+def _grid(problem: Problem, solver: Callable[[], LassoSolver], grid: Grid) -> Floats:
     if grid.given is not None:
         return grid.given
     if problem.per_lam[0] == 0:
         return ridge_grid(Spectrum(problem), grid)
     tall = problem.sample.n_rows > problem.shape[1]
-    return grid.down_from(float(solver.lam_max[0]) or 1.0, 1e-4 if tall else 1e-2)
+    return grid.down_from(float(solver().lam_max[0]) or 1.0, 1e-4 if tall else 1e-2)
 
 
 def _falling(lams: Floats) -> Floats:
@@ -88,7 +88,7 @@ def lasso(
     >>> lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40).selected
     ['lcavol', 'lweight', 'svi']
     """
-    lam, tol = non_negative(lam, "lam"), read_tol(tol)
+    lam, tol = read_lam(lam, "lasso"), read_tol(tol)
     ratio = fraction(l1_ratio, "l1_ratio", closed=True)
     data = read_model(
         X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
@@ -137,7 +137,7 @@ def lasso_path(
     with Fitting(data, progress):
         problem = lasso_problem(*split_columns(data, penalty), whole_path=most is None)
         solver = LassoSolver([problem])
-        lams = _grid(problem, solver, grid)
+        lams = _grid(problem, lambda: solver, grid)
         return LassoPath(problem, lams, solver.solve(_falling(lams), tol, most)[0], tol, most)
 
 
@@ -190,7 +190,9 @@ def lasso_cv(
     labels = assign_folds(data, folds, groups, seed)
     with Fitting(data, progress):
         columns, rows = split_columns(data, penalty)
-        split = make_folds(columns, rows, labels, _reducer(columns, rows, whole_path=most is None))
+        split = make_folds(
+            columns, rows, labels, lasso_reducer(columns, rows, whole_path=most is None)
+        )
         full = split.full()
         shared = SharedX(full)
 
@@ -211,9 +213,7 @@ def lasso_cv(
             order = np.unique(-lams, return_inverse=True)[1]
             return path, Errors.over_folds(np.array(sums)[:, order], split.weights)
 
-        lams = (
-            grid.given if grid.given is not None else _grid(full, LassoSolver([full], shared), grid)
-        )
+        lams = _grid(full, lambda: LassoSolver([full], shared), grid)
         path, errors = search(evaluate, lams, grid.may_extend)
         return CrossValidation(path, errors, f"{split.count}-fold cross-validation", labels)
 

@@ -100,8 +100,8 @@ class LassoSolver:
         self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
         # The smallest λ with an empty support, for each problem; infinite with no L1 part.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            self.lam_max = np.where(self._l1 > 0, self._solver.l1_max() / self._l1, np.inf)
+        pairs = zip(self._solver.l1_max().tolist(), self._l1.tolist(), strict=True)
+        self.lam_max = np.array([pull / l1 if l1 > 0 else np.inf for pull, l1 in pairs])
 
     def solve(self, lams: Floats, tol: float, most_nonzero: int | None = None) -> list[Solutions]:
         """For distinct, falling `lams`. A path ends with the first support that is too large."""
@@ -112,7 +112,7 @@ class LassoSolver:
         direct = lams[len(certified) :]
         seed = [100 * _SMALLEST_CERTIFIED * top] if 0 < top < np.inf and direct.any() else []
         seed = [] if len(certified) and seed and certified[-1] <= seed[0] else seed
-        steps, positions = _with_intermediate_steps(np.append(certified, seed), top)
+        steps, positions = _with_intermediate_steps([*certified.tolist(), *seed], top)
         p = self._problems[0].problem.shape[1]
         try:
             paths = self._solver.solve(
@@ -146,10 +146,10 @@ class LassoSolver:
         return float(max(values))
 
 
-def _with_intermediate_steps(lams: Floats, top: float) -> tuple[Floats, Ints]:
+def _with_intermediate_steps(lams: list[float], top: float) -> tuple[Floats, Ints]:
     """Falling λ with no long step below `top`, and where `lams` are among them."""
     steps, positions, before = [], [], top
-    for lam in lams.tolist():
+    for lam in lams:
         while lam < before * _LONGEST_STEP**1.5:
             before *= _LONGEST_STEP
             steps.append(before)
@@ -161,7 +161,10 @@ def _with_intermediate_steps(lams: Floats, top: float) -> tuple[Floats, Ints]:
 
 def _chosen_rows(values: Floats, columns: Ints, starts: Ints, rows: Ints, p: int) -> Any:
     """Some rows of a compressed matrix. SciPy's own indexing takes longer than a small fit."""
-    if len(rows) < len(starts) - 1:
+    if len(rows) == 1:
+        own = slice(starts[rows[0]], starts[rows[0] + 1])
+        values, columns, starts = values[own], columns[own], np.array([0, own.stop - own.start])
+    elif len(rows) < len(starts) - 1:
         lengths = np.zeros(len(starts) - 1, np.int64)
         lengths[rows] = starts[rows + 1] - starts[rows]
         kept = np.repeat(lengths > 0, starts[1:] - starts[:-1])

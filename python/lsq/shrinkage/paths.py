@@ -10,13 +10,15 @@ import numpy as np
 from lsq._types import Data, Floats
 from lsq.inputs.checks import non_negative
 from lsq.inputs.model_data import Fitting
+from lsq.inputs.new_rows import read_new
 from lsq.report.summary import Grid, Summary, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results import Described, derived
 from lsq.shrinkage.coefficients import Coefficients
+from lsq.shrinkage.fingerprint import Fingerprint
 from lsq.shrinkage.fits import LassoFit, RidgeFit, ShrunkFit, lasso_edf, lasso_title
 from lsq.shrinkage.lasso_solver import LassoSolver, Solutions
-from lsq.shrinkage.problem import Fingerprint, Problem
+from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -52,7 +54,11 @@ class Path(Described, ABC):
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
         """One row per row of `new`, and one column per λ."""
         return np.moveaxis(
-            self._by_lam(self._coefficients.predict(self._data, new, covariates).T), -1, 0
+            self._by_lam(
+                self._coefficients.predict(self._data, read_new(self._data, new, covariates)).T
+            ),
+            -1,
+            0,
         )
 
     def at(self, lam: float, *, progress: bool = True) -> ShrunkFit:

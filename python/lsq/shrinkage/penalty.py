@@ -9,7 +9,7 @@ import numpy as np
 
 from lsq._types import Data, Floats
 from lsq.inputs.arrays import numeric_array
-from lsq.inputs.checks import flag, fraction, one_of, whole_number
+from lsq.inputs.checks import flag, fraction, non_negative, one_of, whole_number
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.schema import by_name
 
@@ -74,6 +74,12 @@ class Grid:
     @property
     def may_extend(self) -> bool:
         return self.given is None and self.min_ratio is None and self.count > 1
+
+
+def read_lam(lam: float | None, model: str) -> float:
+    if lam is None:
+        raise TypeError(f"{model} needs lam=; {model}_cv chooses it from the data")
+    return non_negative(lam, "lam")
 
 
 def read_grid(lams: Data, n_lams: int, min_ratio: float | None) -> Grid:

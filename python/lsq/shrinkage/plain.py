@@ -9,9 +9,12 @@ from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import read_model
 from lsq.linear.numpy_lstsq import lstsq
 from lsq.shrinkage.coefficients import Coefficients
+from lsq.shrinkage.cross_validation import best_position
+from lsq.shrinkage.deletion import leave_one_out, leave_one_out_by_cholesky
 from lsq.shrinkage.lasso_models import lasso_problem
 from lsq.shrinkage.lasso_solver import LassoSolver
-from lsq.shrinkage.penalty import read_penalty
+from lsq.shrinkage.penalty import read_grid, read_penalty
+from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.ridge_models import ridge_problem
 from lsq.shrinkage.ridge_system import RidgeSystem
 from lsq.shrinkage.sample import Reducer, split_columns
@@ -48,6 +51,31 @@ def solve_plainly(
         return coefs, Coefficients.of(problem, coefs).intercepts(), gaps
 
 
+def choose_ridge(
+    X: Data, y: Data, alphas: Floats, *, intercept: bool, weights: Data
+) -> tuple[float, float, Floats, Floats]:
+    """By leave-one-out: the best alpha, minus its mean weighted error, coefficients, intercepts."""
+    read_grid(alphas, 1, None)
+    data = read_model(X, y, intercept=intercept, weights=weights, several=True)
+    with Fitting(data, progress=False):
+        columns, rows = split_columns(data, read_penalty(data, None, "sklearn", False, None))
+        problem = ridge_problem(columns, rows)
+        found = leave_one_out_by_cholesky(problem, alphas)
+        if found is None:
+            spectrum = Spectrum(problem)
+            mse = leave_one_out(spectrum, rows, alphas, generalized=False).mse
+            coefs = spectrum.coefficients(alphas[[best_position(alphas, mse)]])
+        else:
+            mse, coefs = found
+        score = -mse.min() * data.total_weight / len(data.y)
+        return (
+            alphas[best_position(alphas, mse)],
+            score,
+            coefs,
+            Coefficients.of(problem, coefs).intercepts(),
+        )
+
+
 def centred_least_squares(
     X: Data, y: Data, rcond: float, *, intercept: bool, weights: Data
 ) -> tuple[Floats, Floats, int, Floats]:
@@ -56,17 +84,19 @@ def centred_least_squares(
     with Fitting(data, progress=False):
         columns, rows = split_columns(data, read_penalty(data, None, "sklearn", False, None))
         (n, p), first = rows.X.shape, int(intercept)
-        if n > p + rows.Y.shape[1]:
-            triangle = Reducer(columns, rows, 1024).reduce(rows)
-            A, B = triangle.X.to_array(), triangle.Y
-            assert triangle.ones is not None and triangle.origin is not None
-            x_mean, y_mean = triangle.origin + A[0] / triangle.ones[0], B[0] / triangle.ones[0]
-            A, B = A[first:], B[first:]
-        else:
-            x_mean, y_mean = rows.X.moments(rows.weights)[0], np.average(rows.Y, 0, rows.weights)
-            A, B = (
-                data.weighted(rows.X.to_array() - first * x_mean),
-                data.weighted(rows.Y - first * y_mean),
-            )
-        coefs, _, rank, singular = lstsq(A, B, rcond or None)
+        if n <= p + rows.Y.shape[1]:
+            return _least_norm(Spectrum(Problem(columns, rows)), rcond)
+        triangle = Reducer(columns, rows, 1024).reduce(rows)
+        A, B = triangle.X.to_array(), triangle.Y
+        assert triangle.ones is not None and triangle.origin is not None
+        x_mean, y_mean = triangle.origin + A[0] / triangle.ones[0], B[0] / triangle.ones[0]
+        coefs, _, rank, singular = lstsq(A[first:], B[first:], rcond or None)
         return coefs.T, y_mean + columns.y_shift - x_mean @ coefs, int(rank), singular
+
+
+def _least_norm(spectrum: Spectrum, rcond: float) -> tuple[Floats, Floats, int, Floats]:
+    values, problem = spectrum.values, spectrum.problem
+    kept = values > rcond * values.max(initial=0)
+    coefs = spectrum.combine(spectrum.effects * (kept / values)[:, None]).T * spectrum.system.d
+    singular = np.append(values, np.zeros(min(problem.shape) - len(values)))
+    return coefs, Coefficients.of(problem, coefs).intercepts(), int(kept.sum()), singular

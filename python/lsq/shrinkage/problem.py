@@ -10,9 +10,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
-from lsq.algebra import product, row_norms
-from lsq.inputs.digest import NoRows
-from lsq.inputs.model_data import require_unchanged
+from lsq.algebra import product, reorthogonalized, row_norms
 from lsq.inputs.storage import DenseStorage
 from lsq.shrinkage.sample import Columns, Sample, triangle_moments
 
@@ -72,21 +70,19 @@ class Problem:
         """Q, and the T with Q = √w U T. A redundant column gets a zero row in T."""
         U = self.sample.U * self.root_weights[:, None]
         count, first = U.shape[1], int(self.columns.data.intercept)
+        norms = row_norms(U.T)
         if count == first:
-            norms = row_norms(U.T)
-            return U / norms, np.diag(1 / norms)
-        design = _core.Design((_core.dense(U),))
-        triangle, noise = _core.triangle(design, self.columns.u_precision, 0)
+            return U / norms, 1 / norms.reshape(count, count)
+        # Unit columns keep the rank decision clear of overflow.
+        units = np.where(norms > 0, norms, 1)
+        design = _core.Design((_core.dense(U / units),))
+        triangle, noise = _core.triangle(design, 0, self.columns.u_precision)
         offset = np.append([0] * first, np.abs(self.columns.u_shift)) * np.sqrt(self.total_weight)
-        kept, rows = _core.echelon(
-            triangle, noise + self.columns.u_precision * offset * design.scale
-        )
+        kept, rows = _core.echelon(triangle, noise + self.columns.u_precision * offset / units)
         transform = np.zeros((count, len(kept)))
-        transform[kept] = np.linalg.inv(rows[:, kept]) * design.scale[kept, None]
-        # A second step removes the loss of orthogonality, which grows with the condition of U.
-        basis = product(U, transform)
-        correction = np.linalg.inv(np.linalg.cholesky(product(basis.T, basis))).T
-        return product(basis, correction), transform @ correction
+        transform[kept] = np.linalg.inv(rows[:, kept]) / units[kept, None]
+        basis, correction = reorthogonalized(product(U, transform))
+        return basis, transform @ correction
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -135,7 +131,7 @@ class Problem:
         `along` replaces Q'y, with one column per row.
         """
         if along is None:
-            along = np.tile(self.y_along_basis, coefs.shape[0] // self.y.shape[1])
+            along = self.y_along_basis[:, np.arange(coefs.shape[0]) % self.y.shape[1]]
         if not self.centering_suffices:
             used, b = used_columns(coefs)
             part = self if used is None else self.restricted_to(used)
@@ -165,35 +161,9 @@ def used_columns(coefs: Any) -> tuple[Ints | None, Floats]:
     """The columns with any nonzero coefficient (None for dense ones), and their transpose."""
     if isinstance(coefs, np.ndarray):
         return None, coefs.T
+    if coefs.shape[0] == 1:
+        return coefs.indices.astype(np.int64), coefs.data[:, None]
     used, positions = np.unique(coefs.indices, return_inverse=True)
     dense = np.zeros((len(used), coefs.shape[0]), order="F")
     dense[positions, np.repeat(np.arange(coefs.shape[0]), np.diff(coefs.indptr))] = coefs.data
     return used.astype(np.int64), dense
-
-
-class Fingerprint:
-    """Enough of the user's X to tell, when a result needs it again, that it has not changed."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._entries = self._sample_entries()
-
-    def _sample_entries(self) -> Floats:
-        X = self._problem.columns.data.X
-        if isinstance(X, NoRows):
-            return np.zeros(0)
-        rows, columns = (np.arange(0, size, 1 + size // 32) for size in X.shape)
-        return X.take_columns(columns).take_rows(rows).to_array()
-
-    def check(self) -> None:
-        problem, columns = self._problem, self._problem.columns
-        if isinstance(columns.data.X, NoRows):
-            return
-        require_unchanged(self._sample_entries(), self._entries, 0)
-        try:
-            moments = columns.data.X.moments(columns.data.weights)
-        except _core.NonFinite:
-            moments = (np.full(columns.data.X.shape[1], np.nan),) * 2
-        size = problem.sd + 1e-4 * np.abs(problem.mean)
-        for now, before in zip(moments, (problem.mean, problem.sd), strict=True):
-            require_unchanged(now[columns.penalized], before, size)

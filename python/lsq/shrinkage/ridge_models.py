@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from lsq._types import Data, Floats, Missing
-from lsq.inputs.checks import non_negative
 from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.model_data import Fitting
 from lsq.inputs.read import read_model
@@ -15,7 +14,7 @@ from lsq.shrinkage.deletion import leave_groups_out, leave_one_out
 from lsq.shrinkage.fits import RidgeFit
 from lsq.shrinkage.folds import Folds, assign_folds, make_folds
 from lsq.shrinkage.paths import Path, RidgePath
-from lsq.shrinkage.penalty import Grid, read_grid, read_penalty
+from lsq.shrinkage.penalty import Grid, read_grid, read_lam, read_penalty
 from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.sample import Columns, Reducer, Sample, split_columns
 from lsq.shrinkage.spectrum import Spectrum
@@ -81,9 +80,7 @@ def ridge(
     >>> ridge([1, 2, 3], [2, 4, 6], 3.0).coef.round(6)
     array([1.])
     """
-    if lam is None:
-        raise TypeError("ridge needs lam=; ridge_cv chooses it from the data")
-    lam = non_negative(lam, "lam")
+    lam = read_lam(lam, "ridge")
     data = read_model(
         X,
         y,

@@ -30,8 +30,7 @@ class Solved(NamedTuple):
 class RidgeSystem:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        with np.errstate(divide="ignore"):
-            self.d = np.where(problem.live, 1 / (problem.scale * np.sqrt(problem.factors)), 0.0)
+        self.d = 1 / np.where(problem.live, problem.scale * np.sqrt(problem.factors), np.inf)
         n, p = problem.shape
         self.dual = p > n
         self.order = min(n, p)
@@ -100,24 +99,28 @@ class RidgeSystem:
     def solve(self, lam: float) -> Solved | None:
         """None where Cholesky cannot deliver the digits."""
         problem = self.problem
-        if lam == 0 or self.order == 0:
+        if self.order == 0:
             return None
-        if problem.sample.X.is_sparse and self.order > _LARGEST_SPARSE_GRAM:
+        if lam > 0 and problem.sample.X.is_sparse and self.order > _LARGEST_SPARSE_GRAM:
             theta = self._conjugate_gradients(lam)
             if theta is not None:
                 return Solved(theta.T * self.d, None)
         gram = self.gram()
-        if gram is None:
-            return None
-        filler = float(gram.diagonal().mean()) if self.dual else 0.0
-        rhs = problem.y if self.dual else self.cross(problem.y)
-        found = gram.solve(*self.projection(gram, filler), lam, rhs, _AMPLIFICATION_LIMIT)
+        found = None if gram is None else self.solve_gram(gram, lam)
         if found is None:
             return None
+        solution, triangle, filler = found
         if not self.dual:
-            return Solved(found[0].T * self.d, found[1])
-        alpha = problem.project(found[0])
-        return Solved(self.cross(alpha).T * self.d, found[1], filler, lam * alpha)
+            return Solved(solution.T * self.d, triangle)
+        return Solved(self.cross(solution).T * self.d, triangle, filler, lam * solution)
+
+    def solve_gram(self, gram: _core.Gram, lam: float) -> tuple[Floats, Floats, float] | None:
+        """θ, or in the dual form α; the Cholesky factor; and the filler. Uses up `gram`."""
+        problem = self.problem
+        filler = float(gram.diagonal().sum()) / self.order if self.dual else 0.0
+        rhs = problem.y if self.dual else self.cross(problem.y)
+        found = gram.solve(*self.projection(gram, filler), lam, rhs, _AMPLIFICATION_LIMIT)
+        return found and (problem.project(found[0]) if self.dual else found[0], found[1], filler)
 
     def _conjugate_gradients(self, lam: float) -> Floats | None:
         """On the smaller system, to a residual of 1e-14; None if that is out of reach."""

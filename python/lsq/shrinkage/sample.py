@@ -54,15 +54,15 @@ class Sample:
 
 
 def _data_shift(matrix: _core.Matrix, weights: Floats | None) -> Floats:
-    design = _core.Design((matrix,), weights=weights)
+    design = _core.Design((matrix,), False, None, None, weights)
     design.shift_to_data()
     return design.shift.copy()
 
 
 def split_columns(data: ModelData, penalty: Penalty) -> tuple[Columns, Sample]:
     X, (n, p), first = data.X, data.X.shape, int(data.intercept)
-    free = np.flatnonzero(penalty.factors == 0)
-    penalized = np.flatnonzero((penalty.factors > 0) & (penalty.factors < np.inf))
+    (free,) = (penalty.factors == 0).nonzero()
+    (penalized,) = ((penalty.factors > 0) & (penalty.factors < np.inf)).nonzero()
     if data.digest is not None:
         shift, precision = data.digest.shift * first, data.digest.precision
         unpenalized = [0] * first + list(1 + free)
@@ -78,7 +78,7 @@ def split_columns(data: ModelData, penalty: Penalty) -> tuple[Columns, Sample]:
             raise _core.NonFinite
         parts.append(X.take_columns(free).to_array())
         X = X.take_columns(penalized)
-    U, Y = np.hstack(parts), data.target.reshape(n, -1)
+    U, Y = np.concatenate(parts, axis=1), data.target.reshape(n, -1)
     precision = np.full(U.shape[1], EPSILON)
     precision[U.shape[1] - len(free) :] = data.X.precision_of(free)
     if data.covariates is not None:
@@ -138,8 +138,7 @@ class Reducer:
         return np.column_stack([part.ones, part.U[:, self._first :], part.X.to_array(), part.Y])
 
     def _factor(self, design: _core.Design, like: Sample, rows: int) -> Sample:
-        triangle, _ = _core.triangle(design, np.zeros(design.shape[1]), self._limit)
-        triangle /= design.scale
+        triangle, _ = _core.triangle(design, self._limit)
         start, end = 1 + like.U.shape[1] - self._first, len(triangle) - like.Y.shape[1]
         return replace(
             like,

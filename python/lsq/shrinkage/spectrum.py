@@ -72,7 +72,7 @@ class Spectrum:
             A = problem.project(problem.project(system.design().to_array()))
             self.left, self.values, self.right = decompose(A, noise, self._most)
         elif system.dual:
-            triangle, _ = _core.triangle(system.design().transposed(), np.zeros(n), 0)
+            triangle, _ = _core.triangle(system.design().transposed(), 0)
             left, values, _ = np.linalg.svd(problem.project(problem.project(triangle.T)))
             rank = min(self._most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
             self.left, self.values = left[:, :rank], values[:rank]
@@ -86,8 +86,7 @@ class Spectrum:
         shift = np.append(np.zeros(u), np.zeros(p) if problem.center is None else problem.center)
         blocks = (_core.dense(basis), problem.sample.X.core())
         design = _core.Design(blocks, False, shift, None, problem.sample.weights)
-        triangle, _ = _core.triangle(design, np.zeros(u + p), 0)
-        A = triangle[u:, u:] / design.scale[u:] * self.system.d
+        A = _core.triangle(design, 0)[0][u:, u:] * self.system.d
         _, self.values, self.right = decompose(A, noise, self._most)
 
     def components(self, theta: Floats) -> Floats:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsq._types import Data, Floats, Ints, Missing
+from lsq._types import AnyArray, Data, Floats, Ints, Missing
 from lsq.inputs.checks import fraction, real_number, whole_number
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
@@ -15,14 +16,18 @@ from lsq.report.tables import frame, heading, rows_note
 from lsq.results import Described
 from lsq.runtime.progress import report
 from lsq.shrinkage.folds import weighted_problems
+from lsq.shrinkage.lasso_models import lasso_reducer
 from lsq.shrinkage.lasso_solver import LassoSolver, SharedX
 from lsq.shrinkage.penalty import read_penalty
 from lsq.shrinkage.problem import Problem
-from lsq.shrinkage.sample import split_columns
+from lsq.shrinkage.sample import Columns, Sample, split_columns
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+
+_GRID = np.logspace(0, -4, 200)
 
 
 class Stability(Described):
@@ -127,19 +132,34 @@ def stability_selection(
         p = len(columns.penalized)
         if q >= p:
             raise ValueError(f"q={q} must be well below the {p} penalised columns")
-        shared, counts = SharedX(Problem(columns, rows)), np.zeros(data.X.shape[1])
-        size = min(shared.batch_size(q), 32)
-        for start in range(0, 2 * n_pairs, size):
-            report("half-samples", start / (2 * n_pairs))
-            halves = np.arange(start, min(start + size, 2 * n_pairs))
-            problems = list(
-                weighted_problems(columns, rows, sides[halves // 2].T[members] == halves % 2)
-            )
-            solver = LassoSolver(problems, shared)
-            lams = (solver.lam_max.max() or 1.0) * np.logspace(0, -4, 200)
+        counts = np.zeros(data.X.shape[1])
+        for problems, solver in _half_samples(columns, rows, sides, members, q):
+            lams = (solver.lam_max.max() or 1.0) * _GRID
             for problem, found in zip(problems, solver.solve(lams, 1e-7, q), strict=True):
                 counts[columns.penalized[_first_to_enter(found.coefs, problem.spread, q)]] += 1
         return Stability(data, counts / (2 * n_pairs), q, float(threshold), p)
+
+
+def _half_samples(
+    columns: Columns, rows: Sample, sides: AnyArray, members: Ints, q: int
+) -> Iterator[tuple[list[Problem], LassoSolver]]:
+    """Batches of halves that share passes over X; or, if it is tall, each half's own triangle."""
+    n, p = rows.X.shape
+    reducer = (
+        None if rows.X.imputes or n < 8 * p else lasso_reducer(columns, rows, whole_path=False)
+    )
+    shared = None if reducer else SharedX(Problem(columns, rows))
+    count, size = 2 * len(sides), min(shared.batch_size(q), 32) if shared else 1
+    for start in range(0, count, size):
+        report("half-samples", start / count)
+        halves = np.arange(start, min(start + size, count))
+        kept = sides[halves // 2].T[members] == halves % 2
+        if reducer:
+            half = reducer.reduce(rows.take_rows(kept.nonzero()[0]))
+            problems = [Problem(columns, half, half.total_weight / rows.total_weight)]
+        else:
+            problems = list(weighted_problems(columns, rows, kept))
+        yield problems, LassoSolver(problems, shared)
 
 
 def _first_to_enter(coefs: Any, spread: Floats, count: int) -> Ints:
