@@ -67,7 +67,7 @@ def cell(ways, ours, theirs, every_way):
         text = ", ".join(f"{way} {ratio:.2f}" for way, ratio in zip(ways, ratios, strict=True))
     milliseconds = 1e3 * ours[0].seconds
     time_taken = f"{milliseconds:.2g}" if milliseconds < 10 else f"{milliseconds:,.0f}"
-    memory = " / ".join(f"{max(m.megabytes for m in side):,.0f}" for side in (ours, theirs))
+    memory = " / ".join(f"{max(0, *(m.megabytes for m in side)):,.0f}" for side in (ours, theirs))
     return f"**{text}** · {time_taken} ms · {memory} MB"
 
 
@@ -75,6 +75,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="to look for in a group or a job")
     parser.add_argument("--sizes", default="012", help="0 is small, 1 usual and 2 ten times that")
+    parser.add_argument("--shrink", type=float, default=1, help="divides the number of rows")
     parser.add_argument("--ways", action="store_true", help="show the ratio of each way in")
     parser.add_argument("--seconds", type=float, default=0.05, help="spent on each timing")
     options = parser.parse_args()
@@ -89,8 +90,12 @@ def main():
         )
         for job in jobs:
             cells = [
-                cell(job.ways, *compare(job, job.ways, size, options.seconds), options.ways)
-                for k, size in enumerate(job.sizes)
+                cell(
+                    job.ways,
+                    *compare(job, job.ways, (round(n / options.shrink), p), options.seconds),
+                    options.ways,
+                )
+                for k, (n, p) in enumerate(job.sizes)
                 if str(k) in options.sizes
             ]
             print("|", " | ".join([job.name, job.peer, *cells]), "|", flush=True)

@@ -4,6 +4,7 @@ import doctest
 import re
 import runpy
 
+import numpy as np
 import pytest
 
 import lsq
@@ -58,3 +59,31 @@ def test_page(page, tmp_path, monkeypatch):
     namespace = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), namespace)
     assert namespace["lsq"] is lsq
+
+
+def results():
+    G, sleep = lsq.datasets.simulate_genotypes(60, 50), lsq.datasets.sleepstudy()
+    X, y, line = G[:, :5].to_numpy(), np.sin(np.arange(60)), ("Reaction ~ Days", sleep)
+    cv = lsq.lasso_cv(X, y)
+    yield from (G, lsq.pca(G, 2), lsq.Accumulator(), cv, cv.fit, cv.path, lsq.ols(*line))
+    yield from (lsq.ols_many(*line), lsq.ridge(*line, 1), lsq.ridge_path(*line), lsq.bayes(*line))
+    yield from (lsq.spline(*line), lsq.gam("Reaction ~ s(Days)", sleep), lsq.blup(X, y, Z=X, G=1))
+    yield lsq.lmm("Reaction ~ (1 | Subject)", sleep)
+    yield lsq.lmm(X, y, kinship=lsq.kinship(G))
+    yield lsq.stability_selection(X, y, q=2, n_pairs=2)
+
+
+def test_every_public_member_of_a_result_has_a_docstring():
+    undocumented = [
+        f"{kind.__name__}.{name}"
+        for kind in map(type, results())
+        for name in dir(kind)
+        if name[0] != "_"
+        and hasattr(getattr(kind, name), "__get__")
+        and not any(
+            getattr(vars(base).get(name), "__doc__", None)
+            for base in kind.__mro__
+            if name in vars(base)
+        )
+    ]
+    assert undocumented == []

@@ -31,6 +31,10 @@ MODELS = {
     "ols": lambda X, y, g, **o: lsq.ols(X, y, **o),
     "ridge": lambda X, y, g, **o: lsq.ridge(X, y, 7.0, **o),
     "elastic net": lambda X, y, g, **o: lsq.lasso(X, y, 9.0, l1_ratio=0.7, **o),
+    "lasso": lambda X, y, g, **o: lsq.lasso(X, y, 9.0, **o),
+    "ridge_path": lambda X, y, g, **o: lsq.ridge_path(X, y, **o).at(7.0),
+    "lasso_path": lambda X, y, g, **o: lsq.lasso_path(X, y, **o).at(9.0),
+    "spline": with_formula(lambda *a, **o: lsq.spline(*a, knots=4, lam=2, **o), "a"),
     "ridge_cv": lambda X, y, g, **o: lsq.ridge_cv(X, y, [1, 10, 100], folds=g, **o).fit,
     "lasso_cv": lambda X, y, g, **o: lsq.lasso_cv(X, y, n_lams=10, folds=g, **o).fit,
     "penalized": lambda X, y, g, **o: lsq.penalized(X, y, penalty=[0, 1, 2, 3], lam=5, **o),
@@ -65,6 +69,31 @@ def test_invariances(name, seed, storage):
             repeated.fitted,
             tolerance,
         )
+
+
+# Results that are not fits. Each gives numbers that have no units.
+OTHERS = {
+    "ols_many": lambda X, y: lsq.ols_many(X, np.column_stack([y, -y])).t[:, 1:],
+    "scan": lambda X, y: lsq.scan(X, y).t,
+    "bayes": lambda X, y: ((posterior := lsq.bayes(X, y)).mean / posterior.sd)[1:],
+    "Accumulator": lambda X, y: lsq.ols(lsq.Accumulator().add(X, y).add(X, y)).t[1:],
+    "standardize": lambda X, y: np.sort(lsq.standardize(X)[0], axis=0),
+}
+
+
+@pytest.mark.parametrize("name", OTHERS)
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from(list(STORAGES)))
+def test_invariances_of_other_results(name, seed, storage):
+    result, (X, y) = OTHERS[name], regression(90, 4, seed)
+    X, order = storable(X[:, ::-1], seed)[:, ::-1], np.random.default_rng(seed).permutation(90)
+    expected = result(X, y)
+    close(result(X * [2.0**-40, 1e9, 1, 1], 1e-7 * y), expected, 1e-7)
+    close(result(X + 2.0**20, y + 1e3), expected, 1e-7)
+    close(result(X[order], y[order]), expected, 1e-7)
+    close(result(STORAGES[storage](X), y), expected, 1e-7)
+    with lsq.threads(5):
+        assert np.array_equal(result(X, y), expected)
 
 
 @pytest.mark.parametrize("name", ["ols", "gam", "lmm"])
@@ -111,6 +140,12 @@ def test_under_a_memory_cap_large_requests_are_refused():
             lambda: lsq.scan(G, y[:n], loco=True),
             lambda: lsq.datasets.simulate_genotypes(10**6, 10**6),
             lambda: lsq.Accumulator().add(X, y),
+            lambda: lsq.standardize(X),
+            lambda: lsq.leverage(X),
+            lambda: lsq.ols_many(X, X),
+            lambda: lsq.blup(None, y, Z=X, G=1),
+            lambda: lsq.lmm(None, y, kinship=sparse.eye_array(n + 9)),
+            lambda: lsq.lstsq(np.broadcast_to(1.0, (n, n)), y[:n]),
             lambda: posterior.cov,
             lambda: posterior.sample(10**6),
         ):
@@ -119,7 +154,7 @@ def test_under_a_memory_cap_large_requests_are_refused():
             except MemoryError as error:
                 print("GB" in str(error) or "GiB" in str(error))
     """)
-    assert output.split() == ["True"] * 10
+    assert output.split() == ["True"] * 16
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -130,6 +165,6 @@ def test_a_response_of_extreme_size_is_right_or_refused(name, unit):
     if name != "ols" and not 1e-50 < unit < 1e50:
         with pytest.raises(ValueError, match="rescale y"):
             MODELS[name](X, y * unit, groups)
-    elif name != "elastic net":  # whose λ has the units of y
+    elif name not in ("elastic net", "lasso", "lasso_path"):  # whose λ has the units of y
         fit = MODELS[name](X, y * unit, groups)
         close(fit.fitted / unit, MODELS[name](X, y, groups).fitted, 1e-5)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 # Small, usual and ten times the usual.
-TALL = [(230, 7), (23_000, 37), (230_000, 37)]
-WIDE = [(47, 310), (190, 4700), (190, 47_000)]
-COHORTS = [(150, 700), (1300, 5000), (1300, 50_000)]
+TALL = [(510, 9), (31_000, 43), (310_000, 43)]
+WIDE = [(83, 640), (210, 5300), (210, 53_000)]
+COHORTS = [(210, 900), (1100, 6000), (1100, 60_000)]
 
 DENSE = ["C", "Fortran", "strided", "float32", "int64", "pandas", "Polars"]
 MATRICES = [*DENSE, "sparse"]

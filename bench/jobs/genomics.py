@@ -28,6 +28,14 @@ def plink2(d, options):
     return run(d, f"plink2 --bfile g --threads 2 --memory 2000 {options}")
 
 
+def gemma(d, options):
+    steps = [
+        run(d, f"gemma -bfile g -outdir . {step}")
+        for step in ("-gk 2", f"-k result.sXX.txt -lmm 1 {options}")
+    ]
+    return lambda: [step() for step in steps]
+
+
 def with_trait(d):
     d.X.samples.assign(pheno1=d.y).to_csv(d.folder / "g.fam", sep=" ", header=False, index=False)
 
@@ -65,7 +73,13 @@ def phenotypes(d):
     table = d.X.samples[["fid", "iid"]].assign(**dict(zip("abcde", traits, strict=True)))
     table.mask(table == 0).to_csv(path, sep="\t", index=False, na_rep="NA")
     options = {"sep": r"\s+", "dtype": {"fid": str, "iid": str}, "na_values": ["-9"]}
-    return lambda: lsq.read_phenotypes(path), lambda: pd.read_csv(path, index_col="iid", **options)
+
+    def peer():
+        traits = pd.read_csv(path, index_col="iid", **options)
+        assert traits.index.is_unique
+        return traits
+
+    return lambda: lsq.read_phenotypes(path), peer
 
 
 @cohort("`variant_stats`", "plink2")
@@ -95,15 +109,15 @@ def scan_from_python(d):
     return lambda: lsq.scan(d.X, d.y), lambda: numpy_scan(d.array(), d.y)
 
 
-@cohort("`scan` with `kinship`", "GEMMA", [(150, 700), (500, 2000), (500, 20_000)])
+@cohort("`kinship`, then `scan`", "GEMMA", [(150, 700), (500, 2000), (500, 20_000)])
 def mixed_scan(d):
     with_trait(d)
-    K = lsq.kinship(d.X)
-    np.savetxt(d.folder / "k.txt", K)
-    return (
-        lambda: lsq.scan(lsq.read_plink(d.bed), d.y, kinship=np.loadtxt(d.folder / "k.txt")),
-        run(d, "gemma -bfile g -k k.txt -lmm 1 -outdir ."),
-    )
+
+    def ours():
+        G = lsq.read_plink(d.bed)
+        return lsq.scan(G, d.y, kinship=lsq.kinship(G))
+
+    return ours, gemma(d, "")
 
 
 @cohort("`clump`", "bed-reader, NumPy")
@@ -130,14 +144,13 @@ def kinship(d):
     return lambda: lsq.kinship(d.X), lambda: (Z := d.standardized()) @ Z.T / d.p
 
 
-@cohort("`lmm` with `kinship`", "GEMMA", FAMILIES)
+@cohort("`kinship`, then `lmm`", "GEMMA", FAMILIES)
 def heritability(d):
     with_trait(d)
-    np.savetxt(d.folder / "k.txt", lsq.kinship(d.X))
     (d.folder / "one.txt").write_text("rs1\n")
     return (
-        lambda: lsq.lmm(None, d.y, kinship=np.loadtxt(d.folder / "k.txt")).heritability_se,
-        run(d, "gemma -bfile g -k k.txt -snps one.txt -lmm 1 -outdir ."),
+        lambda: lsq.lmm(None, d.y, kinship=lsq.kinship(lsq.read_plink(d.bed))).heritability_se,
+        gemma(d, "-snps one.txt"),
     )
 
 

@@ -44,7 +44,14 @@ def dfbetas(fit, _):
 
 
 ANY = (*MATRICES, *FORMULAS)
-on_ols("`ols`: `predict`", lambda f, d: f.predict(d.new), lambda f, d: f.predict(peer_rows(d)), ANY)
+
+
+@job("`ols`: `predict`", "statsmodels", TALL, list(ANY))
+def ols_predict(d):
+    fit, peer = lsq.ols(*d.inputs), statsmodels_ols(d)
+    return lambda: fit.predict(d.new), lambda: peer.predict(peer_rows(d))
+
+
 on_ols(
     "`ols`: `predict_interval`",
     lambda f, d: f.predict_interval(d.new),

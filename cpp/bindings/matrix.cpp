@@ -3,7 +3,7 @@
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
-#include "matrix/sparse.hpp"
+#include "matrix/sparse_products.hpp"
 
 namespace lsq {
 namespace {
@@ -21,9 +21,9 @@ std::unique_ptr<Matrix> typed_view(const py::array& array, const Subset& rows, c
       rows ? rows->data() : nullptr, cols ? cols->data() : nullptr);
 }
 
-std::unique_ptr<Matrix> sparse(Index rows, const Contiguous<Index>& starts,
-                               const Contiguous<std::int32_t>& row_indices,
-                               const Contiguous<double>& values) {
+std::unique_ptr<SparseMatrix> sparse(Index rows, const Contiguous<Index>& starts,
+                                     const Contiguous<std::int32_t>& row_indices,
+                                     const Contiguous<double>& values) {
   return std::make_unique<SparseMatrix>(rows, starts.size() - 1, starts.data(), row_indices.data(),
                                         values.data());
 }
@@ -52,7 +52,7 @@ std::unique_ptr<Matrix> view_among(const py::array& array, const Subset& rows, c
 }
 
 template <auto Product>
-Array2d about_center(const Matrix& x, const Array2d& v, const std::optional<Vector>& center) {
+Array2d about_center(const Matrix& x, const ArrayView& v, const std::optional<Vector>& center) {
   if (center && center->size() != x.cols())
     throw std::invalid_argument("one centre per column is needed");
   return Product(x, center ? *center : Vector::Zero(x.cols()), v);
@@ -96,6 +96,8 @@ void bind_matrix(py::module_& module) {
       .def("lattice", &lattice)
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
+  py::class_<SparseMatrix, Matrix>(module, "Sparse", py::module_local())
+      .def("outer_products", &sparse_outer_products, Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
@@ -120,7 +122,7 @@ void bind_matrix(py::module_& module) {
       .def("transposed", &Design::transposed, py::keep_alive<0, 1>())
       .def("cross", &cross, Unlocked())
       .def(
-          "times", [](const Design& a, const Array2d& b) { return cross(a.transposed(), b); },
+          "times", [](const Design& a, const ArrayView& b) { return cross(a.transposed(), b); },
           Unlocked())
       .def("row_squares", &row_squares_of_product, Unlocked())
       .def("to_array", py::overload_cast<const Design&>(&materialize), Unlocked());

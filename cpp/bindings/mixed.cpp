@@ -15,6 +15,9 @@ std::unique_ptr<RandomEffects> make_effects(std::vector<std::tuple<Counts, Index
 }  // namespace
 
 void bind_mixed(py::module_& module) {
+  py::class_<SparseCholesky>(module, "SparseCholesky", py::module_local())
+      .def_static("of_identity_plus", &SparseCholesky::of_identity_plus, Unlocked())
+      .def("solve", &SparseCholesky::solve, Unlocked());
   py::class_<RandomEffects>(module, "RandomEffects", py::module_local())
       .def(py::init(&make_effects))
       .def("factor", &RandomEffects::factor, Unlocked())

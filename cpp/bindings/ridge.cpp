@@ -13,7 +13,7 @@ Gram gram_of(const Design& design) {
   return products;
 }
 
-Gram gram_from(const Eigen::Ref<const Array2d>& symmetric) {
+Gram gram_from(const ArrayView& symmetric) {
   Gram products(symmetric.rows(), symmetric.rows());
   products.set(symmetric);
   return products;

@@ -119,7 +119,7 @@ Array2d Follower::propose() {
   return v;
 }
 
-void Follower::inspect(Index first, const Eigen::Ref<const Array2d>& dots, Vector errors) {
+void Follower::inspect(Index first, const ArrayView& dots, Vector errors) {
   const Index count = dots.rows(), last = dots.cols() - 1;
   if (problem_.fill_slack.size()) errors += problem_.fill_slack.segment(first, count);
   const auto reach = reach_.segment(first, count).array();

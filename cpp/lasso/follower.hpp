@@ -34,7 +34,7 @@ class Follower {
   // One round: `propose` gives the weighted residuals that need a pass over X, the pass goes
   // through `inspect`, from any thread, and `conclude` acts on it.
   Array2d propose();
-  void inspect(Index first, const Eigen::Ref<const Array2d>& dots, Vector errors);
+  void inspect(Index first, const ArrayView& dots, Vector errors);
   void conclude();
 
  private:

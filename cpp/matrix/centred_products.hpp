@@ -6,9 +6,9 @@
 namespace lsq {
 
 // (X − center)B
-Array2d centred_times(const Matrix& x, const Vector& center, const Array2d& b);
+Array2d centred_times(const Matrix& x, const Vector& center, const ArrayView& b);
 
 // (X − center)'V
-Array2d centred_cross(const Matrix& x, const Vector& center, const Array2d& v);
+Array2d centred_cross(const Matrix& x, const Vector& center, const ArrayView& v);
 
 }  // namespace lsq

@@ -99,8 +99,7 @@ LSQ_INLINE void for_blocks(Range left, Index right, const Kernel& kernel) {
   }
 }
 
-void add_combinations_in(Range rows, const ColumnPointers& a,
-                         const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations_in(Range rows, const ColumnPointers& a, const ArrayView& coefficients,
                          Eigen::Ref<Array2d>& target) {
   for_blocks({0, std::ssize(a)}, target.cols(), [&]<int Left, int Right>(Index i, Index j) {
     add_weighted<Left, Right>(&a[i], &coefficients.coeffRef(i, j), coefficients.outerStride(), rows,
@@ -110,7 +109,7 @@ void add_combinations_in(Range rows, const ColumnPointers& a,
 
 }  // namespace
 
-ColumnPointers pointers_to(const Eigen::Ref<const Array2d>& matrix) {
+ColumnPointers pointers_to(const ArrayView& matrix) {
   ColumnPointers pointers(matrix.cols());
   for (Index j = 0; j < matrix.cols(); ++j) pointers[j] = matrix.col(j).data();
   return pointers;
@@ -162,7 +161,7 @@ Array2d column_dots(const ColumnPointers& a, const ColumnPointers& b, Index rows
   return result;
 }
 
-void add_combinations(const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations(const ColumnPointers& a, const ArrayView& coefficients,
                       Eigen::Ref<Array2d> target) {
   const Index rows = target.rows();
   const Index band = round_up(rows / (2 * ceil_div(rows + 1, 2048)) + 1, 8);
@@ -170,8 +169,7 @@ void add_combinations(const ColumnPointers& a, const Eigen::Ref<const Array2d>& 
                   [&](Range task) { add_combinations_in(task, a, coefficients, target); });
 }
 
-void add_combinations_serially(const ColumnPointers& a,
-                               const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations_serially(const ColumnPointers& a, const ArrayView& coefficients,
                                Eigen::Ref<Array2d> target) {
   add_combinations_in({0, target.rows()}, a, coefficients, target);
 }

@@ -12,7 +12,7 @@ namespace lsq {
 
 using ColumnPointers = std::vector<const double*>;
 
-ColumnPointers pointers_to(const Eigen::Ref<const Array2d>& matrix);
+ColumnPointers pointers_to(const ArrayView& matrix);
 
 double dot(const double* a, const double* b, Index rows);
 
@@ -44,10 +44,9 @@ LSQ_INLINE void sparse_axpy(double alpha, ColumnView x, double* y) {
 Array2d column_dots(const ColumnPointers& a, const ColumnPointers& b, Index rows);
 
 // target += A coefficients
-void add_combinations(const ColumnPointers& a, const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations(const ColumnPointers& a, const ArrayView& coefficients,
                       Eigen::Ref<Array2d> target);
-void add_combinations_serially(const ColumnPointers& a,
-                               const Eigen::Ref<const Array2d>& coefficients,
+void add_combinations_serially(const ColumnPointers& a, const ArrayView& coefficients,
                                Eigen::Ref<Array2d> target);
 
 }  // namespace lsq

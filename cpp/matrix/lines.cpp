@@ -121,7 +121,7 @@ Array2d sweep(Index size, Index cols, Index summed, Index piece,
 
 }  // namespace
 
-Vector sweep_product(const Lines& x, const Vector& center, const Vector& v, bool transposed) {
+Array2d sweep_product(const Lines& x, const Vector& center, const Vector& v, bool transposed) {
   if (x.are_rows == transposed) {
     const auto add = x.are_rows ? add_lines<true, 1> : add_lines<false, 1>;
     return sweep(x.length, 1, x.count, kSegment, [&](Range along, Range lines, Array2d& out) {

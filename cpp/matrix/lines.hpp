@@ -20,7 +20,7 @@ struct Lines {
 };
 
 // (X − center)v, or with `transposed` (X − center)'v.
-Vector sweep_product(const Lines& x, const Vector& center, const Vector& v, bool transposed);
+Array2d sweep_product(const Lines& x, const Vector& center, const Vector& v, bool transposed);
 
 // For lines that are rows: Σᵢ wᵢ dᵢⱼ and Σᵢ wᵢ dᵢⱼ² as two columns, where d = x − center.
 Array2d sweep_moments(const Lines& x, const Vector& center, const Vector& weights);

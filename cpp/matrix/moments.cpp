@@ -152,7 +152,9 @@ Vector column_norms(const Matrix& x) {
   x.for_each_column([&](Index j, ColumnView column) {
     const auto values = Vector::Map(column.values.data(), column.size());
     norms[j] = values.norm();
-    if (!safely_squared(norms[j]) && values.allFinite()) norms[j] = values.stableNorm();
+    if (safely_squared(norms[j]) || !values.allFinite()) return;
+    const double unit = unit_scale(values.lpNorm<Eigen::Infinity>());
+    norms[j] = (unit * values).norm() / unit;
   });
   return norms;
 }

@@ -4,7 +4,7 @@
 
 namespace lsq {
 
-PanelMatrix PanelMatrix::from(const Eigen::Ref<const Array2d>& source) {
+PanelMatrix PanelMatrix::from(const ArrayView& source) {
   PanelMatrix matrix = zeros(source.rows(), source.cols());
   parallel_pieces({0, source.cols()}, kLanes, 8.0 * source.size(), [&](Range cols) {
     for (Index j = cols.begin; j < cols.end; ++j) {

@@ -39,7 +39,7 @@ class PanelMatrix {
     return matrix;
   }
 
-  static PanelMatrix from(const Eigen::Ref<const Array2d>& source);
+  static PanelMatrix from(const ArrayView& source);
   Array2d to_array() const;
   Vector column(Index j) const;
 

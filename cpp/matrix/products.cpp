@@ -9,7 +9,7 @@ namespace {
 constexpr Index kStrip = 8 * kGroupColumns;
 
 // V'A over some rows, one strip of A's columns at a time, from any thread.
-void cross_strips(const Design& a, const Array2d& v, Range rows, double share,
+void cross_strips(const Design& a, const ArrayView& v, Range rows, double share,
                   FunctionRef<void(Range cols, const PanelMatrix& sums)> use) {
   const PanelMatrix factors = PanelMatrix::from(v.middleRows(rows.begin, rows.size()));
   const double flops = (16.0 + 2 * v.cols()) * rows.size() * a.cols();
@@ -35,7 +35,7 @@ void cross_strips(const Design& a, const Array2d& v, Range rows, double share,
 
 }  // namespace
 
-Array2d cross(const Design& a, const Array2d& v) {
+Array2d cross(const Design& a, const ArrayView& v) {
   if (v.rows() != a.rows()) throw std::invalid_argument("the shapes of a product do not match");
   const Stage stage("multiplying");
   const bool few_columns = a.cols() < 16 * kStrip && a.cols() * v.cols() < 100'000;
@@ -56,7 +56,7 @@ Array2d cross(const Design& a, const Array2d& v) {
   });
 }
 
-Vector row_squares_of_product(const Design& a, const Array2d& b) {
+Vector row_squares_of_product(const Design& a, const ArrayView& b) {
   if (b.rows() != a.cols()) throw std::invalid_argument("the shapes of a product do not match");
   const Stage stage("multiplying");
   Vector squares(a.rows());

@@ -6,10 +6,10 @@
 namespace lsq {
 
 // A'V. The product A B is cross(A.transposed(), B).
-Array2d cross(const Design& a, const Array2d& v);
+Array2d cross(const Design& a, const ArrayView& v);
 
 // ‖aᵢ'B‖² for each row of A, without the product itself.
-Vector row_squares_of_product(const Design& a, const Array2d& b);
+Vector row_squares_of_product(const Design& a, const ArrayView& b);
 
 // Row g is Σ factorsᵢ aᵢ over the rows i with groups[i] = g.
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,

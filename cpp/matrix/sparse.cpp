@@ -23,19 +23,17 @@ void SparseMatrix::copy_tile(Range rows, Range cols, const TileTarget& target) c
   }
 }
 
-// A column that is mostly filled is handed over dense. Only such a column can have a mean far
-// above its spread, so the sparse ones can be centred implicitly without losing digits.
+// A column that is mostly filled is handed over dense.
 void SparseMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const {
-  std::vector<double> filled;
+  Vector filled;
   for (Index c = 0; c < std::ssize(columns); ++c) {
-    const Index start = starts_[columns[c]], count = starts_[columns[c] + 1] - start;
-    if (2 * count <= rows()) {
-      visitor(c, {{values_ + start, static_cast<std::size_t>(count)}, row_indices_ + start, true});
+    if (!is_filled(columns[c])) {
+      visitor(c, column(columns[c]));
       continue;
     }
-    filled.assign(rows(), 0.0);
-    for (Index at = start; at < start + count; ++at) filled[row_indices_[at]] = values_[at];
-    visitor(c, {filled});
+    filled.resize(rows());
+    column(columns[c]).copy_to(filled);
+    visitor(c, {{filled.data(), static_cast<std::size_t>(rows())}});
   }
 }
 

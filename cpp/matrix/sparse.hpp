@@ -17,7 +17,22 @@ class SparseMatrix final : public Matrix {
   bool is_sparse() const override { return true; }
   double stored() const override { return static_cast<double>(starts_[cols()]); }
 
+  // Only a mostly filled column can have a mean far above its spread, so the others can be centred
+  // implicitly without losing digits.
+  bool is_filled(Index j) const { return 2 * (starts_[j + 1] - starts_[j]) > rows(); }
+
+  // The stored entries of a column, or of some of its rows.
+  ColumnView column(Index j) const { return entries({starts_[j], starts_[j + 1]}); }
+  ColumnView column(Index j, Range rows) const {
+    return entries({find(rows.begin, j), find(rows.end, j)});
+  }
+
  private:
+  ColumnView entries(Range at) const {
+    return {
+        {values_ + at.begin, static_cast<std::size_t>(at.size())}, row_indices_ + at.begin, true};
+  }
+
   // The position of the first entry of column j at or below row i.
   Index find(Index i, Index j) const;
 

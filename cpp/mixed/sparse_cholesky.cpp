@@ -36,6 +36,26 @@ SparseCholesky::SparseCholesky(Index size, const std::vector<Entry>& entries, bo
   require_memory(24 * tail * tail + 16.0 * rows_.size());
 }
 
+SparseCholesky SparseCholesky::of_identity_plus(const SparseMatrix& a) {
+  const auto for_upper_half = [&](const auto& visit) {
+    for (Index j = 0; j < a.cols(); ++j) {
+      const ColumnView column = a.column(j, {0, j + 1});
+      for (Index k = 0; k < column.size(); ++k) visit(column.rows[k], j, column.values[k]);
+    }
+  };
+  std::vector<Entry> entries;
+  for_upper_half([&](Index i, Index j, double) {
+    if (i < j) entries.emplace_back(i, j);
+  });
+  SparseCholesky result(a.cols(), entries, !entries.empty());
+  result.set_identity();
+  for_upper_half([&](Index i, Index j, double value) { result.at(result.place(i, j)) += value; });
+  if (std::isnan(result.factor()))
+    throw std::invalid_argument(
+        "G is so much larger than R that the random effects are not determined");
+  return result;
+}
+
 // A column's pattern is its own, joined with those of its children in the elimination tree.
 void SparseCholesky::analyze(const std::vector<Entry>& entries) {
   Indices first(size_ + 2);

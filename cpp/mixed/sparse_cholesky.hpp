@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "matrix/sparse.hpp"
 #include "qr/gram.hpp"
 
 namespace lsq {
@@ -23,6 +24,9 @@ class SparseCholesky {
   // `entries` holds the off-diagonal pattern, in either half. With `reorder`, the elimination
   // follows an approximate minimum degree order, and otherwise the given one.
   SparseCholesky(Index size, const std::vector<Entry>& entries, bool reorder);
+
+  // The factor of I + A, for a positive semi-definite A.
+  static SparseCholesky of_identity_plus(const SparseMatrix& a);
 
   Place place(Index i, Index j) const;
 

@@ -70,7 +70,7 @@ Array2d Gram::symmetric() const {
   return full;
 }
 
-void Gram::set(const Eigen::Ref<const Array2d>& symmetric) {
+void Gram::set(const ArrayView& symmetric) {
   for (Index j = 0; j < pivots(); ++j) {
     for (Index i = 0; i <= j; ++i) entries_(i, j) = symmetric(i, j);
   }

@@ -28,7 +28,7 @@ class Gram {
   // A'A with both halves filled in.
   Array2d symmetric() const;
 
-  void set(const Eigen::Ref<const Array2d>& symmetric);
+  void set(const ArrayView& symmetric);
 
   // Takes in the first `rows` rows of a tile.
   void fold(const PanelMatrix& tile, Index rows);

@@ -19,6 +19,7 @@ using Indices = std::vector<Index>;
 using Vector = Eigen::VectorXd;
 using Counts = Eigen::Matrix<Index, Eigen::Dynamic, 1>;
 using Array2d = Eigen::MatrixXd;
+using ArrayView = Eigen::Ref<const Array2d>;
 using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from lsq import datasets, plot
     from lsq.chunked.accumulator import Accumulator
     from lsq.genomics.clumping import clump
+    from lsq.genomics.components import pca
     from lsq.genomics.genotypes import Genotypes
     from lsq.genomics.phenotypes import read_phenotypes
     from lsq.genomics.plink_files import read_plink
-    from lsq.genomics.relatedness import kinship, pca
+    from lsq.genomics.relatedness import kinship
     from lsq.genomics.scanning import scan
     from lsq.inputs.scaling import standardize
     from lsq.linear.least_squares import leverage, ols
@@ -68,10 +69,11 @@ _SUBMODULES = ("datasets", "plot", "sklearn")
 _HOMES = {
     "chunked.accumulator": ["Accumulator"],
     "genomics.clumping": ["clump"],
+    "genomics.components": ["pca"],
     "genomics.genotypes": ["Genotypes"],
     "genomics.phenotypes": ["read_phenotypes"],
     "genomics.plink_files": ["read_plink"],
-    "genomics.relatedness": ["kinship", "pca"],
+    "genomics.relatedness": ["kinship"],
     "genomics.scanning": ["scan"],
     "inputs.scaling": ["standardize"],
     "linear.least_squares": ["leverage", "ols"],

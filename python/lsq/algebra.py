@@ -35,7 +35,7 @@ def reorthogonalized(Q: Floats) -> tuple[Floats, Floats]:
 
 def is_graded(sizes: Floats) -> bool:
     """Whether columns differ so much in size that an ordinary SVD would lose the small ones."""
-    return bool(sizes.max(initial=0) > 1e5 * sizes[sizes > 0].min(initial=np.inf))
+    return bool(((sizes > 0) & (sizes < 1e-5 * sizes.max(initial=0))).any())
 
 
 def decompose(A: Floats, noise: Floats, most: int) -> tuple[Floats, Floats, Floats]:

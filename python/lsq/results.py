@@ -68,6 +68,7 @@ class Described(Frozen):
 
     @property
     def n_obs(self) -> int:
+        """The number of rows that were fitted."""
         return self._data.rows.n_kept
 
     @property
@@ -106,6 +107,7 @@ class Fit(Described, ABC):
 
     @derived
     def fitted(self) -> Floats:
+        """ŷ for each of `rows`."""
         return -self.residuals + self._data.y
 
     @abstractmethod

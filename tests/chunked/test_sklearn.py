@@ -84,3 +84,28 @@ def test_in_a_pipeline_and_a_parallel_grid_search():
 def test_what_lsq_cannot_honour_raises(name, options):
     with pytest.raises(ValueError, match="not supported"):
         getattr(lsq.sklearn, name)(**options).fit(*regression(20, 2))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+@pytest.mark.parametrize("responses", [(), (3,)])
+def test_wide_problems_agree(intercept, weighted, responses):
+    X, y = regression(40, 300)[0] * 0.1 + 0.05, np.random.default_rng(1).random((40, *responses))
+    weights = 1.0 + np.arange(40) % 3 if weighted else None
+    for name, attributes in (
+        ("RidgeCV", ["alpha_", "best_score_"]),
+        ("LinearRegression", ["rank_", "singular_"]),
+    ):
+        ours, theirs = (
+            getattr(side, name)(fit_intercept=intercept).fit(X, y, weights)
+            for side in (lsq.sklearn, linear_model)
+        )
+        for attribute in ("coef_", "intercept_", *attributes):
+            close(getattr(ours, attribute), getattr(theirs, attribute), 1e-9)
+    close(
+        lsq.sklearn.LinearRegression(fit_intercept=intercept)
+        .fit(sparse.csr_array(X), y, weights)
+        .coef_,
+        theirs.coef_,
+        1e-9,
+    )

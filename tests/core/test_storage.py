@@ -2,12 +2,24 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
+import lsq
 from lsq import _core
 from lsq.inputs.frames import read_matrix
 from support import STORAGES, close, regression, storable, with_ones
 
-SHAPES = [(1, 1), (7, 3), (127, 8), (129, 13), (257, 25), (4200, 9), (33, 530)]
+SHAPES = [
+    (1, 1),
+    (7, 3),
+    (127, 8),
+    (129, 13),
+    (257, 25),
+    (4200, 9),
+    (33, 530),
+    (40_000, 3),
+    (21, 9001),
+]
 
 
 @pytest.fixture(params=STORAGES)
@@ -27,10 +39,17 @@ def test_views_products_and_moments(store, shape):
     ]:
         n, p = dense.shape
         w, center = random.random(n) + 0.1, random.standard_normal(p)
-        v, b = random.standard_normal((n, 5)), random.standard_normal((p, 3))
         assert np.array_equal(storage.to_array(), dense)
-        close(storage.cross(v, center), (dense - center).T @ v, 1e-12)
-        close(storage.times(b, center), (dense - center) @ b, 1e-12)
+        for width in (1, 5):
+            v, b = random.standard_normal((n, width)), random.standard_normal((p, width))
+            b[1::3] = b[2::3] = 0
+            close(storage.cross(v, center), (dense - center).T @ v, 1e-12)
+            close(storage.times(b, center), (dense - center) @ b, 1e-12)
+            close(
+                _core.Design((storage.core(),)).row_squares(b),
+                np.square(dense @ b).sum(axis=1),
+                1e-12,
+            )
         mean, sd = storage.moments(w)
         np.testing.assert_allclose(mean, np.average(dense, 0, w), atol=1e-13)
         np.testing.assert_allclose(sd**2, np.average((dense - mean) ** 2, 0, w), atol=1e-13)
@@ -68,3 +87,41 @@ def test_moments_at_any_magnitude(factor):
 def test_a_constant_column_has_no_spread_at_all(store):
     X = np.column_stack([np.full(50, 0.1015625), np.append(np.full(45, 3.0), np.zeros(5))])
     assert store(X).moments(np.append(np.linspace(1, 2, 45), np.zeros(5)))[1].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (3000, 40), (9, 700)])
+def test_products_keep_their_digits_beside_a_large_mean(store, shape):
+    X = np.round(regression(*shape)[0] * 4)
+    storage, center = store(X + 2.0**22), np.full(shape[1], 2.0**22)
+    v, b = np.sin(np.arange(shape[0]))[:, None], np.sin(np.arange(shape[1]))[:, None]
+    close(storage.times(b, center), X @ b, 1e-13)
+    close(storage.cross(v, center), X.T @ v, 1e-13)
+    close(storage.moments()[1], X.std(axis=0), 1e-13)
+
+
+def test_a_zero_coefficient_does_not_hide_a_nan(store):
+    X = storable(regression(50, 30)[0])
+    X[7, 3], X[20, 29] = np.nan, np.inf
+    assert store(X).non_finite_rows().tolist() == [7, 20]
+
+
+@pytest.mark.parametrize(
+    ("shape", "density"), [((5000, 300), 0.003), ((40, 9000), 0.1), ((60_000, 6), 0.3)]
+)
+def test_sparse_products(shape, density):
+    X = sparse.random_array(shape, density=density, rng=0, format="csc")
+    storage, dense, center = read_matrix(X, "X").storage, X.toarray(), np.cos(np.arange(shape[1]))
+    for width in (1, 7):
+        v, b = (regression(size, width)[0] for size in shape)
+        close(storage.cross(v, center), (dense - center).T @ v, 1e-12)
+        close(storage.times(b, center), (dense - center) @ b, 1e-12)
+    close(
+        storage.take_rows(np.arange(40)).core().outer_products(), dense[:40] @ dense[:40].T, 1e-13
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_wide_integers_are_read_in_place_and_exactly(dtype):
+    X = np.random.default_rng(0).integers(2**30, 2**30 + 9, (50, 3), dtype)
+    assert read_matrix(X, "X").storage.array is X
+    assert np.array_equal(lsq.ols(X, np.arange(50)).se, lsq.ols(X * 1.0, np.arange(50)).se)

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy import sparse
 
 import lsq
 from lsq import _core
@@ -23,7 +24,14 @@ def fingerprint():
     path = lsq.lasso_path(X, y, l1_ratio=0.9)
     results += [path.coefs.data, path.gaps, lsq.lasso_cv(X, y, folds=3, n_lams=20).mse]
     results += [lsq.ols_many(X[:, :5], np.where(X > 2.5, np.nan, X)).se]
-    results += [lsq.ridge_cv(*regression(3000, 30)).mse]
+    results += [lsq.ridge_cv(*regression(3000, 30)).mse, lsq.scan(X, y).p, lsq.standardize(X)[0]]
+    for shape in [(60_000, 9), (90, 9000)]:
+        X, y = regression(*shape)
+        for stored in (X, np.asfortranarray(X), sparse.csc_array(X * (X > 1.3))):
+            posterior = lsq.bayes(stored, y, lam=3.0)
+            results += [posterior.sd, posterior.predict_interval(stored)]
+    groups = sparse.csc_array(np.eye(50)[np.arange(30_000) % 50])
+    results += [lsq.blup(*regression(30_000, 4), Z=groups, G=0.1).residuals]
     G, random = lsq.datasets.simulate_genotypes(300, 5000, missing=0.02), np.random.default_rng(0)
     y = G[:, 7].to_numpy()[:, 0] + random.standard_normal(300)
     results += [

@@ -184,6 +184,7 @@ def test_every_spelling_of_a_phenotype_file(tmp_path, separator, header, ending)
     [
         ("IID y\na 1\na 2", "more than once"),
         ("IID y\na 1.5\nb 2.5kg", "'2.5kg' in row 3"),
+        ("IID,y\na,1\nb,2\nc,#DIV/0!", "'#DIV/0!' in row 4"),
         ("IID;y\na;1,500\nb;2,250", "thousands"),
         ("1.5 2.5\n3.5 1", "samples=G"),
         ("a 1 2\nb 1 3", "add a header"),
@@ -197,6 +198,12 @@ def test_ambiguous_phenotype_files(tmp_path, text, message):
     (tmp_path / "p").write_text(text)
     with pytest.raises(ValueError, match=message):
         lsq.read_phenotypes(tmp_path / "p")
+
+
+@pytest.mark.parametrize("above", ["sep=;", "Traits by IID;;\n;;", "# exported 2020\n# n = 2"])
+def test_lines_above_a_header_are_skipped(tmp_path, above):
+    (tmp_path / "p").write_text(f"{above}\nFID;IID;y\nf;a;1,5\nf;b;2")
+    assert lsq.read_phenotypes(tmp_path / "p").y.to_dict() == {"a": 1.5, "b": 2}
 
 
 def test_a_file_without_ids_follows_the_samples(cohort, tmp_path):
@@ -235,3 +242,45 @@ def test_thousands_separators_do_not_turn_a_trait_into_text(tmp_path, number):
     (tmp_path / "p.csv").write_text(f"IID;y\na;{number}\nb;2{number}\n")
     with pytest.raises(ValueError, match="thousands"):
         lsq.read_phenotypes(tmp_path / "p.csv")
+
+
+def long_file(path, separator, last_row):
+    rows = [
+        ["IID", "y", "z"],
+        *([f"{k:04}", f"{k}.5", "NA" if k % 9 else "-9"] for k in range(1500)),
+        last_row,
+    ]
+    path.write_text("\n".join(separator.join(row) for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_the_end_of_a_long_file_is_read_as_its_start_would_be(tmp_path, separator):
+    for missing in ("NA", ".", "-9.0", "null"):
+        table = lsq.read_phenotypes(long_file(tmp_path / "p", separator, ["NA", missing, "1e-3"]))
+        assert table.index[[7, -1]].tolist() == ["0007", "NA"]
+        close(table.to_numpy()[[9, -1]], [[9.5, np.nan], [np.nan, 1e-3]])
+    for row, message in (
+        (["a", "1"], "fewer than 3|different lengths"),
+        (["a", "1", "2", "3"], "different lengths"),
+        (["a", "2kg", "1"], "'2kg' in row 1502"),
+        (["0003", "1", "1"], "more than once"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            lsq.read_phenotypes(long_file(tmp_path / "p", separator, row))
+
+
+@settings(max_examples=150)
+@given(st.lists(PIECES | st.sampled_from(["v1", "A", "B"]), max_size=20).map("".join))
+def test_fuzzed_weights_and_the_ends_of_long_files_are_read_or_refused(tmp_path_factory, text):
+    path, G = tmp_path_factory.getbasetemp() / "fuzzed.txt", lsq.Genotypes.from_numpy([0, 1])
+    rows = "".join(f"s{k} {k}.5\n" for k in range(300))
+    for start, read in (
+        ("id effect_allele other_allele beta\nv1 A B 1\n", G.score),
+        (f"IID y\n{rows}", lsq.read_phenotypes),
+    ):
+        path.write_text(start + text)
+        try:
+            assert np.ravel(read(path))[1] in (1, 1.5)
+        except ValueError as error:
+            assert "fuzzed" in str(error) or "weights" in str(error)

@@ -180,3 +180,31 @@ def test_plots_of_a_million_variants():
     assert ax.collections[2].get_offsets()[:, 1].max() == 400
     assert sum(len(c.get_offsets()) for c in ax.collections) < 100_000
     assert abs(float(lsq.plot.qq(hits).get_title().split()[-1]) - 1) < 0.01
+
+
+def test_plinks_numbers_are_sex_chromosomes_only_where_the_calls_are_haploid():
+    diploid, haploid = np.repeat([0, 1, 2], [25, 50, 25]), np.repeat([0, 2], 50)
+    both, samples = np.tile(diploid, 2), {"sex": np.repeat([2, 1], 100)}
+    excess = np.ones(200)  # an artefact, which the test must still catch on an autosome
+    columns = {
+        "human": [both, np.append(diploid, haploid), np.tile(haploid, 2)],
+        "cattle": [both, excess, excess],
+    }
+    for species, expected in (("human", ["1", "23", "26"]), ("cattle", ["1"])):
+        G = lsq.Genotypes.from_numpy(
+            np.transpose(columns[species]), variants={"chrom": [1, 23, 26]}, samples=samples
+        )
+        assert G.filter().variants.chrom.tolist() == expected
+
+
+def test_a_fit_on_genotypes_imputes_an_array_as_it_does_genotypes():
+    G = lsq.datasets.simulate_genotypes(60, 90, missing=0.05)
+    fit = lsq.ridge(G, np.sin(np.arange(60)), 5.0)
+    close([fit.predict(G.to_numpy()), fit.predict(G)], [fit.fitted] * 2)
+
+
+def test_a_value_that_is_no_call_is_named():
+    calls = np.zeros((9, 200))
+    calls[6, 130], calls[2, 170] = 0.5, 3
+    with pytest.raises(ValueError, match=r"0\.5 at row 6, column 130"):
+        lsq.Genotypes.from_numpy(calls)

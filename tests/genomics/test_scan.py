@@ -158,3 +158,14 @@ def test_plink_missing_codes_in_a_text_covariate_are_not_levels():
     close(lsq.scan(G, y, covariates=site).beta, lsq.scan(G, y, covariates=indicator).beta)
     fit = lsq.ridge(G, y, 5, covariates=site)
     close(fit.predict(G[2:], covariates=site[2:]), fit.fitted)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_dense_scan_keeps_its_digits_on_every_kind_of_column(order):
+    X, y = regression(700, 130)
+    X[0, 1], X[0, 2], X[300, 3] = 1e7, np.nan, np.nan
+    X[:, 4:7] = X[:, 4:7] * [1e-170, 1e170, 1] + [0, 0, 1e9]
+    hits = lsq.scan(np.asarray(X, order=order), y, covariates=X[:, -2:])[:-2]
+    fits = [lsq.ols(X[:, [j, -2, -1]], y, missing="drop") for j in range(128)]
+    each_close(hits[["beta", "se"]], [[fit.coef[0], fit.se[1]] for fit in fits], 1e-9)
+    each_close(2 * hits.freq, np.nanmean(X, axis=0)[:-2], 1e-9)

@@ -134,3 +134,11 @@ def test_a_dropped_row_leaves_weights_and_clusters():
     assert fit.n_dropped == 1
     with pytest.raises(ValueError, match="too few clusters"):
         fit.robust("cluster", groups=g % 2).test(["x0", "x1"])
+
+
+def test_a_column_named_intercept_is_not_chosen_silently():
+    X, y = regression(30, 2)
+    fit = lsq.ols(pd.DataFrame(X, columns=["Intercept", "x"]), y)
+    close(fit.contrast({"x": 1}).t, fit.t[2])
+    with pytest.raises(ValueError, match="two parameters"):
+        fit.contrast({"Intercept": 1})

@@ -94,3 +94,12 @@ def test_residuals_refuse_a_response_that_was_changed():
     Y *= 2
     with pytest.raises(ValueError, match="Y was changed"):
         _ = many.residuals
+
+
+def test_intervals_are_those_of_ols_and_a_changed_x_is_refused():
+    X, Y = np.arange(20.0) % 2, regression(20, 3)[0]
+    many = lsq.ols_many(X, Y)
+    close(many.confint()[2], lsq.ols(X, Y[:, 2]).confint())
+    X[:2] = 1, 0
+    with pytest.raises(ValueError, match="X was changed"):
+        _ = many.fitted

@@ -149,3 +149,33 @@ def test_heritability_at_the_boundary(reml, eigenvector, heritability):
     assert abs(fit.heritability - heritability) < 1e-7
     assert np.isfinite([*fit.se, *fit.df, fit.loglik]).all()
     assert "singular" in fit.summary()
+
+
+def test_a_new_observation_of_blup_has_the_variance_r():
+    (X, y), Z = regression(30, 2), np.eye(5)[np.arange(30) % 5]
+    band = lsq.blup(X, y, Z=Z, G=2, R=9).posterior().predict_interval(X, Z=Z)
+    close(band.upper - band.fit, 1.959963984540054 * np.sqrt(band.se**2 + 9))
+    for R in (np.linspace(1, 9, 30), banded(30)):
+        with pytest.raises(ValueError, match="pass its weights"):
+            lsq.blup(X, y, Z=Z, G=2, R=R).posterior().predict_interval(X, Z=Z)
+
+
+@pytest.mark.parametrize("g", [0.01, 1e7])
+@pytest.mark.parametrize("r", [2.0, "diagonal", "banded"])
+def test_blup_with_a_large_sparse_z_and_weights_solves_hendersons_equations(g, r):
+    (X, y), Z, w = regression(600, 3), np.eye(40)[np.arange(600) % 40], 1 + np.arange(600) % 7
+    R = {"diagonal": np.diag(np.linspace(1, 3, 600)), "banded": banded(600)}.get(r, 2 * np.eye(600))
+    rows = np.linalg.solve(
+        np.linalg.cholesky(R), np.column_stack([with_ones(X), Z, y]) * np.sqrt(w)[:, None]
+    )
+    stacked = np.vstack([rows, np.eye(40, 45, 4) / np.sqrt(g)])
+    expected = np.linalg.lstsq(stacked[:, :-1], stacked[:, -1])[0]
+    fit = lsq.blup(X, y, Z=sparse.csr_array(Z), G=g, R=sparse.csc_array(R), weights=w)
+    close(fit.coef, expected[1:4])
+    close([fit.fitted, fit.predict(X, Z=Z)], [np.hstack([with_ones(X), Z]) @ expected] * 2)
+
+
+def test_blup_with_crossed_groups_is_the_same_sparse_and_dense():
+    (X, y), random = regression(2000, 2), np.random.default_rng(0)
+    Z = np.hstack([np.eye(size)[random.integers(size, size=2000)] for size in (300, 40)])
+    close(lsq.blup(X, y, Z=Z, G=0.7).fitted, lsq.blup(X, y, Z=Z + 1e-30, G=0.7).fitted)

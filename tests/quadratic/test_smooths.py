@@ -129,3 +129,19 @@ def test_terms_add_up_and_ignore_units():
 def test_bad_smooths(terms, message):
     with pytest.raises(ValueError, match=message):
         lsq.gam(f"y ~ {terms}", dict(zip("aby", [*curve(), curve()[1]], strict=True)))
+
+
+@pytest.mark.parametrize("method", ["reml", "gcv"])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_exactly_linear_data_get_a_line(method, offset):
+    for seed in range(5):
+        z = curve(seed=seed)[0]
+        close(lsq.spline(z, offset + 0.7 * z, lam=method).edf, 2, 1e-6)
+
+
+def test_a_gam_has_the_tests_and_intervals_of_ols_when_its_smooth_is_a_line():
+    z, y = curve()
+    data = {"z": z, "y": y, "x": np.cos(np.arange(120))}
+    gam, ols = lsq.gam("y ~ x + s(z)", data, lam=1e14), lsq.ols("y ~ x + z", data)
+    close(gam.confint()[1], ols.confint()[1], 1e-6)
+    close(gam.neg_log10_p[1], ols.neg_log10_p[1], 1e-6)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import lars_path
 
 import lsq
 from support import close, oracle, public_data, regression
@@ -171,3 +172,14 @@ def test_stability_selection_finds_the_effects_and_keeps_its_bound():
         close([result.frequency.sum(), result.expected_false], [10, 0.5])
         false.append(np.count_nonzero(result.support >= 5))
     assert np.mean(false) <= result.expected_false
+
+
+def test_stability_selection_on_triangles_agrees_with_lars_on_the_same_halves():
+    X, y = regression(1500, 15)
+    y = 0.03 * y + np.random.default_rng(1).standard_normal(1500)
+    random, counts = np.random.default_rng(0), np.zeros(15)
+    for side in (random.permutation(1500) // 750 for _ in range(10)):
+        for half in (side == 0, side == 1):
+            Z = lsq.standardize(X[half])[0]
+            counts[lars_path(Z, y[half] - y[half].mean(), method="lasso", max_iter=4)[1]] += 1
+    close(lsq.stability_selection(X, y, q=4, n_pairs=10).frequency, counts / 20, 0.06)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from lsq._types import Data, Missing
 from lsq.inputs.digest import Digest
 from lsq.inputs.model_data import Fitting, ModelData
-from lsq.inputs.read import NoRowsLeft, read_model
+from lsq.inputs.read import read_model
 from lsq.inputs.schema import MatrixSchema, Streamed
+from lsq.inputs.side_arrays import NoRowsLeft
 
 _merging = threading.Lock()
 
@@ -66,6 +67,7 @@ class Accumulator(Streamed):
 
     @property
     def n_obs(self) -> int:
+        """The number of rows that were taken in and kept."""
         return 0 if self._tally.digest is None else self._tally.digest.n_rows
 
     def add(

@@ -9,9 +9,10 @@ from lsq.chunked.accumulator import Accumulator, Tally
 from lsq.inputs.digest import NoRows
 from lsq.inputs.fold_rule import FoldRule
 from lsq.inputs.model_data import ModelData
-from lsq.inputs.read import drops_missing, require_rows
+from lsq.inputs.read import drops_missing
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
+from lsq.inputs.side_arrays import require_rows
 
 
 def read_streamed(

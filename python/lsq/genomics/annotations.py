@@ -39,12 +39,13 @@ class Annotations:
             if len(given) != count:
                 raise ValueError(f"{name} has {len(given)} rows, but calls needs {count}")
             for key, column in given.items():
-                text = key in TEXT_COLUMNS
-                if text and column.isna().any():
-                    raise ValueError(f"{name} has no {key} in row {np.argmax(column.isna())}")
-                columns[str(key)] = (
-                    column.astype(str).to_numpy(object) if text else column.array.copy()
+                # 0 is PLINK's code for an unknown parent, allele or chromosome.
+                text = (
+                    np.where(column.isna(), "0", column.astype(str).to_numpy(object))
+                    if key in TEXT_COLUMNS
+                    else None
                 )
+                columns[str(key)] = column.array.copy() if text is None else text
         return cls(columns)
 
     def __len__(self) -> int:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from lsq.genomics.genotypes import Genotypes
+from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import KEY, key_columns, match_variants
-from lsq.genomics.relatedness import require_genotypes
 from lsq.inputs.checks import fraction, non_negative
 from lsq.runtime.progress import Progress
 

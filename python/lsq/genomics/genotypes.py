@@ -73,6 +73,7 @@ class Genotypes(Frozen, Cohort):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(samples, variants)"""
         return self._storage.shape
 
     def __len__(self) -> int:
@@ -229,6 +230,11 @@ class Genotypes(Frozen, Cohort):
 
     def __repr__(self) -> str:
         return f"<Genotypes: {self.shape[0]} samples × {self.shape[1]} variants>"
+
+
+def require_genotypes(G: Any) -> None:
+    if not isinstance(G, Genotypes):
+        raise TypeError(f"G must be Genotypes, not {type(G).__name__}; see Genotypes.from_numpy")
 
 
 def _is_text(key: Any) -> bool:

@@ -23,6 +23,7 @@ _FAMILY_TITLES, _SAMPLE_TITLES = ("fid", "famid", "family_id"), ("iid", "id", "s
 
 
 _NO_ID = re.compile(r"-\d+|[-+]?\d*[.,]\d+([eE][-+]?\d+)?|NA|")
+_HEADER = re.compile(r'(?:.*\n){0,20}?(?=["#]*(?:fid"?[ \t,;]+"?)?iid"?[ \t,;])', re.IGNORECASE)
 # The layout is decided on this many rows, and columns that are numbers there are parsed as such.
 _HEAD = 200
 
@@ -41,9 +42,11 @@ class _File:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.text = re.sub(r"\n(?:##.*|[ \t,;]*)(?=\n)", "", f"\n{read_text(path)}\n")[1:]
+        if header := _HEADER.match(self.text):  # titles and notes may stand above it
+            self.text = self.text[header.end() :]
         unquoted = re.sub(r'"[^"]*"', "x", self.text) if '"' in self.text else self.text
         self.rows = unquoted.count("\n")
-        self.separator = _separator(unquoted.split("\n", 1000)[:-1])
+        self.separator = _separator(unquoted.split("\n", _HEAD)[:-1])
         self._separators = unquoted.count(self.separator) if self.separator else 0
 
     def columns(self, **options: Any) -> list[AnyArray]:
@@ -86,7 +89,10 @@ class _File:
 
 
 def _are_plain_numbers(column: AnyArray) -> bool:
-    return all(text in ("", "NA") or not math.isnan(to_number(text)) for text in column.tolist())
+    with suppress(ValueError):
+        column[(column != "") & (column != "NA")].astype(np.float64)
+        return True
+    return False
 
 
 def _is_number(text: str) -> bool:
@@ -202,7 +208,7 @@ def read_phenotypes(
     if (blank := individuals == "").any():
         raise ValueError(f"{path}: row {np.argmax(blank) + first_row} has no sample ID")
     frame = label_by_sample(frame, None if family is None else columns[family], individuals)
-    if not frame.index.is_unique:
+    if not frame.attrs and not frame.index.is_unique:  # attrs hold families only for distinct IIDs
         raise ValueError(
             f"{path} has the sample {frame.index[frame.index.duplicated()][0]!r} more than once "
             "(a duplicate ID)"

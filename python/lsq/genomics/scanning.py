@@ -17,8 +17,9 @@ from lsq.genomics.mixed_scan import kinship_parts, mixed_estimates
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
 from lsq.inputs.checks import flag
 from lsq.inputs.model_data import missing_rows
-from lsq.inputs.read import RowFilter, read_aligned, read_columns
+from lsq.inputs.read import read_columns
 from lsq.inputs.schema import MatrixSchema, Schema
+from lsq.inputs.side_arrays import RowFilter, read_aligned
 from lsq.inputs.storage import Storage
 from lsq.linear.distributions import t_neg_log10_p, t_p_value
 from lsq.runtime.progress import Progress
@@ -50,7 +51,7 @@ def scan(
     client: Any = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Regress y on each variant in turn, with an intercept and `covariates`.
+    """Fit y = α + Cγ + gβ + ε for each variant g in turn, with C the `covariates`, and test β.
 
     G is `Genotypes` or any matrix, and y has one trait or several. The result has a row per variant
     and trait, in order; `beta` is per copy of the effect allele. A variant's missing calls leave

@@ -16,6 +16,7 @@ from lsq._types import AnyArray
 
 # -9 is PLINK's code for a missing value, whether or not the column is numeric.
 MISSING = re.compile(r"|\.|na|n/a|#n/a|nan|null|-9([.,]0*)?", re.IGNORECASE)
+_SPREADSHEET_ERROR = r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"
 _GROUPED = r"[-+]?\d{1,3}(?:[,.' \xa0\u202f\u2019]\d{3})+(?:[.,]\d+)?"
 
 
@@ -97,9 +98,9 @@ def trait_column(text: AnyArray, path: Path, name: str, first_row: int = 1) -> A
     if numbers.notna().all():
         return numbers.reindex(column.index).to_numpy()
     # Text beside whole numbers can be labels, but beside measurements it is a mistake.
-    if (numbers.dropna() % 1 != 0).any() or numbers.nunique() > 10 * present[
-        numbers.isna()
-    ].nunique():
+    labels = present[numbers.isna()]
+    failed = numbers.notna().any() and labels.str.fullmatch(_SPREADSHEET_ERROR).any()
+    if failed or (numbers.dropna() % 1 != 0).any() or numbers.nunique() > 10 * labels.nunique():
         row = numbers.index[np.argmax(numbers.isna())]
         raise ValueError(
             f"{path}: {name} holds numbers, but also {column[row]!r} in row {row + first_row}; "

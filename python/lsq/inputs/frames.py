@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,20 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, AnyArray, Data
 from lsq.inputs.arrays import numeric_array
-from lsq.inputs.storage import SINGLE_EPSILON, DenseStorage, Storage, array_storage
+from lsq.inputs.storage import (
+    SINGLE_EPSILON,
+    DenseStorage,
+    Storage,
+    array_storage,
+    is_sparse,
+    sparse_storage,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+_LARGEST_TRIED = 20_000
 _EXACT_TYPES = {"float64", "int64", "int32", "int16", "int8", "uint8"}
 
 
@@ -49,11 +58,17 @@ def row_labels(values: Data) -> Any:
 
 def given_column_names(frame: Data) -> list[Any]:
     columns = frame.columns
-    return columns if isinstance(columns, list) else list(np.asarray(columns, object))
+    return columns if isinstance(columns, list) else np.asarray(columns.values, object).tolist()
 
 
 def column_names(frame: Data, name: str) -> list[str]:
-    names = list(map(str, given_column_names(frame)))
+    names = given_column_names(frame)
+    if row_labels(frame) is None:
+        return names  # Polars has only distinct text
+    if frame.columns.inferred_type != "string":
+        names = list(map(str, frame.columns))
+    elif frame.columns.is_unique:
+        return names
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise ValueError(f"{name} has more than one column named {repeated!r}; rename one")
@@ -61,7 +76,10 @@ def column_names(frame: Data, name: str) -> list[str]:
 
 
 def column_at(frame: Data, position: int) -> Any:
-    return frame.iloc[:, position] if row_labels(frame) is not None else frame.to_series(position)
+    if row_labels(frame) is None:
+        return frame.to_series(position)
+    flat = frame.columns.nlevels == 1 and frame.columns.is_unique
+    return frame[frame.columns[position]] if flat else frame.iloc[:, position]
 
 
 def select_columns(frame: Data, positions: list[int]) -> Any:
@@ -120,8 +138,12 @@ def pandas_column(column: Data) -> pd.Series[Any]:
             values, absent = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
             return pd.Series(pd.arrays.IntegerArray(values, absent))
         column = column.to_numpy()
-    series: pd.Series[Any] = pd.Series(column, copy=False)
-    return series.reset_index(drop=True)
+    series: pd.Series[Any] = (
+        column if isinstance(column, pd.Series) else pd.Series(column, copy=False)
+    )
+    index = series.index
+    by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+    return series if by_position else series.reset_index(drop=True)
 
 
 def numeric_column(column: Data, name: str) -> AnyArray:
@@ -142,10 +164,16 @@ def numeric_column(column: Data, name: str) -> AnyArray:
 
 def plain_array(frame: Data) -> AnyArray | None:
     """All of a frame in one call, as a view if possible; None if its columns need converting."""
-    dtypes = frame.dtypes
-    kinds = {
-        str(dtype).lower() for dtype in set(dtypes if isinstance(dtypes, list) else dtypes.values)
-    }
+    if row_labels(frame) is None:
+        # By name, because hashing Polars' types runs Python code.
+        kinds = set(map(str.lower, set(map(attrgetter("__class__.__name__"), frame.dtypes))))
+    else:
+        # Listing the types takes longer than converting a small frame. A view has only one.
+        if frame.shape[0] * frame.shape[1] <= _LARGEST_TRIED:
+            view: AnyArray = frame.to_numpy()
+            if view.dtype.kind in "fiu" and not view.flags.writeable:
+                return view
+        kinds = {str(dtype).lower() for dtype in set(frame.dtypes.values)}
     if kinds == {"float32"} or kinds <= _EXACT_TYPES:
         array: AnyArray = frame.to_numpy()
         if array.dtype.kind != "O" and array.shape == frame.shape:
@@ -170,6 +198,8 @@ def frame_storage(frame: Data, name: str) -> Storage:
 def read_matrix(values: Data, name: str) -> Labelled:
     """Any numeric matrix or vector that a user may pass."""
     if type(values) is not np.ndarray:
+        if is_sparse(values):
+            return Labelled(sparse_storage(values, name))
         if is_frame(values):
             names = column_names(values, name)
             return Labelled(frame_storage(values, name), names, row_labels(values))

@@ -11,8 +11,9 @@ from lsq import _core
 from lsq._types import EPSILON, Bools, Data, Floats, Ints
 from lsq.inputs.checks import require_squarable
 from lsq.inputs.digest import Digest
+from lsq.inputs.frames import Labelled
 from lsq.inputs.rows import Rows
-from lsq.inputs.schema import Schema
+from lsq.inputs.schema import MatrixSchema, Schema
 from lsq.inputs.storage import Storage
 from lsq.runtime.progress import Progress
 
@@ -123,6 +124,12 @@ def missing_rows(
     missing = np.zeros(storage.shape[0], bool)
     missing[bad] = True
     return missing
+
+
+def refuse_non_finite(X: Labelled) -> None:
+    """Names the value that the core found not finite, in a matrix that is part of no model."""
+    n, p = X.storage.shape
+    missing_rows(X.storage, MatrixSchema(p, X.names), Rows(n, X.labels), "X", drop=False, cure="")
 
 
 class Fitting(Progress):

@@ -35,17 +35,17 @@ class Families(dict[str, str]):
 def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
     """A frame or Series indexed by IID, or by (FID, IID) where families reuse IIDs."""
     index: pd.Index[Any] = pd.Index(individuals, dtype=str, name="sample")
-    if families is not None and not index.is_unique:
+    by_individual = (
+        {}
+        if families is None
+        else Families(zip(individuals.tolist(), families.tolist(), strict=True))
+    )
+    if families is not None and len(by_individual) < len(index):
         index = pd.MultiIndex.from_arrays(
             [pd.Index(families, dtype=str), index], names=["family", "sample"]
         )
     values = values.set_axis(index)
-    known = families is not None and index.nlevels == 1
-    values.attrs = (
-        {"families": Families(zip(individuals.tolist(), families.tolist(), strict=True))}
-        if known
-        else {}
-    )
+    values.attrs = {"families": by_individual} if by_individual and index.nlevels == 1 else {}
     return values
 
 

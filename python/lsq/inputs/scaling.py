@@ -10,9 +10,7 @@ from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.checks import whole_number
 from lsq.inputs.frames import is_frame, is_series, read_matrix
-from lsq.inputs.model_data import missing_rows
-from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema
+from lsq.inputs.model_data import refuse_non_finite
 
 
 def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
@@ -24,14 +22,14 @@ def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
     >>> standardize([[1.0], [3.0]])[0].ravel()
     array([-1.,  1.])
     """
-    storage, names, labels = read_matrix(X, "X")
-    n, p = storage.shape
+    storage, _, labels = given = read_matrix(X, "X")
+    n = storage.shape[0]
     if n <= whole_number(ddof, "ddof", 0):
         raise ValueError(f"X has {n} rows, too few for ddof={ddof}")
     try:
         Z, mean, scale = storage.core().standardized(ddof)
     except _core.NonFinite:
-        missing_rows(storage, MatrixSchema(p, names), Rows(n, labels), "X", drop=False, cure="")
+        refuse_non_finite(given)
         raise
     if type(X) is np.ndarray:
         return (Z if X.ndim == 2 else Z[:, 0]), mean, scale

@@ -22,7 +22,7 @@ from lsq.inputs.frames import (
     select_columns,
 )
 from lsq.inputs.rows import Rows
-from lsq.inputs.storage import DenseStorage, Storage
+from lsq.inputs.storage import DenseStorage, Storage, is_sparse
 
 
 class Term(NamedTuple):
@@ -81,7 +81,7 @@ class MatrixSchema(Schema):
         return list(self.given_names or [f"{prefix}{j}" for j in range(self.count)])
 
     def read(self, new: Data, name: str) -> Predictors:
-        if type(new) is not np.ndarray:
+        if type(new) is not np.ndarray and not is_sparse(new):
             if isinstance(new, Mapping):
                 new = as_frame(new, name)
             if is_series(new) and self.count > 1 and row_labels(new) is not None:

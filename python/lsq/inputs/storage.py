@@ -132,7 +132,16 @@ class SparseStorage(Storage):
         self.matrix, self.precision = matrix, precision
         self.shape = matrix.shape
 
-    def core(self) -> _core.Matrix:
+    def scaled(self, rows: Floats | None, columns: Floats | None) -> SparseStorage:
+        """With each row and each column multiplied by its factor."""
+        matrix, values = self.matrix, self.matrix.data[: self.matrix.nnz]
+        values = values if rows is None else values * rows[matrix.indices[: len(values)]]
+        values = values if columns is None else values * columns.repeat(np.diff(matrix.indptr))
+        return SparseStorage(
+            type(matrix)((values, matrix.indices[: len(values)], matrix.indptr), self.shape)
+        )
+
+    def core(self) -> _core.Sparse:
         matrix = self.matrix
         return _core.sparse(
             self.shape[0],
@@ -158,8 +167,7 @@ def is_sparse(values: object) -> bool:
 
 
 def sparse_storage(values: Data, name: str) -> SparseStorage:
-    from scipy.sparse import csc_array
-
+    csc_array = sys.modules["scipy.sparse"].csc_array
     if values.dtype.kind not in "fiub":
         raise TypeError(f"{name} has type {values.dtype}; lsq's models take real numbers")
     if values.shape[0] >= 2**31:
@@ -179,9 +187,7 @@ def sparse_storage(values: Data, name: str) -> SparseStorage:
 
 
 def array_storage(values: Data, name: str) -> Storage:
-    """Storage for anything but a frame. A vector is one column."""
-    if type(values) is not np.ndarray and is_sparse(values):
-        return sparse_storage(values, name)
+    """Storage for an array or a sequence. A vector is one column."""
     array = numeric_array(values, name)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions, not {array.ndim}")

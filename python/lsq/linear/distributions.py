@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,16 @@ def t_p_value(t: Any, df: Any) -> Floats:
     if count < 2:
         p: Floats = 2 * special.stdtr(df, -np.abs(t))
         return p
+    p = -np.abs(t)
     first, *others = zip(
-        *(np.array_split(v, count) for v in np.broadcast_arrays(df, -np.abs(t))), strict=True
+        *(np.array_split(v, count) for v in (np.broadcast_to(df, p.shape), p, p)), strict=True
     )
-    with ThreadPoolExecutor(count - 1) as pool:  # SciPy releases the GIL
-        tails = [pool.submit(special.stdtr, *part) for part in others]
-        p = np.concatenate([special.stdtr(*first), *(tail.result() for tail in tails)])
+    threads = [Thread(target=special.stdtr, args=part) for part in others]  # SciPy releases the GIL
+    for thread in threads:
+        thread.start()
+    special.stdtr(*first)
+    for thread in threads:
+        thread.join()
     return 2 * p
 
 

@@ -16,9 +16,10 @@ from lsq.inputs.checks import fraction
 from lsq.inputs.digest import refuse_without_rows
 from lsq.inputs.model_data import ModelData, require_unchanged
 from lsq.inputs.new_rows import NewRows, read_new
+from lsq.inputs.storage import Storage
 from lsq.linear import diagnostics
 from lsq.linear.covariance import Covariance, sandwich
-from lsq.linear.distributions import f_p_value, t_neg_log10_p, t_p_value, t_quantile
+from lsq.linear.distributions import f_p_value, t_p_value, t_quantile
 from lsq.linear.hypotheses import (
     ConfidenceRegion,
     Contrast,
@@ -30,6 +31,7 @@ from lsq.linear.hypotheses import (
 )
 from lsq.linear.intervals import Prediction
 from lsq.linear.solution import Solution
+from lsq.linear.t_tests import TTests
 from lsq.report.tables import frame, matrix_frame
 from lsq.results import Fit, derived
 
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
     from lsq.report.summary import Summary
 
 
-class OLSFit(Fit):
+class OLSFit(TTests, Fit):
     """A least-squares fit. `se`, `t`, `p` and `cov` line up with `params`.
 
     An aliased parameter is NaN. With no residual degrees of freedom the standard errors are NaN;
@@ -65,6 +67,7 @@ class OLSFit(Fit):
             _solution=solution,
             _covariance=covariance or Covariance("classical", df),
             _sigma=sigma / math.sqrt(df) if df else math.nan,
+            _test_df=covariance.df if covariance else df,
             params=solution.params,
             rank=len(solution.kept),
             df_resid=df,
@@ -85,6 +88,7 @@ class OLSFit(Fit):
 
     @property
     def rss(self) -> float:
+        """Σ wᵢ (yᵢ − ŷᵢ)²."""
         return self._solution.residual_norm * self._solution.residual_norm
 
     @property
@@ -110,6 +114,7 @@ class OLSFit(Fit):
 
     @property
     def adj_r2(self) -> float:
+        """1 − (1 − R²)(n − 1)/(n − rank), with n in place of n − 1 if there is no intercept."""
         if not self.df_resid:
             return math.nan
         return 1 - (1 - self.r2) * (self.n_obs - self._data.intercept) / self.df_resid
@@ -129,6 +134,7 @@ class OLSFit(Fit):
 
     @property
     def bic(self) -> float:
+        """−2 loglik + (rank + 1) log n."""
         return -2 * self.loglik + math.log(self.n_obs) * (self.rank + 1)
 
     def _parameter_roots(self) -> Floats:
@@ -136,32 +142,16 @@ class OLSFit(Fit):
 
     @derived
     def se(self) -> Floats:
+        """The square roots of the diagonal of `cov`."""
         if self._covariance.root is None:
             return self._sigma * self._solution.unit_se
         return row_norms(self._parameter_roots())
 
     @derived
-    def t(self) -> Floats:
-        return self.params / (self.se if self._sigma > 0 else np.nan)
-
-    @derived
-    def p(self) -> Floats:
-        return t_p_value(self.t, self._covariance.df)
-
-    @derived
-    def neg_log10_p(self) -> Floats:
-        """−log₁₀ p, finite also where p underflows."""
-        return t_neg_log10_p(self.t, self._covariance.df, self.p)
-
-    @derived
     def cov(self) -> Floats:
+        """σ̂² (X'WX)⁻¹, or the sandwich of a `robust` fit."""
         roots = self._parameter_roots()
         return roots @ roots.T
-
-    def confint(self, *, level: float = 0.95) -> Floats:
-        """One (lower, upper) row per parameter: β̂ ± t(df, (1 + level)/2) · se."""
-        half = t_quantile(level, self._covariance.df) * self.se
-        return np.column_stack([self.params - half, self.params + half])
 
     def sigma2_confint(self, *, level: float = 0.95) -> Floats:
         """(lower, upper) for σ²: RSS over the quantiles of χ²(n − rank)."""
@@ -273,9 +263,20 @@ class OLSFit(Fit):
         return variances
 
     def _predict(self, rows: NewRows) -> Floats:
-        return rows.finish(
-            self._solution.linear_predictor(rows.X, self._data.intercept), self._data
-        )
+        return rows.finish(self._linear_part(rows.X), self._data)
+
+    @derived
+    def _slopes(self) -> Floats:
+        return self._solution.finite_params()[int(self._data.intercept) :, None]
+
+    def _linear_part(self, X: Storage) -> Floats:
+        """About the shift, which avoids the cancellation between intercept and slopes."""
+        solution = self._solution
+        if not self._data.intercept:
+            return X.times(self._slopes)[:, 0]
+        linear = X.times(self._slopes, solution.shift[1:-1])[:, 0]
+        linear += solution.level + solution.shift[-1]
+        return linear
 
     def predict(self, new: Data) -> Floats:
         rows = read_new(self._data, new)
@@ -320,7 +321,7 @@ class OLSFit(Fit):
         require_unchanged(_core.leverage_given(design, solution.r, solution.kept), self.leverage, 1)
         size = np.abs(self._solution.finite_params() / solution.scale[:-1])[solution.kept]
         size = size @ np.abs(solution.r).sum(axis=0) + np.abs(data.weighted(data.y)).max()
-        linear = solution.linear_predictor(data.X, data.intercept)
+        linear = self._linear_part(data.X)
         require_unchanged(data.weighted(linear + self.residuals), data.weighted(data.target), size)
 
     def influence(self) -> pd.DataFrame:

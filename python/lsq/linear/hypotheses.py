@@ -142,6 +142,7 @@ class ConfidenceRegion(Frozen):
 
     @property
     def cov(self) -> Floats:
+        """V, the covariance of the estimates."""
         return self._root @ self._root.T
 
     def contains(self, b: Data) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 from lsq._types import Data, Floats
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import ModelData
-from lsq.inputs.read import read_vector
 from lsq.inputs.rows import Rows
+from lsq.inputs.side_arrays import read_vector
 from lsq.linear.distributions import t_quantile
 from lsq.report.tables import frame
 

@@ -7,10 +7,8 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.model_data import Fitting, ModelData, missing_rows
+from lsq.inputs.model_data import Fitting, ModelData, refuse_non_finite
 from lsq.inputs.read import read_model
-from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema
 from lsq.inputs.storage import Storage
 from lsq.linear.fit import OLSFit
 from lsq.linear.solution import Solution, solve
@@ -63,7 +61,7 @@ def leverage(X: Data) -> Floats:
     >>> leverage([[1, 0], [1, 1], [1, 2]]).round(4)
     array([0.8333, 0.3333, 0.8333])
     """
-    storage, names, labels = read_matrix(X, "X")
+    storage, _, _ = given = read_matrix(X, "X")
     n, p = storage.shape
     if n == 0 or p == 0:
         return np.zeros(n)
@@ -72,7 +70,7 @@ def leverage(X: Data) -> Floats:
             return _wide_leverage(storage)
         return _core.leverage(_core.Design((storage.core(),)), np.full(p, storage.precision))
     except _core.NonFinite:
-        missing_rows(storage, MatrixSchema(p, names), Rows(n, labels), "X", drop=False, cure="")
+        refuse_non_finite(given)
         raise
 
 

@@ -6,7 +6,6 @@ import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from lsq import _core
 from lsq._types import Data, Floats, Ints, Missing
@@ -19,7 +18,9 @@ from lsq.inputs.storage import Storage
 from lsq.linear.distributions import q_values, t_neg_log10_p, t_p_value, t_quantile
 from lsq.linear.fit import OLSFit
 from lsq.linear.least_squares import identified_solution
+from lsq.linear.moderation import variance_prior
 from lsq.linear.solution import Solution
+from lsq.linear.t_tests import TTests
 from lsq.report.summary import Grid, Summary, listing, number
 from lsq.report.tables import frame, rows_note
 from lsq.results import Described, derived
@@ -37,7 +38,7 @@ def ols_many(
     missing: Missing = None,
     progress: bool = True,
 ) -> ManyFit:
-    """Regress each column of Y on X, from one factorisation of X.
+    """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
 
     Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
     formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
@@ -62,7 +63,7 @@ def _probe(basis: Floats) -> Floats:
     return product(basis, np.sqrt(np.arange(2.0, basis.shape[1] + 2))[:, None])
 
 
-class ManyFit(Described):
+class ManyFit(TTests, Described):
     """`params`, `se`, `t` and `p` have one row per response and one column per parameter.
 
     `sigma2`, `df_resid` and `n_used` have one entry per response. After `moderate()`, the tests
@@ -95,21 +96,34 @@ class ManyFit(Described):
         for size in sizes:
             require_squarable(size, "Y")
         df = n_used - rank
-        sigma2 = rss / np.where(df > 0, df, np.nan)
-        self._set(_data=data, _responses=responses, _solution=solution, _unit_se=unit_se.T)
-        self._set(params=params.T, n_used=n_used, df_resid=df, df=df.astype(float))
-        self._set(sigma2=sigma2, posterior_sigma2=sigma2, _probe=_probe(basis))
+        sigma2 = rss / (df if df.all() else np.where(df > 0, df, np.nan))
+        self._set(
+            _data=data,
+            _responses=responses,
+            _solution=solution,
+            _unit_se=unit_se.T,
+            params=params.T,
+            n_used=n_used,
+            df_resid=df,
+            df=df.astype(float),
+            sigma2=sigma2,
+            posterior_sigma2=sigma2,
+            _probe=_probe(basis),
+        )
 
     @property
     def responses(self) -> list[str]:
+        """One name per column of Y."""
         return self._responses.schema.names()
 
     @property
     def coef(self) -> Floats:
+        """`params` without the intercepts."""
         return self.params[:, int(self._data.intercept) :]
 
     @property
     def intercept(self) -> Floats:
+        """One per response."""
         return self.params[:, 0] if self._data.intercept else np.zeros(len(self.params))
 
     @derived
@@ -120,6 +134,7 @@ class ManyFit(Described):
 
     @derived
     def residuals(self) -> Floats:
+        """Y − `fitted`."""
         Y, weighted = self._responses.Y.to_array(), self._data.weighted
         residuals = Y - self._linear_part()
         # Y is the user's own memory, so the residuals must still have the norms that the fit saw.
@@ -139,19 +154,12 @@ class ManyFit(Described):
 
     @derived
     def se(self) -> Floats:
+        """√(`posterior_sigma2` · (X'WX)⁻¹ⱼⱼ), on the rows that each response has."""
         return self._unit_se * np.sqrt(self.posterior_sigma2)[:, None]
 
-    @derived
-    def t(self) -> Floats:
-        return self.params / np.where(self.se > 0, self.se, np.nan)
-
-    @derived
-    def p(self) -> Floats:
-        return t_p_value(self.t, self.df[:, None])
-
-    @derived
-    def neg_log10_p(self) -> Floats:
-        return t_neg_log10_p(self.t, self.df[:, None], self.p)
+    @property
+    def _test_df(self) -> Floats:
+        return self.df[:, None]
 
     @derived
     def q(self) -> Floats:
@@ -164,7 +172,7 @@ class ManyFit(Described):
         The posterior variance is (d₀s₀² + d s²)/(d₀ + d), and t then has d₀ + d degrees of freedom.
         """
         df = self.df_resid
-        prior_df, prior = _variance_prior(self.sigma2[df > 0], df[df > 0])
+        prior_df, prior = variance_prior(self.sigma2[df > 0], df[df > 0])
         share = df / (df + prior_df)
         result = copy.copy(self)
         for name in ("se", "t", "p", "neg_log10_p", "q"):
@@ -222,22 +230,3 @@ class ManyFit(Described):
 
     def __repr__(self) -> str:
         return f"<ManyFit: {self.params.shape[0]} responses, {self.params.shape[1]} parameters>"
-
-
-def _variance_prior(sigma2: Floats, df: Ints) -> tuple[float, float]:
-    """d₀ and s₀², from the mean and variance of log s², which is log s₀² + log F(d, d₀)."""
-    from scipy.optimize import brentq
-
-    if len(sigma2) < 2:
-        raise ValueError("moderation needs at least two responses with residual degrees of freedom")
-    # A floor keeps a constant response from sending the logarithm to −∞.
-    sigma2 = np.maximum(sigma2, 1e-5 * (np.median(sigma2) or 1.0))
-    distinct, which = np.unique(df / 2, return_inverse=True)
-    unbiased = np.log(sigma2) - (special.digamma(distinct) - np.log(distinct))[which]
-    excess = unbiased.var(ddof=1) - special.polygamma(1, distinct)[which].mean()
-    if excess <= 0:
-        return np.inf, float(sigma2.mean())
-    # 1/x < ψ'(x) < 1/x + 1/x² brackets the root.
-    bracket = 0.5 / excess, 2 / excess + 2 / np.sqrt(excess)
-    half = brentq(lambda x: float(special.zeta(2, x)) - excess, *bracket, xtol=1e-300)
-    return 2 * half, float(np.exp(unbiased.mean() + special.digamma(half) - np.log(half)))

@@ -88,12 +88,6 @@ class Solution(NamedTuple):
             transform[self.aliased] = np.nan
         return transform
 
-    def linear_predictor(self, X: Storage, intercept: bool) -> Floats:
-        coef = self.finite_params()[int(intercept) :, None]
-        if not intercept:
-            return X.times(coef)[:, 0]
-        return X.times(coef, self.shift[1:-1])[:, 0] + self.level + float(self.shift[-1])
-
     def estimate(self, c: Floats, intercept: bool) -> Floats:
         """c β̂ for the rows of c, without the cancellation between intercept and slopes."""
         params = self.finite_params()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
-    """F tests between nested fits, or for the terms of one fit.
+    """F tests between nested fits, or for the terms of one fit: F = (ΔRSS/Δdf)/σ̂².
 
     Several fits give one row each, with columns df_resid, rss, df, ss, f and p; σ² comes from the
     largest. One fit gives a row per term, with columns df, ss, f and p. Type 1 (the default) tests

@@ -85,10 +85,12 @@ class EstimatedFit(MixedFit):
 
     @property
     def aic(self) -> float:
+        """−2 `loglik` + 2 `n_params`."""
         return -2 * self.loglik + 2 * self.n_params
 
     @property
     def bic(self) -> float:
+        """−2 `loglik` + `n_params` log n."""
         return -2 * self.loglik + math.log(self.n_obs) * self.n_params
 
     @derived

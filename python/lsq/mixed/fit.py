@@ -12,10 +12,10 @@ from lsq._types import Data, Floats
 from lsq.algebra import product, row_norms
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import NewRows
-from lsq.linear.distributions import t_neg_log10_p, t_p_value, t_quantile
 from lsq.linear.fit import OLSFit
 from lsq.linear.intervals import Prediction
 from lsq.linear.solution import solve
+from lsq.linear.t_tests import TTests
 from lsq.mixed.criterion import Solved
 from lsq.mixed.effects import Conditional
 from lsq.quadratic.posterior import Posterior
@@ -60,7 +60,7 @@ class NewEffects(NamedTuple):
     unseen_variance: Any = 0.0
 
 
-class MixedFit(Fit):
+class MixedFit(TTests, Fit):
     """`fitted` and `residuals` include the random effects."""
 
     sigma2: float
@@ -95,37 +95,28 @@ class MixedFit(Fit):
         """Of the reported effects, given the fixed ones, over σ²."""
 
     @abstractmethod
-    def _read(self, new: Data, **options: Any) -> NewEffects: ...
+    def _read(self, new: Data) -> NewEffects:
+        """Takes the options of `predict` too."""
 
     @property
     def aliased(self) -> list[str]:
+        """The columns that are combinations of earlier ones."""
         return self._fixed.fit.aliased
 
     @derived
     def cov(self) -> Floats:
+        """(X'V⁻¹X)⁻¹, with V = ZGZ' + R."""
         root = self._to_params @ self._solved.root
         return self.sigma2 * root @ root.T
 
     @derived
     def se(self) -> Floats:
+        """The square roots of the diagonal of `cov`."""
         return math.sqrt(self.sigma2) * row_norms(self._to_params @ self._solved.root)
 
-    @derived
-    def t(self) -> Floats:
-        return self.params / self.se
-
-    @derived
-    def p(self) -> Floats:
-        return t_p_value(self.t, self.df)
-
-    @derived
-    def neg_log10_p(self) -> Floats:
-        return t_neg_log10_p(self.t, self.df, self.p)
-
-    def confint(self, *, level: float = 0.95) -> Floats:
-        """One (lower, upper) row per fixed effect, each on its own `df`."""
-        half = t_quantile(level, self.df) * self.se
-        return np.column_stack([self.params - half, self.params + half])
+    @property
+    def _test_df(self) -> Floats:
+        return self.df
 
     def _mean(self, new: NewEffects) -> Floats:
         fixed, rows = self._fixed, new.rows

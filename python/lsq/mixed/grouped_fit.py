@@ -30,9 +30,7 @@ _LARGEST_RATIO = 1e7
 
 
 class GroupedFit(EstimatedFit):
-    """By grouping: `variance_components` holds the covariance matrix of its effects,
-    `random_effects` their conditional modes by level, and `random_effects_sd` their conditional
-    standard deviations."""
+    """A mixed model with terms such as (x | g)."""
 
     _terms: list[RandomTerm]
 
@@ -76,6 +74,7 @@ class GroupedFit(EstimatedFit):
 
     @property
     def variance_components(self) -> dict[str, Floats]:  # type: ignore[override]
+        """By grouping: the covariance matrix of the effects of one level."""
         blocks = [self.sigma2 * root @ root.T for root in self._roots()]
         return {
             name: linalg.block_diag(*(blocks[k] for k in ks))
@@ -95,10 +94,12 @@ class GroupedFit(EstimatedFit):
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
+        """By grouping: b̂ = GZ'V⁻¹(y − Xβ̂), one row per level."""
         return self._frames(self._as_reported(self._b[:, None])[:, 0])
 
     @property
     def random_effects_sd(self) -> dict[str, pd.DataFrame]:
+        """By grouping: the standard deviations of the effects given y and β̂."""
         return self._frames(np.sqrt(self.sigma2 * self._conditional_variances()))
 
     def _as_reported(self, b: Floats) -> Floats:
@@ -128,11 +129,7 @@ class GroupedFit(EstimatedFit):
     def _conditional_variances(self) -> Floats:
         return self._variances
 
-    def _read(
-        self, new: Data, random: bool = True, allow_new_groups: bool = False, **unknown: Any
-    ) -> NewEffects:
-        if unknown:
-            raise TypeError(f"unexpected option {next(iter(unknown))!r}")
+    def _read(self, new: Data, random: bool = True, allow_new_groups: bool = False) -> NewEffects:
         schema, terms = self._data.schema, self._terms if flag(random, "random") else []
         assert isinstance(schema, FormulaSchema)
         values, rows = schema.evaluate(
@@ -195,6 +192,6 @@ class GroupedFit(EstimatedFit):
 
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
         """The caterpillar plot of the conditional modes. `ax` serves a single panel."""
-        from lsq.plot.smooths import caterpillar
+        from lsq.plot.mixed import caterpillar
 
         return caterpillar(self.random_effects, self.random_effects_sd, level, ax)

@@ -96,6 +96,7 @@ class KinshipFit(EstimatedFit):
 
     @property
     def variance_components(self) -> dict[str, Floats]:  # type: ignore[override]
+        """v_g, as a 1 × 1 matrix under the key "kinship"."""
         return {"kinship": np.array([[self.genetic_variance]])}
 
     def _loadings(self) -> Floats:
@@ -127,6 +128,7 @@ class KinshipFit(EstimatedFit):
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
+        """v_g K V⁻¹(y − Xβ̂), under the key "kinship"."""
         return {
             "kinship": frame(
                 {"Intercept": self._as_reported(self._b[:, None])[:, 0]}, self._labels()
@@ -135,6 +137,7 @@ class KinshipFit(EstimatedFit):
 
     @property
     def random_effects_sd(self) -> dict[str, pd.DataFrame]:
+        """The standard deviations of those effects given y and β̂."""
         unseen = self._unseen(
             self._as_reported(np.eye(self.n_obs)), self._kinship.matrix.diagonal()
         )
@@ -174,10 +177,8 @@ class KinshipFit(EstimatedFit):
             )
         return matrix, np.full(len(matrix), np.nan), labels
 
-    def _read(self, new: Data, **options: Any) -> NewEffects:
-        kinship, random = options.pop("kinship", None), flag(options.pop("random", True), "random")
-        if options:
-            raise TypeError(f"unexpected option {next(iter(options))!r}")
+    def _read(self, new: Data, kinship: Data = None, random: bool = True) -> NewEffects:
+        random = flag(random, "random")
         if new is None and self._data.X.shape[1]:
             raise ValueError("the fit has columns of X, so new must give them")
         if not random and new is not None:
@@ -212,6 +213,6 @@ class KinshipFit(EstimatedFit):
 
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
         """The caterpillar plot of the genomic BLUPs."""
-        from lsq.plot.smooths import caterpillar
+        from lsq.plot.mixed import caterpillar
 
         return caterpillar(self.random_effects, self.random_effects_sd, level, ax)

@@ -17,11 +17,11 @@ from lsq.inputs.new_rows import read_new
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
-from lsq.inputs.storage import SparseStorage, Storage
+from lsq.inputs.storage import DenseStorage, SparseStorage, Storage, is_sparse
 from lsq.inputs.symmetric import read_symmetric
 from lsq.mixed.criterion import Solved
 from lsq.mixed.fit import FixedPart, MixedFit, NewEffects
-from lsq.mixed.known_effects import KnownEffects, scale_rows, simplest_form
+from lsq.mixed.known_effects import KnownEffects, as_matrix, scaled, simplest_form
 from lsq.report.summary import Summary
 from lsq.report.tables import heading, rows_note
 from lsq.results import derived
@@ -30,17 +30,21 @@ from lsq.results import derived
 _LARGEST_DENSE = 20_000
 
 
-def _read_z(storage: Storage, schema: MatrixSchema, own: Rows, rows: Rows) -> Any:
-    """Z for the kept rows, as a sparse matrix if it is mostly zero."""
+def _read_z(storage: Storage, schema: MatrixSchema, own: Rows, rows: Rows) -> Storage:
+    """A copy of Z for the kept rows, as a sparse matrix if it is mostly zero."""
     order = replace(rows).match(storage.shape[0], own.labels, "Z")
     if order is not None or rows.kept is not None:
         storage = storage.take_rows(rows.positions() if order is None else order[rows.positions()])
     missing_rows(storage, schema, rows, "Z", drop=False, cure="")
     large = storage.shape[0] * storage.shape[1] > _LARGEST_DENSE
     if large and isinstance(storage, SparseStorage):
-        return storage.matrix.tocsr()
+        return SparseStorage(storage.matrix.copy())
     Z = storage.to_array()
-    return sparse.csr_array(Z) if large and np.count_nonzero(Z) < 0.05 * Z.size else Z
+    return (
+        SparseStorage(sparse.csc_array(Z))
+        if large and np.count_nonzero(Z) < 0.05 * Z.size
+        else DenseStorage(Z)
+    )
 
 
 class BlupFit(MixedFit):
@@ -64,7 +68,9 @@ class BlupFit(MixedFit):
         solved = solved or Solved.from_rows(effects, B, modes)
         super().__init__(data, fixed, effects, solved)
         marginal = product(fixed.B, solved.contrast[:, None] * fixed.scale)[:, 0]
-        residuals = (marginal - effects.Z @ self._b) / data.weighted(np.ones(len(B)))
+        residuals = (marginal - effects.Z.times(self._b[:, None])[:, 0]) / data.weighted(
+            np.ones(len(B))
+        )
         self._set(_effects=effects, _z_schema=z_schema, sigma2=sigma2, residuals=residuals)
         self._set(random_effects=self._b, df=np.full(len(self.params), np.inf))
 
@@ -90,19 +96,17 @@ class BlupFit(MixedFit):
         """The standard deviation of b̂ − b, which includes the uncertainty of β̂."""
         return self.posterior().sd[len(self.params) :]
 
-    def _read(self, new: Data, **options: Any) -> NewEffects:
-        Z, random = options.pop("Z", None), flag(options.pop("random", True), "random")
-        if options:
-            raise TypeError(f"unexpected option {next(iter(options))!r}")
+    def _read(self, new: Data, Z: Data = None, random: bool = True) -> NewEffects:
         rows = read_new(self._data, new)
-        if not random:
+        if not flag(random, "random"):
             return NewEffects(rows, None)
         if Z is None:
             raise ValueError(
                 "pass the Z of the new rows, or random=False for the population values"
             )
         storage, own, _ = self._z_schema.read(Z, "Z")
-        return NewEffects(rows, _read_z(storage, self._z_schema, own, rows.rows))
+        Z = as_matrix(_read_z(storage, self._z_schema, own, rows.rows))
+        return NewEffects(rows, Z.tocsr() if is_sparse(Z) else Z)
 
     def predict(self, new: Data, *, Z: Data = None, random: bool = True) -> Floats:
         """Xβ̂ + Zb̂, or with `random=False` Xβ̂."""
@@ -148,7 +152,7 @@ def blup(
     Z = _read_z(storage, schema, Rows(storage.shape[0], labels), rows)
     G = read_symmetric(G, schema.count, "G", lambda: names)
     data, R, sigma2 = _with_errors(data, R)
-    Z = Z if data.weights is None else scale_rows(np.sqrt(data.weights), Z)
+    Z = Z if data.weights is None else scaled(Z, np.sqrt(data.weights), None)
     with Fitting(data, progress):
         return BlupFit(data, KnownEffects(Z, G / sigma2, R), schema, sigma2)
 

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import splu, spsolve_triangular
 from lsq import _core
 from lsq._types import Floats
 from lsq.algebra import product
-from lsq.inputs.storage import is_sparse
+from lsq.inputs.storage import DenseStorage, SparseStorage, Storage, is_sparse, sparse_storage
 from lsq.inputs.symmetric import as_array
 
 
@@ -25,12 +25,16 @@ def simplest_form(matrix: Any) -> Any:
     return matrix.diagonal() if count == np.count_nonzero(matrix.diagonal()) else matrix
 
 
-def scale_rows(factors: Floats, matrix: Any) -> Any:
-    """For an array, or a sparse matrix by rows."""
-    if not is_sparse(matrix):
-        return matrix * factors[:, None]
-    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+def scaled(Z: Storage, rows: Floats | None, columns: Floats | None) -> Storage:
+    """With each row and each column multiplied by its factor."""
+    if isinstance(Z, SparseStorage):
+        return Z.scaled(rows, columns)
+    values = Z.to_array() * (1 if columns is None else columns)
+    return DenseStorage(values if rows is None else values * rows[:, None])
+
+
+def as_matrix(Z: Storage) -> Any:
+    return Z.matrix if isinstance(Z, SparseStorage) else Z.to_array()
 
 
 def _sparse_lu(matrix: Any) -> Any:
@@ -72,7 +76,7 @@ def _root(G: Any) -> Any:
 class KnownEffects:
     """Z and Λ, with the rows whitened by L⁻¹, where R = LL'. An R of None is the identity."""
 
-    def __init__(self, Z: Any, G: Any, R: Any) -> None:
+    def __init__(self, Z: Storage, G: Any, R: Any) -> None:
         self.Z, self.root, self.R = Z, _root(simplest_form(G)), R
         self._factor = None if R is None else _cholesky(R)
         if R is not None and self._factor is None:
@@ -90,20 +94,12 @@ class KnownEffects:
             return solve(lower.T, as_array(v), lower=False)[order]
         return solve(lower, as_array(v)[np.argsort(order)], lower=True)
 
-    def _scaled_z(self) -> Any:
-        """ZΛ"""
-        Z, root = self.Z, self.root
-        if root.ndim == 2:
-            return Z @ root
-        if not is_sparse(Z):
-            return Z * root
-        return sparse.csr_array((Z.data * root[Z.indices], Z.indices, Z.indptr), Z.shape)
-
     @cached_property
     def _solver(self) -> Callable[[Floats], Floats]:
-        A, (n, q) = self._scaled_z(), self.Z.shape
+        (n, q), root = self.Z.shape, self.root
+        A = as_matrix(scaled(self.Z, None, root)) if root.ndim == 1 else as_matrix(self.Z) @ root
         if is_sparse(A) and self.R is None:
-            return _sparse_lu(A.T @ A + sparse.eye_array(q, format="csc")).solve  # type: ignore[no-any-return]
+            return _core.SparseCholesky.of_identity_plus(sparse_storage(A.T @ A, "Z").core()).solve
         if is_sparse(A) and is_sparse(self.R):
             # Eliminating the rows of this matrix leaves M, which R⁻¹ would fill in.
             joint = _sparse_lu(sparse.block_array([[-self.R, A], [A.T, sparse.eye_array(q)]]))
@@ -138,10 +134,7 @@ class KnownEffects:
         return np.asarray((self.root.T if transposed else self.root) @ v)
 
     def times(self, b: Floats) -> Floats:
-        return np.asarray(self.whiten(self.Z @ b if is_sparse(self.Z) else product(self.Z, b)))
+        return np.asarray(self.whiten(self.Z.times(b)))
 
     def cross(self, v: Floats) -> Floats:
-        v = self.whiten(v, transposed=True)
-        if not is_sparse(self.Z):
-            return product(self.Z.T, v)
-        return np.asarray(self.Z.T @ v)
+        return self.Z.cross(self.whiten(v, transposed=True))

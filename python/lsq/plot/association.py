@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 # Points closer than one cell of this grid would overlap entirely, so one of them is drawn.
 _CELLS = 1500, 400
-_MOST_TICKS = 40
 
 
 def _natural(label: str) -> tuple[bool, list[Any]]:
@@ -76,7 +75,7 @@ def manhattan(
     owner = np.full(_CELLS[0] * _CELLS[1], -1)
     owner[cell] = np.arange(len(cell))
     shown = np.union1d(owner[owner >= 0], [np.argmax(height)])
-    ticks = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_TICKS])
+    ticks = np.sort(np.argsort(-lengths, kind="stable")[: canvas.MOST_LABELS])
     tick_labels = [canvas.plain(names[k], 12) for k in ticks]
     upright = max(map(len, names[: len(order)]), default=0) > 2
     bottom = 0.4 + (canvas.room_for(tick_labels) if upright else 0.15)

@@ -23,6 +23,7 @@ __all__ = ["Axes", "Figure"]
 INK, ACCENT, FAINT = "#27557f", "#c8452f", "#8a8a8a"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c6e0", INK, "#0b1c2c"])
 _MOST_POINTS = 4000
+MOST_LABELS = 40  # along one axis
 
 
 class Margins(NamedTuple):
@@ -65,7 +66,7 @@ def new_figure(
     figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, gridspec_kw=spacing)
     for ax in grid.flat:
         ax.ticklabel_format(scilimits=(-3, 5))  # keeps the numbers within the margin
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5, min_n_ticks=3)
         _fix_label_positions(ax, margins)
     return figure, grid
 
@@ -86,6 +87,22 @@ def axes(
     given: Axes | None, size: tuple[float, float] = (6.4, 4.4), margins: Margins = USUAL
 ) -> Axes:
     return given if given is not None else new_figure(1, 1, size, margins)[1][0, 0]
+
+
+def panels_on(
+    count: int, ax: Axes | None, size: tuple[float, float], margins: Margins = USUAL
+) -> list[Axes]:
+    """The given axes, or a new figure with this many panels of this size."""
+    if ax is not None:
+        if count > 1:
+            raise ValueError(f"this plot has {count} panels, so it cannot go on one ax")
+        return [ax]
+    columns = min(count, 2 if count == 4 else 3)
+    rows = -(-count // columns)
+    grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows), margins)[1].ravel()
+    for unused in grid[count:]:
+        unused.remove()
+    return list(grid[:count])
 
 
 def plain(text: object, longest: int = 40) -> str:

@@ -94,7 +94,6 @@ def _cook_contours(ax: Axes, rank: int) -> None:
             ax.plot(h, r, color=FAINT, lw=0.9, ls=style, label=f"Cook's distance {distance}")
             ax.plot(h, -r, color=FAINT, lw=0.9, ls=style)
     ax.set(xlim=(0, right), ylim=(bottom, top))
-    ax.locator_params(axis="x", nbins=5)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize=8, frameon=False, loc="lower left")
 

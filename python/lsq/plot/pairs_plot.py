@@ -57,7 +57,7 @@ def pairs(frame: Data) -> Figure:
             text = "NA" if np.isnan(r) else f"{r:.3f}"
             ax.text(0.5, 0.5, text, ha="center", va="center", size=size, transform=ax.transAxes)
         ax.tick_params(labelsize=7)
-        ax.locator_params(nbins=3)
+        ax.locator_params(nbins=3, min_n_ticks=2)
         if i == count - 1:
             ax.set_xlabel(canvas.plain(names[j], 18))
         else:

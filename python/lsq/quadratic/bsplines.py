@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,10 @@ class SplineBasis:
     def size(self) -> int:
         return len(self.breaks) - 1 + self.degree
 
-    @property
+    @cached_property
     def _knots(self) -> Floats:
         """The breaks, continued at the spacing of the end intervals."""
-        steps, (first, *_, last) = np.arange(1, self.degree + 1), np.diff(self.breaks)[[0, -1]]
+        steps, (first, last) = np.arange(1, self.degree + 1), np.diff(self.breaks)[[0, -1]]
         return np.concatenate(
             [self.breaks[0] - first * steps[::-1], self.breaks, self.breaks[-1] + last * steps]
         )

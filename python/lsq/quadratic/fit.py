@@ -35,12 +35,12 @@ def read_lams(lam: Any, system: PenalizedSystem, methods: tuple[str, ...]) -> Fl
                 f"lam must be a number or {' or '.join(map(repr, methods))}, not {lam!r}"
             )
         return system.choose(lam)
-    lams = np.array([non_negative(value, "lam") for value in ([lam] if np.ndim(lam) == 0 else lam)])
+    lams = [non_negative(value, "lam") for value in (lam if np.iterable(lam) else [lam])]
     if len(lams) not in (1, len(system.blocks)):
         raise ValueError(
             f"lam has {len(lams)} values, but the model has {len(system.blocks)} penalties"
         )
-    return np.broadcast_to(lams, len(system.blocks)).copy()
+    return np.full(len(system.blocks), lams)
 
 
 class QuadraticFit(Fit):
@@ -90,10 +90,12 @@ class QuadraticFit(Fit):
 
     @property
     def df_resid(self) -> float:
+        """n − `edf`."""
         return self.n_obs - self.edf
 
     @property
     def aliased(self) -> list[str]:
+        """The unpenalised columns that are combinations of earlier ones."""
         names = self.param_names
         return [names[j] for j in np.flatnonzero(np.isnan(self.params))]
 
@@ -105,10 +107,12 @@ class QuadraticFit(Fit):
 
     @derived
     def se(self) -> Floats:
+        """The square roots of the diagonal of `cov`."""
         return math.sqrt(self.sigma2) * row_norms(self._param_root)
 
     @derived
     def cov(self) -> Floats:
+        """σ̂² (X'WX + λK)⁻¹."""
         return self.sigma2 * product(self._param_root, self._param_root.T)
 
     def _predict(self, rows: NewRows) -> Floats:

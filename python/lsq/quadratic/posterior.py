@@ -43,6 +43,7 @@ class DenseSpread:
         self._root, self._predict = root, predict
 
     def sd(self) -> Floats:
+        """The square roots of the diagonal of `cov`, which is not formed."""
         return row_norms(self._root)
 
     def covariance(self) -> Floats:
@@ -107,6 +108,7 @@ class Posterior(Described):
 
     @derived
     def sd(self) -> Floats:
+        """The square roots of the diagonal of `cov`, which is not formed."""
         return math.sqrt(self._mean_sigma2) * self._unit_sd
 
     @derived
@@ -157,6 +159,7 @@ class Posterior(Described):
         )
 
     def summary(self) -> Summary:
+        """A report of the parameters that are furthest from 0."""
         table, caption = self.table(), "Posterior, with 95% credible intervals:"
         if len(table) > _MOST_SHOWN:
             order = np.argsort(-np.nan_to_num(np.abs(table["mean"] / table["sd"]).to_numpy()))

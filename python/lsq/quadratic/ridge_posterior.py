@@ -20,7 +20,7 @@ from lsq.linear.intervals import Prediction
 from lsq.quadratic.posterior import Posterior
 from lsq.quadratic.smoothing import Components
 from lsq.shrinkage.fits import RidgeFit
-from lsq.shrinkage.sampling import parameter_changes, unpenalized_roots, variance_along
+from lsq.shrinkage.sampling import Variation, parameter_changes, unpenalized_roots
 from lsq.shrinkage.spectrum import Spectrum
 
 
@@ -43,54 +43,23 @@ def ridge_posterior(fit: RidgeFit, found: Components, sigma2: float | None) -> P
 class RidgeSpread:
     def __init__(self, fit: RidgeFit, spectrum: Spectrum) -> None:
         self._fit, self._spectrum, self._problem = fit, spectrum, spectrum.problem
-        self._seen_sd = 1 / np.hypot(spectrum.values, np.sqrt(fit._strength))
-        self._unseen_sd = 0.0
-        if len(spectrum.values) < self._problem.live.sum():
-            if fit._strength == 0:
-                raise ValueError("with λ = 0 and a singular X the posterior is improper; raise λ")
-            self._unseen_sd = fit._strength**-0.5
+        strength, singular = fit._strength, len(spectrum.values) < self._problem.live.sum()
+        if singular and strength == 0:
+            raise ValueError("with λ = 0 and a singular X the posterior is improper; raise λ")
+        seen = 1 / np.hypot(spectrum.values, np.sqrt(strength))
+        self._variation = Variation(spectrum, seen, strength**-0.5 if singular else 0.0)
 
     def _require_same_x(self) -> None:
         if self._problem.sample.origin is None:  # a triangle needs X no more
             self._fit._fingerprint.check()
 
-    def _root_times(self, noise: Floats) -> Floats:
-        """The symmetric root of Cov(θ), times columns of `noise`."""
-        along = (self._seen_sd - self._unseen_sd)[:, None] * self._spectrum.components(noise)
-        return self._spectrum.combine(along) + self._unseen_sd * noise
-
     def _changes(self, noise: Floats) -> Floats:
-        return parameter_changes(self._problem, self._root_times(noise).T * self._spectrum.system.d)
-
-    def _variance_of(self, penalized: Floats, unpenalized: Floats) -> Floats:
-        """For rows of weights on the penalised coefficients and on those of U."""
-        along_basis = unpenalized @ self._problem.to_unpenalized
-        on_theta = (
-            penalized - product(along_basis, self._problem.along_basis())
-        ) * self._spectrum.system.d
-        return np.asarray(
-            np.square(self._root_times(on_theta.T)).sum(0) + np.square(along_basis).sum(1)
-        )
+        theta = self._variation.root_times(noise)
+        return parameter_changes(self._problem, theta.T * self._spectrum.system.d)
 
     def sd(self) -> Floats:
         self._require_same_x()
-        problem, columns, d = self._problem, self._problem.columns, self._spectrum.system.d
-        first, free = int(columns.data.intercept), len(columns.free)
-        if self._unseen_sd:
-            learnt = np.sqrt(self._unseen_sd**2 - self._seen_sd**2)
-            variance = -variance_along(self._spectrum, learnt)
-            variance[first + columns.penalized] += np.square(self._unseen_sd * d)
-        else:
-            variance = variance_along(self._spectrum, self._seen_sd)
-        # The intercept and the free columns, as linear functions of all coefficients.
-        count = first + len(columns.u_shift)
-        unpenalized = np.eye(count)[[*range(first), *range(count - free, count)]]
-        penalized = np.zeros((len(unpenalized), problem.shape[1]))
-        unpenalized[:first, first:], penalized[:first] = -columns.u_shift, -problem.origin
-        variance[[*range(first), *(first + columns.free)]] = self._variance_of(
-            penalized, unpenalized
-        )
-        return np.sqrt(np.maximum(variance, 0))
+        return np.sqrt(self._variation.of_parameters())
 
     def covariance(self) -> Floats:
         self._require_same_x()
@@ -102,9 +71,13 @@ class RidgeSpread:
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         self._require_same_x()
         roots = unpenalized_roots(self._problem)
-        draws = self._changes(random.standard_normal((count, self._problem.shape[1])).T)
-        draws += product(random.standard_normal((count, len(roots))), roots)
-        return draws
+        noise, others = (
+            random.standard_normal((count, size)) for size in (self._problem.shape[1], len(roots))
+        )
+        if count < 2 * noise.shape[1]:
+            return self._changes(noise.T) + product(others, roots)
+        roots = np.vstack([self._changes(np.eye(noise.shape[1])), roots])
+        return _core.Design((_core.dense(noise), _core.dense(others))).times(roots)
 
     def predict(self, new: Data, **options: Any) -> Prediction:
         self._require_same_x()
@@ -124,7 +97,7 @@ class RidgeSpread:
         """Of the fitted mean, from the penalised columns and those of U after the intercept."""
         problem, columns = self._problem, self._problem.columns
         count, first = X.shape[0], int(columns.data.intercept)
-        if not self._unseen_sd:
+        if not self._variation.unseen:
             shift = np.concatenate([np.zeros(first), columns.u_shift, problem.origin])
             design = _core.Design((_core.dense(others), X.core()), bool(first), shift)
             return design.row_squares(self._full_root)
@@ -133,14 +106,14 @@ class RidgeSpread:
         for start in range(0, count, height):
             band = np.arange(start, min(start + height, count))
             centred = X.take_rows(band).to_array() - problem.origin
-            variance[band] = self._variance_of(centred, others[band])
+            variance[band] = self._variation.of_rows(centred, others[band])
         return variance
 
     @cached_property
     def _full_root(self) -> Floats:
         """A root of the covariance of the coefficients of [U X], if X has full rank."""
         problem, spectrum = self._problem, self._spectrum
-        slopes = spectrum.combine(np.diag(self._seen_sd)) * spectrum.system.d[:, None]
+        slopes = spectrum.combine(np.diag(self._variation.seen)) * spectrum.system.d[:, None]
         basis = problem.to_unpenalized
         pull = -product(basis, product(problem.along_basis(), slopes))
         return np.block([[basis, pull], [np.zeros((len(slopes), basis.shape[1])), slopes]])

@@ -13,8 +13,8 @@ from lsq.inputs.arrays import numeric_array
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.rows import Rows
-from lsq.linear.distributions import t_p_value
 from lsq.linear.intervals import Prediction
+from lsq.linear.t_tests import TTests
 from lsq.quadratic.bsplines import SplineBasis
 from lsq.quadratic.fit import QuadraticFit
 from lsq.quadratic.smooth_tests import wald_test
@@ -89,6 +89,7 @@ class SmoothFit(QuadraticFit):
 
     @property
     def r2(self) -> float:
+        """1 − RSS/TSS, with TSS about the mean, or about 0 with no intercept."""
         data = self._data
         mean = np.average(data.target, weights=data.weights) if data.intercept else 0.0
         total = float(np.square(data.weighted(data.target - mean)).sum())
@@ -125,6 +126,8 @@ class SmoothFit(QuadraticFit):
 
 
 class SplineFit(SmoothFit):
+    """The result of `spline`."""
+
     @property
     def knots(self) -> Floats:
         """The interior knots."""
@@ -145,7 +148,7 @@ class SplineFit(SmoothFit):
         return fitted_line(self, smooth.variable, smooth.z, level, ax)
 
 
-class GamFit(SmoothFit):
+class GamFit(TTests, SmoothFit):
     """`lam` has one entry per smooth. `t` and `p` are NaN for the coefficients of smooths."""
 
     def _reported(self, lams: Floats) -> Any:
@@ -157,12 +160,13 @@ class GamFit(SmoothFit):
 
     @derived
     def t(self) -> Floats:
+        """`params`/`se` for the linear terms."""
         linear = np.arange(len(self.params)) < self._linear_count
         return self.params / np.where(linear & (self.se > 0), self.se, np.nan)
 
-    @derived
-    def p(self) -> Floats:
-        return t_p_value(self.t, self.df_resid)
+    @property
+    def _test_df(self) -> float:
+        return self.df_resid
 
     def table(self) -> pd.DataFrame:
         """Columns estimate, se, t and p."""

@@ -29,17 +29,22 @@ def _joined(
     linear: Storage | None, bases: list[SplineBasis], values: list[Floats]
 ) -> SparseStorage:
     """The linear columns, then each basis without its first function, which the intercept spans."""
-    blocks = [basis.matrix(z).tocsc()[:, 1:] for basis, z in zip(bases, values, strict=True)]
-    precision = np.full(sum(block.shape[1] for block in blocks), EPSILON)
-    if linear is not None:
-        blocks.insert(
-            0,
+    blocks = [(basis.matrix(z).tocsc(), 1) for basis, z in zip(bases, values, strict=True)]
+    precision = np.full(sum(basis.size - 1 for basis in bases), EPSILON)
+    if linear is not None and linear.shape[1]:
+        own = (
             linear.matrix
             if isinstance(linear, SparseStorage)
-            else sparse.csc_array(linear.to_array()),
+            else sparse.csc_array(linear.to_array())
         )
+        blocks.insert(0, (own, 0))
         precision = np.append(np.broadcast_to(linear.precision, linear.shape[1]), precision)
-    return SparseStorage(sparse.hstack(blocks, format="csc"), precision)
+    # Columns lie one after another, so leaving out and joining them is a matter of slices.
+    entries = np.concatenate([m.data[m.indptr[first] :] for m, first in blocks])
+    rows = np.concatenate([m.indices[m.indptr[first] :] for m, first in blocks])
+    starts = np.concatenate([[0], *(np.diff(m.indptr[first:]) for m, first in blocks)]).cumsum()
+    shape = len(values[0]), len(precision)
+    return SparseStorage(sparse.csc_array((entries, rows, starts), shape), precision)
 
 
 @dataclass
@@ -131,7 +136,7 @@ def spline(
     missing: Missing = None,
     progress: bool = True,
 ) -> SplineFit:
-    """A penalised spline in one variable.
+    """A penalised spline in one variable: minimise Σ wᵢ (yᵢ − f(zᵢ))² + λ‖Dβ‖², with f = Σ βⱼBⱼ.
 
     "bspline" penalises second differences of B-spline coefficients, so λ → ∞ gives a line.
     "truncated" reports the coefficients of 1, z, …, z^degree and (z − κ)₊^degree and penalises the

@@ -6,7 +6,7 @@ it makes a plain sum of squares. The solver then knows only ridge with a few gro
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,26 +37,33 @@ class MixedForm(NamedTuple):
     @classmethod
     def of_matrix(cls, penalty: Floats) -> MixedForm:
         """For a symmetric K. Its rank is judged with a unit diagonal, so units do not matter."""
-        diagonal = penalty.diagonal()
-        touched = diagonal > 0
-        if penalty[~touched].any():
-            raise ValueError("penalty must be positive semi-definite")
-        sizes = np.sqrt(diagonal[touched])
-        unit = penalty[touched][:, touched] / sizes / sizes[:, None]
+        touched = penalty.diagonal() > 0
+        if not touched.all():
+            if penalty[~touched].any():
+                raise ValueError("penalty must be positive semi-definite")
+            embed = np.eye(len(penalty))
+            if not touched.any():
+                return cls(embed, embed[:, :0])
+            free, shrunk = (
+                product(embed[:, touched], part)
+                for part in cls.of_matrix(penalty[np.ix_(touched, touched)])
+            )
+            return cls(np.hstack([embed[:, ~touched], free]), shrunk)
+        sizes = np.sqrt(penalty.diagonal())[:, None]
+        unit = penalty / sizes / sizes.T
         if np.count_nonzero(unit) == len(unit):
             values, vectors = np.ones(len(unit)), np.eye(len(unit))
         else:
             values, vectors = np.linalg.eigh(unit)
-        if values.min(initial=0) < -1e-8 * values.max(initial=0):
+        least, greatest = values[[0, -1]].tolist() if len(values) else (0, 0)
+        if least < -1e-8 * greatest:
             raise ValueError(
-                f"penalty must be positive semi-definite; it has the eigenvalue {values[0]:.3g}"
+                f"penalty must be positive semi-definite; it has the eigenvalue {least:.3g}"
             )
         # A negative eigenvalue shows how large the rounding in K is.
-        rounding = max(16 * EPSILON * values.max(initial=0), -4 * values.min(initial=0))
-        positive, directions = values > rounding, np.zeros((len(penalty), len(unit)))
-        directions[touched] = vectors / sizes[:, None]
-        free = np.hstack([np.eye(len(penalty))[:, ~touched], directions[:, ~positive]])
-        return cls(free, directions[:, positive] / np.sqrt(values[positive]))
+        null = values.searchsorted(max(16 * EPSILON * greatest, -4 * least), "right")
+        directions = vectors / sizes
+        return cls(directions[:, :null], directions[:, null:] / np.sqrt(values[null:]))
 
 
 class Estimate(NamedTuple):
@@ -80,21 +87,22 @@ class PenalizedSystem:
             design.shift_to_data()
         self.shift = design.shift.copy() if data.intercept else np.zeros(p + 2)
         triangle, noise = _core.triangle(design, precision=data.precision(with_ones=True))
-        self.column_norms = row_norms(triangle.T)[:-1]
+        self.column_norms = row_norms(triangle.T[:-1])
 
-        directions = np.hstack([free, *blocks])
-        rows = np.column_stack([product(triangle[:, :-1], directions), triangle[:, -1]])
+        directions = np.concatenate([free, *blocks], axis=1)
+        rows = np.concatenate([product(triangle[:, :-1], directions), triangle[:, -1:]], axis=1)
         y_noise, noise, count = noise[-1], noise[:-1] @ np.abs(directions), free.shape[1]
         kept, self.null_space = _independent(rows[:, :count], noise[:count], free)
         self.kept_free = kept
-        order = np.concatenate([kept, np.arange(count, len(noise))])
-        self.directions, self.noise = directions[:, order], noise[order]
-        self.r = upper_triangle(rows[:, [*order, -1]])
+        if len(kept) < count:
+            order = np.concatenate([kept, np.arange(count, len(noise))])
+            directions, noise, rows = directions[:, order], noise[order], rows[:, [*order, -1]]
+        self.directions, self.noise, self.r = directions, noise, upper_triangle(rows)
         self.rank, self.df = len(kept), data.rows.n_kept - len(kept)
         # If the free directions fit y exactly, what is left is rounding and must not choose λ.
         if row_norms(self.r[None, self.rank :, -1])[0] <= y_noise:
             self.r[self.rank :, -1] = 0
-        ends = self.rank + np.cumsum([0, *(block.shape[1] for block in blocks)])
+        ends = accumulate((block.shape[1] for block in blocks), initial=self.rank)
         self.blocks = [np.arange(start, end) for start, end in pairwise(ends)]
 
     def components(self, k: int, lams: Floats) -> Components:
@@ -118,7 +126,7 @@ class PenalizedSystem:
         return Components(values, effects, rest, self.df), right
 
     def _penalty(self, lams: Floats) -> Floats:
-        return np.repeat([0.0, *lams], [self.rank, *map(len, self.blocks)])
+        return np.array([0.0, *lams]).repeat([self.rank, *map(len, self.blocks)])
 
     def choose(self, method: str, sigma2: float | None = None) -> Floats:
         """Each λ in turn goes to its global optimum given the others, until none moves the fit."""

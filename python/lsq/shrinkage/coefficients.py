@@ -96,7 +96,8 @@ class Coefficients:
         return residuals
 
     def predict(self, data: ModelData, rows: NewRows) -> Floats:
-        linear = self.deviations(rows.X, rows.covariates) + self.levels
+        linear = self.deviations(rows.X, rows.covariates)
+        linear += self.levels
         if not isinstance(self.coefs, np.ndarray):  # the product has skipped most columns
             linear[missing_rows(rows.X, data.schema, rows.rows, "new", data.drops_missing, "")] = (
                 np.nan

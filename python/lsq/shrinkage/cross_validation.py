@@ -114,6 +114,7 @@ class CrossValidation(Described):
         return frame({**self.path._columns(), "mse": self.mse, "mse_se": self.mse_se})
 
     def summary(self) -> Summary:
+        """A report of the fits at `lam_min` and `lam_1se`."""
         rows = [int(np.argmax(self.lams == lam)) for lam in (self.lam_min, self.lam_1se)]
         columns = {**self.path._columns(), "mse": self.mse, "mse_se": self.mse_se}
         cells = {

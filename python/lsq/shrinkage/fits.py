@@ -73,6 +73,7 @@ class ShrunkFit(Fit):
 
     @property
     def covariate_names(self) -> list[str]:
+        """One name per column that the covariates became."""
         return [] if self._data.covariates is None else self._data.covariates.schema.names()
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
@@ -228,6 +229,7 @@ class LassoFit(ShrunkFit):
 
     @property
     def l1_ratio(self) -> Any:
+        """The share of the penalty that is on |β|."""
         return self._problem.columns.penalty.l1_ratio
 
     @derived
@@ -237,6 +239,7 @@ class LassoFit(ShrunkFit):
 
     @property
     def selected(self) -> list[str]:
+        """The names of the columns in `support`."""
         names = self.names
         return [names[j] for j in self.support]
 

@@ -163,7 +163,7 @@ def lasso_cv(
     convention: str = "rss",
     progress: bool = True,
 ) -> CrossValidation:
-    """Choose the lasso's λ by its error on held-out rows.
+    """Choose the lasso's λ by its error on held-out rows: Σ wᵢ (yᵢ − ŷ₋ᵢ)²/Σ wᵢ.
 
     `folds` is a count or one label per row. Pass `groups` whenever rows are related, as family
     members or repeated measures are: random folds then overstate the accuracy. Each fold uses its
@@ -213,7 +213,7 @@ def lasso_cv(
             order = np.unique(-lams, return_inverse=True)[1]
             return path, Errors.over_folds(np.array(sums)[:, order], split.weights)
 
-        lams = _grid(full, lambda: LassoSolver([full], shared), grid)
+        lams = _grid(full, lambda: LassoSolver([full], shared), grid)  # one pass, for λmax
         path, errors = search(evaluate, lams, grid.may_extend)
         return CrossValidation(path, errors, f"{split.count}-fold cross-validation", labels)
 

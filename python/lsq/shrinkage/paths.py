@@ -45,10 +45,12 @@ class Path(Described, ABC):
 
     @derived
     def intercepts(self) -> Floats:
+        """One per λ."""
         return self._by_lam(self._coefficients.intercepts())
 
     @derived
     def covariate_coefs(self) -> Floats:
+        """One row per λ."""
         return self._by_lam(self._coefficients.covariate_coefs)
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
@@ -82,6 +84,7 @@ class Path(Described, ABC):
         return frame(self._columns())
 
     def summary(self) -> Summary:
+        """A report of a dozen λ along the path."""
         shown = np.unique(np.linspace(0, len(self.lams) - 1, min(len(self.lams), 12)).round())
         cells = {
             name: [number(value) for value in values[shown.astype(int)]]
@@ -125,6 +128,7 @@ class RidgePath(Path):
 
     @derived
     def coefs(self) -> Floats:
+        """One row per λ, on the scale of X."""
         return self._by_lam(self._coefficients.coefs)
 
     def _fit_at(self, lam: float) -> RidgeFit:
@@ -166,14 +170,17 @@ class LassoPath(Path):
 
     @property
     def coefs(self) -> Any:
+        """One row per λ, on the scale of X."""
         return self._coefficients.coefs.copy()
 
     @derived
     def n_nonzero(self) -> Any:
+        """The size of the support at each λ."""
         return np.diff(self._coefficients.coefs.indptr)
 
     @derived
     def edf(self) -> Floats:
+        """At each λ, the trace of the hat matrix on the support, intercept included."""
         if self._problem.per_lam[1] > 0:
             self._fingerprint.check()
         coefs = self._coefficients.coefs

@@ -55,7 +55,7 @@ def choose_ridge(
     X: Data, y: Data, alphas: Floats, *, intercept: bool, weights: Data
 ) -> tuple[float, float, Floats, Floats]:
     """By leave-one-out: the best alpha, minus its mean weighted error, coefficients, intercepts."""
-    read_grid(alphas, 1, None)
+    read_grid(alphas, 1, None)  # refuses negative ones
     data = read_model(X, y, intercept=intercept, weights=weights, several=True)
     with Fitting(data, progress=False):
         columns, rows = split_columns(data, read_penalty(data, None, "sklearn", False, None))
@@ -67,7 +67,7 @@ def choose_ridge(
             coefs = spectrum.coefficients(alphas[[best_position(alphas, mse)]])
         else:
             mse, coefs = found
-        score = -mse.min() * data.total_weight / len(data.y)
+        score = -mse.min() * data.total_weight / data.rows.count
         return (
             alphas[best_position(alphas, mse)],
             score,

@@ -10,7 +10,7 @@ from scipy import sparse
 from lsq import _core
 from lsq._types import Floats
 from lsq.algebra import product
-from lsq.inputs.storage import SparseStorage
+from lsq.inputs.storage import SparseStorage, sparse_storage
 from lsq.runtime.progress import report
 from lsq.shrinkage.problem import Problem
 
@@ -18,6 +18,11 @@ from lsq.shrinkage.problem import Problem
 _AMPLIFICATION_LIMIT = 1e5
 # Past this order, conjugate gradients on a sparse X beat forming its Gram matrix.
 _LARGEST_SPARSE_GRAM = 3000
+
+
+# Below these shares of stored entries a sparse Gram matrix is faster: primal, which transposes X,
+# and dual.
+_DENSEST = 0.04, 0.12
 
 
 class Solved(NamedTuple):
@@ -52,7 +57,10 @@ class RidgeSystem:
     def gram(self) -> _core.Gram | None:
         """AA' or A'A before the projection, whichever is smaller; None if it overflows."""
         X = self.problem.sample.X
-        if isinstance(X, SparseStorage) and X.matrix.nnz < 0.02 * X.shape[0] * X.shape[1]:
+        if (
+            isinstance(X, SparseStorage)
+            and X.matrix.nnz < _DENSEST[self.dual] * X.shape[0] * X.shape[1]
+        ):
             return _core.Gram.from_array(self._sparse_gram(X))
         try:
             return _core.Gram.of(self.design().transposed() if self.dual else self.design())
@@ -66,16 +74,15 @@ class RidgeSystem:
         center = np.zeros(X.shape[1]) if self.problem.center is None else self.problem.center
         filled = 2 * np.diff(X.matrix.indptr) > X.shape[0]
         implicit = np.where(filled, 0, center)
-        S = X.matrix
         if filled.any():
-            S = S - sparse.csc_array(np.ones((len(root), 1))) @ sparse.csc_array(
-                [center - implicit]
-            )
-        S, m = sparse.diags_array(root) @ S @ sparse.diags_array(self.d), implicit * self.d
+            ones = sparse.csc_array(np.ones((len(root), 1)))
+            X = sparse_storage(X.matrix - ones @ sparse.csc_array([center - implicit]), "X")
+        weighted = self.problem.sample.weights is not None
+        S, m = X.scaled(root if weighted else None, self.d), implicit * self.d
         if not self.dual:
-            S, root, m = S.T, m, root
-        gram: Floats = (S @ S.T).toarray()
-        mixed = S @ m - 0.5 * np.square(m).sum() * root
+            S, root, m = SparseStorage(S.matrix.T.tocsc()), m, root
+        gram = S.core().outer_products()
+        mixed = S.times(m[:, None])[:, 0] - 0.5 * np.square(m).sum() * root
         gram -= np.outer(mixed, root)
         gram -= np.outer(root, mixed)
         return gram

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lsq._types import Floats
+from lsq.algebra import product, row_norms
 from lsq.shrinkage.coefficients import Coefficients
 from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.spectrum import Spectrum
@@ -23,16 +24,43 @@ def unpenalized_roots(problem: Problem) -> Floats:
     return change.params(problem.columns.data.intercept)
 
 
-def variance_along(spectrum: Spectrum, sizes: Floats) -> Floats:
-    """The variance of each parameter when component k of θ varies with sd `sizes[k]`."""
-    problem, rank = spectrum.problem, len(sizes)
-    variance = np.zeros(problem.columns.data.X.shape[1] + problem.columns.data.intercept)
-    width = max(2**23 // len(variance), 16)
-    for start in range(0, rank, width):
-        amounts = np.eye(rank, min(width, rank - start), -start) * sizes[:, None]
-        changes = parameter_changes(problem, spectrum.combine(amounts).T * spectrum.system.d)
-        variance += np.einsum("ij,ij->j", changes, changes)
-    return variance
+class Variation:
+    """θ varies with sd `seen[k]` along component k and `unseen` elsewhere, and Q'y with sd 1."""
+
+    def __init__(self, spectrum: Spectrum, seen: Floats, unseen: float = 0.0) -> None:
+        self.spectrum, self.seen, self.unseen = spectrum, seen, unseen
+
+    def root_times(self, noise: Floats) -> Floats:
+        """The symmetric root of Cov(θ), times columns of `noise`."""
+        along = (self.seen - self.unseen)[:, None] * self.spectrum.components(noise)
+        return self.spectrum.combine(along) + self.unseen * noise
+
+    def of_rows(self, penalized: Floats, unpenalized: Floats) -> Floats:
+        """The variance for rows of weights on the penalised coefficients and on those of U."""
+        problem = self.spectrum.problem
+        along_basis = unpenalized @ problem.to_unpenalized
+        on_theta = (
+            penalized - product(along_basis, problem.along_basis())
+        ) * self.spectrum.system.d
+        return row_norms(self.root_times(on_theta.T).T) ** 2 + row_norms(along_basis) ** 2
+
+    def of_parameters(self) -> Floats:
+        spectrum, problem = self.spectrum, self.spectrum.problem
+        columns = problem.columns
+        first, free = int(columns.data.intercept), len(columns.free)
+        if self.unseen:
+            own = self.unseen**2 - spectrum.row_squares(np.sqrt(self.unseen**2 - self.seen**2))
+        else:
+            own = spectrum.row_squares(self.seen)
+        variance = np.zeros(first + columns.data.X.shape[1])
+        variance[first + columns.penalized] = np.maximum(own, 0) * spectrum.system.d**2
+        # The intercept and the free columns, as linear functions of all coefficients.
+        count = first + len(columns.u_shift)
+        unpenalized = np.eye(count)[[*range(first), *range(count - free, count)]]
+        penalized = np.zeros((len(unpenalized), problem.shape[1]))
+        unpenalized[:first, first:], penalized[:first] = -columns.u_shift, -problem.origin
+        variance[[*range(first), *(first + columns.free)]] = self.of_rows(penalized, unpenalized)
+        return variance
 
 
 def bias_and_variance(spectrum: Spectrum, lam: float, truth: Floats) -> tuple[Floats, Floats]:
@@ -52,5 +80,4 @@ def bias_and_variance(spectrum: Spectrum, lam: float, truth: Floats) -> tuple[Fl
         lost += theta - spectrum.combine(along)
     shortfall = np.where(problem.live, lost[:, 0] * spectrum.system.d, beta)
     bias = parameter_changes(problem, -shortfall[None])[0]
-    variance = variance_along(spectrum, gains[:, 0]) + np.square(unpenalized_roots(problem)).sum(0)
-    return bias, variance
+    return bias, Variation(spectrum, gains[:, 0]).of_parameters()

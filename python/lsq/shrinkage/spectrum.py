@@ -103,6 +103,13 @@ class Spectrum:
         assert self.left is not None
         return self.system.cross(product(self.left, amounts / self.values[:, None]))
 
+    def row_squares(self, sizes: Floats) -> Floats:
+        """The diagonal of V diag(sizes²) V'."""
+        if self.right is not None:
+            return row_norms(self.right * sizes) ** 2
+        assert self.left is not None
+        return self.system.design().transposed().row_squares(self.left * (sizes / self.values))
+
     def removed(self, lams: Floats) -> Floats:
         """λ/(s² + λ): the share of each component that the penalty takes away, by λ."""
         with np.errstate(divide="ignore", over="ignore"):

@@ -53,14 +53,17 @@ class Stability(Described):
 
     @property
     def selected(self) -> list[str]:
+        """The names of the columns in `support`."""
         names = self.names
         return [names[j] for j in self.support]
 
     def table(self) -> pd.DataFrame:
+        """One row per column of X: frequency and selected."""
         columns = {"frequency": self.frequency, "selected": self.frequency >= self.threshold}
         return frame(columns, self.names)
 
     def summary(self) -> Summary:
+        """A report of the selected columns, and the bound on false ones."""
         cells = {"Frequency": [f"{value:.2f}" for value in self.frequency[self.support]]}
         caption = (
             f"Picked among the first {self.q} in at least {self.threshold:.0%} of half-samples:"

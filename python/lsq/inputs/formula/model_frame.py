@@ -104,14 +104,17 @@ class Table:
         The `partial` variables keep their missing values.
         """
         variables, partial = list(variables), set(partial)
-        table = {name: self.column(name) for v in variables for name in v.columns}
+        table = {
+            name: self.column(name)
+            for name in dict.fromkeys(c for v in variables for c in v.columns)
+        }
         if self.rows.kept is not None:
             table = {name: _take(column, self.rows.kept) for name, column in table.items()}
         needed = dict.fromkeys(c for v in variables if v.name not in partial for c in v.columns)
         for name, column in table.items():
             if isinstance(column, pd.Series) and column.dtype.kind == "f":
                 self._refuse(np.isinf(column.to_numpy(na_value=np.nan)), f"{name} is infinite")
-        kept = self._drop({name: table[name].isna().to_numpy() for name in needed}, drop)
+        kept = self._drop({name: np.asarray(pd.isna(table[name].values)) for name in needed}, drop)
         if kept is not None:
             table = {name: _take(column, kept) for name, column in table.items()}
         if self.rows.n_kept == 0:

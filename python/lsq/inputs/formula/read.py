@@ -15,7 +15,7 @@ from lsq.inputs.formula.model_frame import FormulaSchema, Table, numbers, vector
 from lsq.inputs.formula.variables import Numeric, Value
 from lsq.inputs.frames import row_labels
 from lsq.inputs.model_data import Covariates, ModelData
-from lsq.inputs.read import RowFilter, require_rows
+from lsq.inputs.side_arrays import RowFilter, require_rows
 
 T = TypeVar("T")
 

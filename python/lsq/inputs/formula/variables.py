@@ -163,7 +163,7 @@ def _classify(result: Any, name: str, rows: int, wrapper: Any = None) -> Value:
     if isinstance(result, Factor):
         return Factor(*result)
     if np.ndim(result) == 1:
-        column = pd.Series(result, copy=False)
+        column = result if isinstance(result, pd.Series) else pd.Series(result, copy=False)
         kind = column.dtype.kind
         inferred = pd.api.types.infer_dtype(column) if column.dtype == object else ""
         if kind == "b" or inferred == "boolean":
