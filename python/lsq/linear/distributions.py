@@ -32,7 +32,8 @@ def t_p_value(t: Any, df: Any) -> Floats:
     special.stdtr(*first)
     for thread in threads:
         thread.join()
-    return 2 * p
+    p *= 2
+    return p
 
 
 def t_neg_log10_p(t: Floats, df: Any, p: Floats) -> Floats:

@@ -138,7 +138,8 @@ class OLSFit(TTests, Fit):
         return -2 * self.loglik + math.log(self.n_obs) * (self.rank + 1)
 
     def _parameter_roots(self) -> Floats:
-        return self._sigma * self._covariance.apply(self._solution.to_params())
+        roots = self._sigma * self._covariance.apply(self._solution.to_params())
+        return roots if self.rank else np.full((len(roots), 1), np.nan)
 
     @derived
     def se(self) -> Floats:
