@@ -22,6 +22,8 @@ from measure import megabytes, reset_peak
 GROUPS = {"models": "Models", "results": "Results", "plots": "Plots", "genomics": "Genomics"}
 # A peer that takes this long, and is this far behind, is timed on the first way in alone.
 SLOW_SECONDS, FAR_BEHIND = 1.0, 5
+# A close contest gets more rounds, and each side keeps its best time.
+CLOSE, MORE_ROUNDS = 1.3, 3
 
 
 class Measured(NamedTuple):
@@ -33,21 +35,32 @@ def measure(call, seconds):
     """The best time of the runs that fit in `seconds`, at least two unless one is slow."""
     before, times = reset_peak(), []
     while len(times) < 2 - (sum(times) > SLOW_SECONDS) or sum(times) < seconds:
+        gc.disable()  # as in timeit: a collection costs what the other jobs left on the heap
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        gc.enable()
     return Measured(min(times), megabytes("VmHWM") - before)
 
 
-def compare(job, ways, size, seconds):
+def one_round(pairs, seconds):
     """lsq's calls come first, because a peer's BLAS threads spin for a while afterwards."""
-    pairs = [job.calls(given(*size, way)) for way in ways]
     gc.collect()
     time.sleep(0.15)
     ours, theirs = [measure(call, seconds) for call, _ in pairs], []
     for mine, (_, peer) in zip(ours, pairs, strict=True):
         hopeless = theirs and theirs[0].seconds > max(SLOW_SECONDS, FAR_BEHIND * mine.seconds)
         theirs.append(theirs[0] if hopeless else measure(peer, seconds))
+    return ours, theirs
+
+
+def compare(job, ways, size, seconds):
+    pairs = [job.calls(given(*size, way)) for way in ways]
+    ours, theirs = one_round(pairs, seconds)
+    for k, pair in enumerate(pairs):
+        for _ in range(MORE_ROUNDS if theirs[k].seconds < CLOSE * ours[k].seconds else 0):
+            for side, (again,) in zip((ours, theirs), one_round([pair], seconds), strict=True):
+                side[k] = side[k]._replace(seconds=min(side[k].seconds, again.seconds))
     return ours, theirs
 
 

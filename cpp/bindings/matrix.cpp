@@ -21,11 +21,25 @@ std::unique_ptr<Matrix> typed_view(const py::array& array, const Subset& rows, c
       rows ? rows->data() : nullptr, cols ? cols->data() : nullptr);
 }
 
-std::unique_ptr<SparseMatrix> sparse(Index rows, const Contiguous<Index>& starts,
+// SciPy's index arrays have 32 or 64 bits.
+Indices widened(const py::array& array) {
+  const auto copy = [](const auto& typed) {
+    return Indices(typed.data(), typed.data() + typed.size());
+  };
+  using Narrow = Contiguous<std::int32_t>;
+  return Narrow::check_(array) ? copy(py::reinterpret_borrow<Narrow>(array))
+                               : copy(Contiguous<Index>(array));
+}
+
+std::unique_ptr<SparseMatrix> sparse(Index rows, const py::array& starts,
                                      const Contiguous<std::int32_t>& row_indices,
                                      const Contiguous<double>& values) {
-  return std::make_unique<SparseMatrix>(rows, starts.size() - 1, starts.data(), row_indices.data(),
-                                        values.data());
+  Indices own = widened(starts);
+  if (own.empty() || own[0] != 0 || !std::is_sorted(own.begin(), own.end()) ||
+      own.back() > std::min(row_indices.size(), values.size())) {
+    throw py::value_error("the sparse matrix is damaged: its columns lie outside its entries");
+  }
+  return std::make_unique<SparseMatrix>(rows, std::move(own), row_indices.data(), values.data());
 }
 
 Design make_design(const py::tuple& blocks, bool intercept, const std::optional<Vector>& shift,
@@ -97,14 +111,13 @@ void bind_matrix(py::module_& module) {
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   py::class_<SparseMatrix, Matrix>(module, "Sparse", py::module_local())
+      .def("is_within_shape", &SparseMatrix::is_within_shape)
       .def("outer_products", &sparse_outer_products, Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
-  module.def("sparse", &sparse, "rows"_a, "starts"_a.noconvert(), "row_indices"_a.noconvert(),
-             "values"_a.noconvert(), py::keep_alive<0, 2>(), py::keep_alive<0, 3>(),
-             py::keep_alive<0, 4>());
-
+  module.def("sparse", &sparse, "rows"_a, "starts"_a, "row_indices"_a.noconvert(),
+             "values"_a.noconvert(), py::keep_alive<0, 3>(), py::keep_alive<0, 4>());
   module.def("group_sums", [](const Design& a, const Vector& factors,
                               const Contiguous<Index>& groups, Index count) {
     const std::span labels(groups.data(), static_cast<std::size_t>(groups.size()));

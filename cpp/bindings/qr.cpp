@@ -32,10 +32,10 @@ py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
   return py::make_tuple(x, give(result.rss), give(result.triangle));
 }
 
-py::tuple solve_ols(const Design& design, const Vector& precision) {
+py::tuple solve_ols(const Design& design, const Vector& precision, bool with_leverage) {
   Ols fit = [&] {
     const Released released;
-    return ols(design, precision);
+    return ols(design, precision, with_leverage);
   }();
   return py::make_tuple(to_numpy(fit.kept), give(fit.shift), give(fit.scale), give(fit.noise),
                         give(fit.triangle), give(fit.inverse), give(fit.aliases), give(fit.params),

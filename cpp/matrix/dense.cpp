@@ -20,12 +20,12 @@ struct Axis {
 // short run of a large array to the next.
 constexpr Index kPrefetchBytes = 2048;
 
-// Whole panels, row by row, from a source whose lanes are adjacent in memory.
-template <typename T>
+// Whole panels, row by row, from a source whose lanes are adjacent in memory, or nearly so.
+template <typename T, bool Adjacent>
 void copy_by_rows(const T* data, const Axis rows, const Axis lanes, Range whole,
                   const TileTarget target) {
   const Index ahead = ceil_div(kPrefetchBytes, lanes.size() * sizeof(T));
-  const Index stride = target.tile->stride();
+  const Index stride = target.tile->stride(), step = Adjacent ? 1 : lanes.stride;
   const AxisTransform across = target.along_lanes;
   Lanes* const first = target.tile->panel((target.first_lane + whole.begin) / kLanes);
   for (Index k = 0; k < rows.size(); ++k) {
@@ -36,8 +36,8 @@ void copy_by_rows(const T* data, const Axis rows, const Axis lanes, Range whole,
     const Lanes scale = splat(target.along_rows.scale_at(k));
     Lanes* out = first + target.first_row + k;
     for (Index l = whole.begin; l < whole.end; l += kLanes, out += stride) {
-      __builtin_prefetch(later + l);
-      Lanes x = make_lanes([&](int lane) { return source[l + lane]; }) - shift;
+      __builtin_prefetch(later + l * step);
+      Lanes x = make_lanes([&](int lane) { return source[(l + lane) * step]; }) - shift;
       if (across.shift) x -= load(across.shift + l);
       if (across.scale) x *= load(across.scale + l);
       *out = x * scale;
@@ -121,7 +121,11 @@ void DenseMatrix<T>::copy_tile(Range rows, Range cols, const TileTarget& target)
       std::min(across.size(), round_up(target.first_lane, kLanes) - target.first_lane);
   const Range whole{head, head + (across.size() - head) / kLanes * kLanes};
   if (whole.size() > 0) {
-    (across.contiguous() ? copy_by_rows<T> : copy_by_panels<T>)(data_, down, across, whole, target);
+    const bool by_rows = !across.subset && std::abs(across.stride) < std::abs(down.stride);
+    const auto copy = across.contiguous() ? copy_by_rows<T, true>
+                      : by_rows           ? copy_by_rows<T, false>
+                                          : copy_by_panels<T>;
+    copy(data_, down, across, whole, target);
   }
   copy_by_lanes(data_, down, across, {0, head}, target);
   copy_by_lanes(data_, down, across, {whole.end, across.size()}, target);

@@ -7,8 +7,19 @@ namespace lsq {
 void TileTarget::fill(Index rows, Index cols, double value) const {
   if (transposed) std::swap(rows, cols);
   const TileTarget target = *this;  // a local copy cannot alias the tile
-  for (Index l = 0; l < cols; ++l) {
-    for (Index k = 0; k < rows; ++k) target.put(k, l, value);
+  for (Index l = 0; l < cols;) {
+    if ((first_lane + l) % kLanes != 0 || l + kLanes > cols) {
+      for (Index k = 0; k < rows; ++k) target.put(k, l, value);
+      ++l;
+      continue;
+    }
+    const AxisTransform down = target.along_rows;
+    const Lanes shifted = make_lanes([&](int i) { return value - along_lanes.shift_at(l + i); });
+    const Lanes scale = make_lanes([&](int i) { return along_lanes.scale_at(l + i); });
+    Lanes* out = tile->panel((first_lane + l) / kLanes) + first_row;
+    for (Index k = 0; k < rows; ++k)
+      out[k] = (shifted - down.shift_at(k)) * scale * down.scale_at(k);
+    l += kLanes;
   }
 }
 

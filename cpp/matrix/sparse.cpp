@@ -2,9 +2,19 @@
 
 namespace lsq {
 
+// Bisects without branches: each tile searches every column, and no outcome can be predicted.
 Index SparseMatrix::find(Index i, Index j) const {
-  return std::lower_bound(row_indices_ + starts_[j], row_indices_ + starts_[j + 1], i) -
-         row_indices_;
+  Index at = starts_[j], count = starts_[j + 1] - at;
+  if (i == 0 || count == 0) return at;
+  for (; count > 1; count -= count / 2) at += (row_indices_[at + count / 2 - 1] < i) * (count / 2);
+  return at + (row_indices_[at] < i);
+}
+
+bool SparseMatrix::is_within_shape() const {
+  std::uint32_t largest = 0;  // read as unsigned, a negative index is a very large one
+  for (const std::uint32_t row : std::span(row_indices_, starts_.back()))
+    largest = std::max(largest, row);
+  return starts_.back() == 0 || largest < rows();
 }
 
 double SparseMatrix::entry(Index i, Index j) const {

@@ -7,9 +7,13 @@ namespace lsq {
 
 class SparseMatrix final : public Matrix {
  public:
-  SparseMatrix(Index rows, Index cols, const Index* starts, const std::int32_t* row_indices,
-               const double* values)
-      : Matrix(rows, cols), starts_(starts), row_indices_(row_indices), values_(values) {}
+  SparseMatrix(Index rows, Indices starts, const std::int32_t* row_indices, const double* values)
+      : Matrix(rows, std::ssize(starts) - 1),
+        starts_(std::move(starts)),
+        row_indices_(row_indices),
+        values_(values) {}
+
+  bool is_within_shape() const;
 
   void copy_tile(Range rows, Range cols, const TileTarget& target) const override;
   void visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const override;
@@ -36,7 +40,7 @@ class SparseMatrix final : public Matrix {
   // The position of the first entry of column j at or below row i.
   Index find(Index i, Index j) const;
 
-  const Index* starts_;
+  Indices starts_;
   const std::int32_t* row_indices_;
   const double* values_;
 };

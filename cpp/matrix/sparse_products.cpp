@@ -50,15 +50,13 @@ void add_columns(const SparseMatrix& x, std::span<const Index> columns, Range ro
 
 // A zero row of B adds nothing, unless its column has a NaN for the result to show.
 Indices columns_that_count(const SparseMatrix& x, const ArrayView& b) {
-  Indices columns;
-  for (Index j = 0; j < x.cols(); ++j) {
-    if (b(j, 0) != 0 || b.cols() > 1) columns.push_back(j);
+  Indices columns = indices({0, x.cols()});
+  if (b.cols() == 1 && 2 * (b.array() != 0).count() < x.cols()) {
+    const double* values = x.column(0).values.data();
+    if (std::isfinite(dot(values, values, static_cast<Index>(x.stored()))))
+      std::erase_if(columns, [&](Index j) { return b(j, 0) == 0; });
   }
-  const double* values = x.cols() > 0 ? x.column(0).values.data() : nullptr;
-  const bool few = 2 * std::ssize(columns) < x.cols();
-  return few && std::isfinite(dot(values, values, static_cast<Index>(x.stored())))
-             ? columns
-             : indices({0, x.cols()});
+  return columns;
 }
 
 // X'V with the entries sorted by row, so that each column of V is read once, in order.

@@ -56,7 +56,7 @@ std::optional<Ols> ols_on_complete_cases(const Array2d& x, bool intercept,
   const DenseMatrix<double> left = subset(x), right = subset(extra);
   Design design({&left, &right}, intercept);
   design.set_weights(kept_weights);
-  return ols(design, precision);
+  return ols(design, precision, false);
 }
 
 }  // namespace lsq

@@ -23,7 +23,7 @@ Vector unit_standard_errors(const Design& design, const FullRank& full) {
 
 }  // namespace
 
-Ols ols(Design design, const Vector& precision) {
+Ols ols(Design design, const Vector& precision, bool with_leverage) {
   const Index p = design.cols() - 1;
   require_memory(8.0 * (4.0 * p * p + 3.0 * design.rows()));
   if (design.intercept()) design.shift_to_data();
@@ -40,7 +40,7 @@ Ols ols(Design design, const Vector& precision) {
   fit.residuals.resize(design.rows());
   const Refined refined =
       refine(design, full.triangle, full.kept, p, start, residual_noise, fit.residuals.data());
-  fit.leverage = leverage(design, full.triangle, full.kept);
+  if (with_leverage) fit.leverage = leverage(design, full.triangle, full.kept);
   for (double& h : fit.leverage) h = std::min(h, 1.0);
 
   fit.shift = Vector::NullaryExpr(p + 1, [&](Index j) { return design.shift_at(j); });

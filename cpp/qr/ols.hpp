@@ -21,10 +21,10 @@ struct Ols {
   double residual_norm;
   bool perfect;  // the residuals are within the rounding of the inputs
   Vector residuals;
-  Vector leverage;
+  Vector leverage;  // if it was asked for
 };
 
 // The last column of the design is y. See `input_noise` for `precision`.
-Ols ols(Design design, const Vector& precision);
+Ols ols(Design design, const Vector& precision, bool with_leverage);
 
 }  // namespace lsq

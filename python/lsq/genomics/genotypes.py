@@ -193,7 +193,8 @@ class Genotypes(Frozen, Cohort):
             stats = quality.frequencies(view._storage)
             keep = np.nan_to_num(stats["maf"]) >= (maf or 0)
             keep &= stats["missing"] <= (1 if missing is None else missing)
-            return view[:, keep & ~(view._hwe_p < hwe) if hwe else keep]
+            keep = keep & ~(view._hwe_p < hwe) if hwe else keep
+            return view if keep.all() else view[:, keep]
 
     def prune(self, *, r2: float = 0.2, window: int = 200, progress: bool = True) -> Genotypes:
         """A view in which no two variants within `window` of each other on a chromosome pass `r2`.

@@ -85,9 +85,11 @@ def read_plink(prefix: Prefix | Sequence[Prefix]) -> Genotypes:
         variants.append(_read_bim(bim))
         files.append(BedFile(bed, len(samples), len(variants[-1])))
         _check_padding(files[-1], len(samples))
-    table = Annotations(
-        {name: np.concatenate([v[name] for v in variants]) for name in VARIANT_COLUMNS}
-    )
+    table = variants[0]
+    if len(variants) > 1:
+        table = Annotations(
+            {name: np.concatenate([v[name] for v in variants]) for name in VARIANT_COLUMNS}
+        )
     return Genotypes(
         PackedStorage(tuple(files), len(samples), None, np.arange(len(table))), table, samples
     )

@@ -43,7 +43,10 @@ def split_fields(path: Path, text: str, separator: str | None, **options: Any) -
     except pd.errors.ParserError as error:
         reason = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} has rows of different lengths: {reason}") from error
-    columns = [column.to_numpy() for _, column in table.items()]
+    if options["dtype"] is object:
+        columns = list(table.to_numpy().T)
+    else:
+        columns = [column.to_numpy() for _, column in table.items()]
     if separator is None and columns[-1].dtype == object and (short := columns[-1] == "").any():
         raise ValueError(
             f"{path}: row {np.argmax(short) + 1} has fewer than {table.shape[1]} fields"

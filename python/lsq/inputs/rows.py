@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def are_small_counts(values: Any) -> bool:
+    """Whether `dense_codes` serves, which is several times as fast as hashing the values."""
+    if type(values) is not np.ndarray or values.dtype != np.int64 or values.ndim != 1:
+        return False
+    return bool(len(values) and values.min() >= 0 and values.max() <= len(values))
+
+
 def dense_codes(numbers: Ints) -> tuple[Ints, Ints]:
     """Small whole numbers as their ranks among those that occur, and those numbers."""
     occurs = np.bincount(numbers) > 0
@@ -99,15 +106,9 @@ class Rows:
         """One label per row, as codes 0…k − 1 for the kept rows in sorted order, and k."""
         import pandas as pd
 
-        if (
-            type(values) is np.ndarray
-            and values.dtype.kind == "i"
-            and values.shape == (self.count,)
-        ):
-            numbers = values if self.kept is None else values[self.kept]
-            if 0 <= numbers.min() <= numbers.max() <= self.count:
-                codes, seen = dense_codes(numbers)
-                return codes, len(seen)
+        if self.kept is None and are_small_counts(values) and len(values) == self.count:
+            codes, seen = dense_codes(values)
+            return codes, len(seen)
         if is_frame(values) and values.shape[1] == 1:
             values = values[values.columns[0]]
         if np.ndim(values) != 1:

@@ -130,7 +130,16 @@ class SparseStorage(Storage):
 
     def __init__(self, matrix: Any, precision: float | Floats = EPSILON) -> None:
         self.matrix, self.precision = matrix, precision
-        self.shape = matrix.shape
+        self.shape, contiguous = matrix.shape, np.ascontiguousarray
+        self._view = _core.sparse(
+            self.shape[0],
+            matrix.indptr,
+            contiguous(matrix.indices, np.int32),
+            contiguous(matrix.data),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseStorage, (self.matrix, self.precision)
 
     def scaled(self, rows: Floats | None, columns: Floats | None) -> SparseStorage:
         """With each row and each column multiplied by its factor."""
@@ -142,13 +151,7 @@ class SparseStorage(Storage):
         )
 
     def core(self) -> _core.Sparse:
-        matrix = self.matrix
-        return _core.sparse(
-            self.shape[0],
-            np.ascontiguousarray(matrix.indptr, np.int64),
-            np.ascontiguousarray(matrix.indices, np.int32),
-            np.ascontiguousarray(matrix.data),
-        )
+        return self._view
 
     def take_rows(self, rows: Ints) -> Storage:
         return SparseStorage(self.matrix[rows].sorted_indices(), self.precision)
@@ -167,23 +170,22 @@ def is_sparse(values: object) -> bool:
 
 
 def sparse_storage(values: Data, name: str) -> SparseStorage:
-    csc_array = sys.modules["scipy.sparse"].csc_array
-    if values.dtype.kind not in "fiub":
-        raise TypeError(f"{name} has type {values.dtype}; lsq's models take real numbers")
-    if values.shape[0] >= 2**31:
-        raise ValueError(f"{name} has {values.shape[0]} rows; a sparse matrix may have 2³¹ − 1")
-    if values.ndim == 1:
-        values = values.reshape(-1, 1)
-    ready = type(values) is csc_array and values.dtype.char == "d"
-    matrix = values if ready else csc_array(values.astype(np.float64, copy=False))
-    # Read as unsigned, a negative index is a very large one.
-    indices = matrix.indices[: matrix.indptr[-1]].view(matrix.indices.dtype.char.upper())
-    if indices.size and indices.max() >= matrix.shape[0]:
+    csc_array, dtype, shape = sys.modules["scipy.sparse"].csc_array, values.dtype, values.shape
+    if shape[0] >= 2**31:
+        raise ValueError(f"{name} has {shape[0]} rows; a sparse matrix may have 2³¹ − 1")
+    if type(values) is not csc_array or dtype.char != "d":
+        if dtype.kind not in "fiub":
+            raise TypeError(f"{name} has type {dtype}; lsq's models take real numbers")
+        values = values.reshape(-1, 1) if len(shape) == 1 else values
+        values = csc_array(values.astype(np.float64, copy=False))
+    storage = SparseStorage(values, SINGLE_EPSILON if dtype.char == "f" else EPSILON)
+    if not storage.core().is_within_shape():
         raise ValueError(f"{name} is damaged: it has row indices outside its shape")
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return SparseStorage(matrix, SINGLE_EPSILON if values.dtype.char == "f" else EPSILON)
+    if values.has_canonical_format:
+        return storage
+    values = values.copy()
+    values.sum_duplicates()
+    return SparseStorage(values, storage.precision)
 
 
 def array_storage(values: Data, name: str) -> Storage:

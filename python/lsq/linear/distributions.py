@@ -20,9 +20,9 @@ def t_p_value(t: Any, df: Any) -> Floats:
     """The two-sided p-value."""
     count = min(_core.thread_count(), np.size(t) // _SMALLEST_SHARE)
     if count < 2:
-        p: Floats = 2 * special.stdtr(df, -np.abs(t))
-        return p
-    p = -np.abs(t)
+        tails: Floats = 2 * special.stdtr(df, -np.abs(t))
+        return tails
+    p: Floats = -np.abs(t)
     first, *others = zip(
         *(np.array_split(v, count) for v in (np.broadcast_to(df, p.shape), p, p)), strict=True
     )

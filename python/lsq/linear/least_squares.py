@@ -39,14 +39,14 @@ def ols(
     """
     data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, any_size=True)
     with Fitting(data, progress):
-        return OLSFit(data, identified_solution(data))
+        return OLSFit(data, identified_solution(data, with_leverage=True))
 
 
-def identified_solution(data: ModelData) -> Solution:
+def identified_solution(data: ModelData, with_leverage: bool = False) -> Solution:
     n, count = data.X.shape[0], data.X.shape[1] + data.intercept
     if count == 0:
         raise ValueError("the model has no columns and no intercept")
-    solution = solve(data) if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
+    solution = solve(data, with_leverage) if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
     if solution is None or len(solution.kept) >= n < count:
         raise ValueError(
             f"the model has {count} parameters and only {n} rows, so least squares has no unique "

@@ -129,7 +129,7 @@ def _solve_digest(digest: Digest, intercept: bool) -> Solution:
         1 + np.abs(shift * r[0, 0]) / np.where(norms > 0, norms, np.inf)
     )
     solution = Solution._make(
-        _core.ols(_core.Design((_core.dense(r[:, first:]),)), precision[first:])
+        _core.ols(_core.Design((_core.dense(r[:, first:]),)), precision[first:], False)
     )
     if not intercept:
         return solution
@@ -139,9 +139,9 @@ def _solve_digest(digest: Digest, intercept: bool) -> Solution:
     return solution
 
 
-def solve(data: ModelData) -> Solution:
+def solve(data: ModelData, with_leverage: bool = False) -> Solution:
     if data.digest is not None:
         return _solve_digest(data.digest, data.intercept)
     blocks = (data.X.core(), _core.dense(data.target))
     design = _core.Design(blocks, data.intercept, None, None, data.weights)
-    return Solution._make(_core.ols(design, data.precision(data.intercept)))
+    return Solution._make(_core.ols(design, data.precision(data.intercept), with_leverage))

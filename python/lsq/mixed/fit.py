@@ -35,8 +35,8 @@ class FixedPart(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, data: ModelData) -> FixedPart:
-        solution = solve(data)
+    def of(cls, data: ModelData, with_leverage: bool = False) -> FixedPart:
+        solution = solve(data, with_leverage)
         # One more column in the product makes room for e, and saves a copy of Q.
         transform = np.zeros((len(solution.params), len(solution.kept) + 1))
         transform[:, :-1], scale = solution.to_orthonormal(), solution.residual_norm or 1.0

@@ -146,15 +146,15 @@ class GroupedFit(EstimatedFit):
             terms, self._state.factors, self._shapes, strict=True
         ):
             codes, columns = term.grouping.read(values, allow_new_groups), term.columns(values, n)
-            unseen += (codes < 0) * np.square(columns @ factor).sum(axis=1)
-            places = np.maximum(codes, 0)[:, None] * width + np.arange(width)
-            entries = (
-                (columns * (codes >= 0)[:, None]).ravel(),
-                places.ravel(),
-                np.arange(n + 1) * width,
-            )
+            absent = np.flatnonzero(codes < 0)
+            unseen[absent] += np.square(columns[absent] @ factor).sum(axis=1)
+            codes[absent], columns[absent] = 0, 0
+            places = codes if width == 1 else (codes[:, None] * width + np.arange(width)).ravel()
+            entries = columns.ravel(), places, np.arange(0, (n + 1) * width, width)
             blocks.append(sparse.csr_array(entries, (n, levels * width)))
-        return NewEffects(found, sparse.hstack(blocks, format="csr"), unseen)
+        return NewEffects(
+            found, sparse.hstack(blocks, format="csr") if blocks[1:] else blocks[0], unseen
+        )
 
     def predict(self, new: Data, *, random: bool = True, allow_new_groups: bool = False) -> Floats:
         """With the groups' effects, or with `random=False` the population values.

@@ -91,6 +91,11 @@ class Grouping:
         codes = np.zeros(1, np.int64)
         for factor, levels, seen in zip(self.factors, self._levels, self._seen, strict=True):
             own = level_codes(_categories(values, factor), levels)
+            if seen is self._seen[0]:
+                lookup = np.full(len(levels) + 1, -1)
+                lookup[seen] = np.arange(len(seen))
+                codes = lookup[own]
+                continue
             combined = np.where((codes < 0) | (own < 0), -1, codes * len(levels) + own)
             codes = np.asarray(pd.Index(seen).get_indexer(pd.Index(combined)), np.int64)
         if not allow_new and (codes < 0).any():

@@ -65,7 +65,7 @@ class KinshipFit(EstimatedFit):
     def __init__(self, data: ModelData, kinship: Kinship, rows: Ints, reml: bool) -> None:
         K = kinship.matrix[np.ix_(rows, rows)]
         unit = float(K.diagonal().mean() - K.mean())
-        fixed_part = FixedPart.of(data)
+        fixed_part = FixedPart.of(data, with_leverage=True)  # by which anova tells a changed X
         require_residual_variation(fixed_part)
         basis = Eigenbasis.of(data.weighted(data.weighted(K).T))
         criterion = Criterion(

@@ -20,6 +20,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from lsq._types import Floats
 from lsq.inputs.formula.syntax import TOKEN, display
 from lsq.inputs.frames import is_frame, numeric_column, read_matrix
+from lsq.inputs.rows import are_small_counts, dense_codes
 from lsq.inputs.storage import SINGLE_EPSILON
 
 
@@ -39,7 +40,11 @@ Value = Numeric | Factor
 
 def _factor(values: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
     """The formula's C(): treat values as categories, with a coding and an order of levels."""
-    categories = pd.Categorical(values)
+    if are_small_counts(numbers := getattr(values, "values", values)):
+        codes, seen = dense_codes(numbers)
+        categories = pd.Categorical.from_codes(codes, pd.Index(seen), validate=False)
+    else:
+        categories = pd.Categorical(values)
     if levels is not None:
         levels = list(levels)
         unlisted = categories.remove_unused_categories().categories.difference(levels)
