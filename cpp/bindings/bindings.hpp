@@ -32,9 +32,10 @@ using Subset = std::optional<Contiguous<Index>>;
 std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows = {},
                                    const Subset& cols = {});
 
-inline std::span<const double> span_of(const std::optional<Contiguous<double>>& array) {
+template <typename T>
+std::span<const T> span_of(const std::optional<Contiguous<T>>& array) {
   return array ? std::span(array->data(), static_cast<std::size_t>(array->size()))
-               : std::span<const double>();
+               : std::span<const T>();
 }
 
 template <typename T>

@@ -83,6 +83,12 @@ auto weighted_moments(const Matrix& x, const std::optional<Array2d>& weights) {
   return weights ? column_moments(x, *weights) : column_moments(x, Array2d::Ones(x.rows(), 1));
 }
 
+Array2d sums_by_group(const Design& a, const Vector& factors, const Subset& groups, Index count,
+                      const Subset& starts) {
+  const Released released;
+  return group_sums(a, factors, span_of(groups), count, span_of(starts));
+}
+
 auto standardized(const Matrix& x, Index ddof) {
   Standardized found = standardize(x, ddof);
   return std::tuple(std::move(found.z), std::move(found.mean), std::move(found.scale));
@@ -118,13 +124,8 @@ void bind_matrix(py::module_& module) {
              py::keep_alive<0, 2>());
   module.def("sparse", &sparse, "rows"_a, "starts"_a, "row_indices"_a.noconvert(),
              "values"_a.noconvert(), py::keep_alive<0, 3>(), py::keep_alive<0, 4>());
-  module.def("group_sums", [](const Design& a, const Vector& factors,
-                              const Contiguous<Index>& groups, Index count) {
-    const std::span labels(groups.data(), static_cast<std::size_t>(groups.size()));
-    const Released released;
-    return group_sums(a, factors, labels, count);
-  });
-
+  module.def("group_sums", &sums_by_group, "a"_a, "factors"_a, "groups"_a, "count"_a,
+             "starts"_a = py::none());
   py::class_<Design>(module, "Design", py::module_local())
       .def(py::init(&make_design), "blocks"_a, "intercept"_a = false, "shift"_a = py::none(),
            "scale"_a = py::none(), "weights"_a.noconvert() = py::none(), py::keep_alive<1, 2>(),

@@ -71,10 +71,11 @@ Vector row_squares_of_product(const Design& a, const ArrayView& b) {
 }
 
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
-                   Index count) {
+                   Index count, std::span<const Index> starts) {
   const PanelMatrix sums = PanelMatrix::zeros(count, a.cols());
   const Range all{0, a.rows()};
-  parallel_pieces({0, a.cols()}, 32, 16.0 * a.rows() * a.cols(), [&](Range cols) {
+  const Index width = round_up(ceil_div(a.cols() + 1, ceil_div(a.cols() + 1, 32)), kLanes);
+  parallel_pieces({0, a.cols()}, width, 16.0 * a.rows() * a.cols(), [&](Range cols) {
     const PanelMatrix tile(kTileRows, cols.size());
     for (Index t = 0; t < all.pieces(kTileRows); ++t) {
       const Range rows = all.piece(t, kTileRows);
@@ -82,7 +83,9 @@ Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index
       for (Index h = 0; h < tile.panels(); ++h) {
         Lanes* target = sums.panel(cols.begin / kLanes + h);
         for (Index i = rows.begin; i < rows.end; ++i) {
-          target[groups[i]] += factors[i] * tile.panel(h)[i - rows.begin];
+          const Range own = starts.empty() ? Range{i, i + 1} : Range{starts[i], starts[i + 1]};
+          for (Index e = own.begin; e < own.end; ++e)
+            target[groups[e]] += factors[e] * tile.panel(h)[i - rows.begin];
         }
       }
       checkpoint();

@@ -11,9 +11,10 @@ Array2d cross(const Design& a, const ArrayView& v);
 // ‖aᵢ'B‖² for each row of A, without the product itself.
 Vector row_squares_of_product(const Design& a, const ArrayView& b);
 
-// Row g is Σ factorsᵢ aᵢ over the rows i with groups[i] = g.
+// Row g is Σ factorsₑ aᵢ over the entries e with groups[e] = g. Row i of A has the entries from
+// starts[i] to starts[i + 1], or with no `starts`, entry i alone.
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
-                   Index count);
+                   Index count, std::span<const Index> starts);
 
 // The entries as an array.
 Array2d materialize(const Design& a);

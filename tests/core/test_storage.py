@@ -9,17 +9,7 @@ from lsq import _core
 from lsq.inputs.frames import read_matrix
 from support import STORAGES, close, regression, storable, with_ones
 
-SHAPES = [
-    (1, 1),
-    (7, 3),
-    (127, 8),
-    (129, 13),
-    (257, 25),
-    (4200, 9),
-    (33, 530),
-    (40_000, 3),
-    (21, 9001),
-]
+SHAPES = [(1, 1), (7, 3), (127, 8), (129, 13), (257, 25), (4200, 9), (33, 530)]
 
 
 @pytest.fixture(params=STORAGES)
@@ -27,7 +17,7 @@ def store(request):
     return lambda X: read_matrix(STORAGES[request.param](X), "X").storage
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [*SHAPES, (40_000, 3), (21, 9001)])
 def test_views_products_and_moments(store, shape):
     random = np.random.default_rng(1)
     X = storable(regression(*shape)[0])

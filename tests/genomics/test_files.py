@@ -284,3 +284,16 @@ def test_fuzzed_weights_and_the_ends_of_long_files_are_read_or_refused(tmp_path_
             assert np.ravel(read(path))[1] in (1, 1.5)
         except ValueError as error:
             assert "fuzzed" in str(error) or "weights" in str(error)
+
+
+def test_a_file_that_threads_share_is_read_the_same(tmp_path):
+    values = np.random.default_rng(0).standard_normal((30_000, 2)).round(6)
+    lines = ["IID a b", *(f"{k:06} {a} {b}" for k, (a, b) in enumerate(values))]
+    (tmp_path / "p").write_text("\n".join(lines))
+    with lsq.threads(3):
+        table = lsq.read_phenotypes(tmp_path / "p")
+        close(table, values, 1e-15)
+        assert table.index.tolist() == [f"{k:06}" for k in range(30_000)]
+        (tmp_path / "p").write_text("\n".join([*lines[:25_000], "x 1", *lines[25_000:]]))
+        with pytest.raises(ValueError, match="row 25001 has fewer"):
+            lsq.read_phenotypes(tmp_path / "p")

@@ -43,7 +43,11 @@ class Genotypes(Frozen, Cohort):
 
     @derived
     def _samples(self) -> pd.DataFrame:
-        return label_by_sample(self._pedigree.frame, self._pedigree["fid"], self._pedigree["iid"])
+        return label_by_sample(
+            pd.DataFrame(self._pedigree.columns, copy=False),
+            self._pedigree["fid"],
+            self._pedigree["iid"],
+        )
 
     @classmethod
     def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:

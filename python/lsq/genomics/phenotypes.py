@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lsq._types import AnyArray
 from lsq.genomics.genotypes import Genotypes
-from lsq.genomics.text_tables import MISSING, read_text, split_fields, to_number, trait_column
+from lsq.genomics.text_tables import MISSING, to_number, trait_column
+from lsq.genomics.trait_files import TraitFile
 from lsq.inputs.samples import label_by_sample
 from lsq.report.tables import frame as make_frame
 
@@ -23,76 +21,6 @@ _FAMILY_TITLES, _SAMPLE_TITLES = ("fid", "famid", "family_id"), ("iid", "id", "s
 
 
 _NO_ID = re.compile(r"-\d+|[-+]?\d*[.,]\d+([eE][-+]?\d+)?|NA|")
-_HEADER = re.compile(r'(?:.*\n){0,20}?(?=["#]*(?:fid"?[ \t,;]+"?)?iid"?[ \t,;])', re.IGNORECASE)
-# The layout is decided on this many rows, and columns that are numbers there are parsed as such.
-_HEAD = 200
-
-
-def _separator(unquoted: list[str]) -> str | None:
-    """Where every row agrees on its tabs, a field may be empty or hold spaces."""
-    for candidate in "\t;,":
-        counts = {line.count(candidate) for line in unquoted}
-        if 0 not in counts and (candidate != "\t" or len(counts) == 1):
-            alike = candidate == "\t" and len({len(line.split()) for line in unquoted}) == 1
-            return None if alike else candidate
-    return None
-
-
-class _File:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.text = re.sub(r"\n(?:##.*|[ \t,;]*)(?=\n)", "", f"\n{read_text(path)}\n")[1:]
-        if header := _HEADER.match(self.text):  # titles and notes may stand above it
-            self.text = self.text[header.end() :]
-        unquoted = re.sub(r'"[^"]*"', "x", self.text) if '"' in self.text else self.text
-        self.rows = unquoted.count("\n")
-        self.separator = _separator(unquoted.split("\n", _HEAD)[:-1])
-        self._separators = unquoted.count(self.separator) if self.separator else 0
-
-    def columns(self, **options: Any) -> list[AnyArray]:
-        columns = split_fields(
-            self.path,
-            self.text,
-            self.separator,
-            quoting=csv.QUOTE_MINIMAL,
-            skipinitialspace=True,
-            **options,
-        )
-        # The parser refuses a long row, so this count shows any short one.
-        if self.separator and self._separators != self.rows * (len(columns) - 1):
-            raise ValueError(f"{self.path} has rows of different lengths")
-        if not self.separator and '"' not in self.text:
-            return columns
-        return [
-            np.array([v.strip() for v in c], object) if c.dtype == object else c for c in columns
-        ]
-
-    def body(self, head: list[AnyArray], skipped: int, ids: set[int]) -> list[AnyArray]:
-        """All rows but a header. Parsing numbers directly takes a tenth of the memory of text."""
-        if self.rows <= _HEAD:
-            return [column[skipped:] for column in head]
-        numeric = [
-            k for k, c in enumerate(head) if k not in ids and _are_plain_numbers(c[skipped:])
-        ]
-        missing = dict.fromkeys(numeric, ["NA", "nan", "NaN"] + [""] * bool(self.separator))
-        options = {
-            "na_filter": True,
-            "keep_default_na": False,
-            "na_values": missing,
-        }
-        with suppress(ValueError):  # a later row has text, or is at fault
-            types = {k: np.float64 if k in numeric else object for k in range(len(head))}
-            columns = self.columns(skiprows=skipped, dtype=types, **options)
-            if len(columns) == len(head):
-                return columns
-        return [column[skipped:] for column in self.columns()]
-
-
-def _are_plain_numbers(column: AnyArray) -> bool:
-    with suppress(ValueError):
-        column[(column != "") & (column != "NA")].astype(np.float64)
-        return True
-    return False
 
 
 def _is_number(text: str) -> bool:
@@ -142,21 +70,21 @@ def _untitled_ids(
 
 def _read_columns(path: Path) -> tuple[list[str], list[AnyArray]]:
     """The header, if there is one, and the columns below it, without any that are wholly empty."""
-    file = _File(path)
-    head = file.columns(nrows=_HEAD)
+    file = TraitFile(path)
+    head = file.head
     filled = [k for k, column in enumerate(head) if any(column)]
     if not filled:
         raise ValueError(f"{path} is empty")
     titles = _titles([column[0] for column in head])
-    skipped = int(_has_header([head[k] for k in filled], titles))
-    if file.rows == skipped:
+    has_header = _has_header([head[k] for k in filled], titles)
+    if len(head[0]) == has_header:
         raise ValueError(f"{path} has a header and no rows")
     ids = {k for k, title in enumerate(titles) if title in _FAMILY_TITLES + _SAMPLE_TITLES}
     if _titled(titles, _SAMPLE_TITLES) is None:
         ids |= {*filled[:2]}
-    columns = file.body(head, skipped, ids | ({*range(len(head))} - {*filled}))
+    columns = file.body(has_header, ids | ({*range(len(head))} - {*filled}))
     kept = [k for k, column in enumerate(columns) if k in filled or any(column)]
-    return [head[k][0] for k in kept] * skipped, [columns[k] for k in kept]
+    return [head[k][0] for k in kept] * has_header, [columns[k] for k in kept]
 
 
 def _titles(names: list[str]) -> list[str]:

@@ -71,11 +71,11 @@ def to_number(text: str) -> float:
 def trait_column(text: AnyArray, path: Path, name: str, first_row: int = 1) -> Any:
     """Numbers if every value is one, and otherwise text. Missing values become NaN in both."""
     with suppress(ValueError):  # the usual case, at the speed of C
-        if text.dtype != object or "_" not in "".join(text.tolist()):
-            values = (np.where(text == "NA", "nan", text) if text.dtype == object else text).astype(
-                np.float64
-            )
-            return np.where(values == -9, np.nan, values)
+        if text.dtype != object or "_" not in (joined := "".join(text.tolist())):
+            gaps = text.dtype == object and "NA" in joined
+            values = (np.where(text == "NA", "nan", text) if gaps else text).astype(np.float64)
+            values[values == -9] = np.nan
+            return values
     column = pd.Series(text, dtype=object)
     missing = _is_missing(column)
     present = column[~missing]

@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -52,8 +51,10 @@ def is_series(values: object) -> bool:
 
 
 def row_labels(values: Data) -> Any:
-    labelled = _is(values, "pandas", "DataFrame") or _is(values, "pandas", "Series")
-    return values.index if labelled else None
+    pandas = sys.modules.get("pandas")
+    return (
+        values.index if pandas and isinstance(values, (pandas.DataFrame, pandas.Series)) else None
+    )
 
 
 def given_column_names(frame: Data) -> list[Any]:
@@ -165,8 +166,9 @@ def numeric_column(column: Data, name: str) -> AnyArray:
 def plain_array(frame: Data) -> AnyArray | None:
     """All of a frame in one call, as a view if possible; None if its columns need converting."""
     if row_labels(frame) is None:
-        # By name, because hashing Polars' types runs Python code.
-        kinds = set(map(str.lower, set(map(attrgetter("__class__.__name__"), frame.dtypes))))
+        types = list(map(type, frame.dtypes))  # hashing Polars' types would run Python code
+        alike = types and types.count(types[0]) == len(types)
+        kinds = {kind.__name__.lower() for kind in (types[:1] if alike else types)}
     else:
         # Listing the types takes longer than converting a small frame. A view has only one.
         if frame.shape[0] * frame.shape[1] <= _LARGEST_TRIED:
@@ -176,7 +178,7 @@ def plain_array(frame: Data) -> AnyArray | None:
         kinds = {str(dtype).lower() for dtype in set(frame.dtypes.values)}
     if kinds == {"float32"} or kinds <= _EXACT_TYPES:
         array: AnyArray = frame.to_numpy()
-        if array.dtype.kind != "O" and array.shape == frame.shape:
+        if array.dtype.kind != "O" and array.size:
             return array
     return None
 

@@ -33,7 +33,7 @@ class Families(dict[str, str]):
 
 
 def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
-    """A frame or Series indexed by IID, or by (FID, IID) where families reuse IIDs."""
+    """Indexes a new frame or Series by IID, or by (FID, IID) where families reuse IIDs."""
     index: pd.Index[Any] = pd.Index(individuals, dtype=str, name="sample")
     by_individual = (
         {}
@@ -44,7 +44,7 @@ def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
         index = pd.MultiIndex.from_arrays(
             [pd.Index(families, dtype=str), index], names=["family", "sample"]
         )
-    values = values.set_axis(index)
+    values.index = index
     values.attrs = {"families": by_individual} if by_individual and index.nlevels == 1 else {}
     return values
 

@@ -82,13 +82,13 @@ class MatrixSchema(Schema):
 
     def read(self, new: Data, name: str) -> Predictors:
         if type(new) is not np.ndarray and not is_sparse(new):
-            if isinstance(new, Mapping):
-                new = as_frame(new, name)
-            if is_series(new) and self.count > 1 and row_labels(new) is not None:
-                new = new.to_frame().T.infer_objects()  # one row, labelled by column
             if is_frame(new):
                 storage = frame_storage(self._select(new, name), name)
-                return Predictors(storage, Rows(len(new), row_labels(new)))
+                return Predictors(storage, Rows(storage.shape[0], row_labels(new)))
+            if isinstance(new, Mapping):
+                return self.read(as_frame(new, name), name)
+            if is_series(new) and self.count > 1 and row_labels(new) is not None:
+                return self.read(new.to_frame().T.infer_objects(), name)  # one labelled row
         storage, names, labels = read_matrix(new, name)
         if names and self.given_names and self.count == 1 and names != self.given_names:
             raise ValueError(f"{name} is named {names[0]!r}, not {self.given_names[0]!r}")

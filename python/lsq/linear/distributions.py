@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from threading import Thread
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from lsq import _core
 from lsq._types import Floats
 from lsq.inputs.checks import fraction
+from lsq.runtime.sharing import map_in_threads, share_count
 
 # Tail probabilities that repay starting a thread: half a millisecond's worth.
 _SMALLEST_SHARE = 2000
@@ -18,22 +17,15 @@ _SMALLEST_SHARE = 2000
 
 def t_p_value(t: Any, df: Any) -> Floats:
     """The two-sided p-value."""
-    count = min(_core.thread_count(), np.size(t) // _SMALLEST_SHARE)
-    if count < 2:
-        tails: Floats = 2 * special.stdtr(df, -np.abs(t))
-        return tails
-    p: Floats = -np.abs(t)
-    first, *others = zip(
-        *(np.array_split(v, count) for v in (np.broadcast_to(df, p.shape), p, p)), strict=True
+    count = share_count(np.size(t), _SMALLEST_SHARE)
+    if count == 1:
+        p: Floats = 2 * special.stdtr(df, -np.abs(t))
+        return p
+    parts = np.array_split(np.stack(np.broadcast_arrays(df, -np.abs(t)), axis=-1), count)
+    tails: list[Floats] = map_in_threads(
+        lambda part: 2 * special.stdtr(part[..., 0], part[..., 1]), parts
     )
-    threads = [Thread(target=special.stdtr, args=part) for part in others]  # SciPy releases the GIL
-    for thread in threads:
-        thread.start()
-    special.stdtr(*first)
-    for thread in threads:
-        thread.join()
-    p *= 2
-    return p
+    return np.concatenate(tails)
 
 
 def t_neg_log10_p(t: Floats, df: Any, p: Floats) -> Floats:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.algebra import product, row_norms
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import NewRows
+from lsq.inputs.storage import SparseStorage, Storage
 from lsq.linear.fit import OLSFit
 from lsq.linear.intervals import Prediction
 from lsq.linear.solution import solve
@@ -27,22 +29,40 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class FixedPart(NamedTuple):
-    """The least-squares fit, and B = [Q e] with e its residual over `scale`."""
+class FixedPart:
+    """The least-squares fit, and B = [Q e] with e its weighted residual over `scale`."""
 
-    fit: OLSFit
-    B: Floats
-    scale: float
+    def __init__(self, data: ModelData, with_leverage: bool = False) -> None:
+        self.fit = OLSFit(data, solve(data, with_leverage))
+        self.scale = self.fit._solution.residual_norm or 1.0
 
-    @classmethod
-    def of(cls, data: ModelData, with_leverage: bool = False) -> FixedPart:
-        solution = solve(data, with_leverage)
-        # One more column in the product makes room for e, and saves a copy of Q.
-        transform = np.zeros((len(solution.params), len(solution.kept) + 1))
-        transform[:, :-1], scale = solution.to_orthonormal(), solution.residual_norm or 1.0
-        B = solution.design(data.X, data.intercept, data.weights).times(transform)
-        B[:, -1] = data.weighted(solution.residuals) / scale
-        return cls(OLSFit(data, solution), B, scale)
+    def _design(self) -> _core.Design:
+        data = self.fit._data
+        return self.fit._solution.design(data.X, data.intercept, data.weights)
+
+    def _unit_residuals(self) -> Floats:
+        return self.fit._data.weighted(self.fit.residuals) / self.scale
+
+    def matrix(self) -> Floats:
+        """B. A column of zeros in the product makes room for e, and saves a copy of Q."""
+        to_q = self.fit._solution.to_orthonormal()
+        B = self._design().times(np.concatenate([to_q, np.zeros((len(to_q), 1))], axis=1))
+        B[:, -1] = self._unit_residuals()
+        return B
+
+    def times(self, c: Floats) -> Floats:
+        """Bc"""
+        explained = self._design().times(self.fit._solution.to_orthonormal() @ c[:-1, None])
+        return np.asarray(explained[:, 0] + c[-1] * self._unit_residuals())
+
+    def crossed_with(self, Z: Storage) -> Floats:
+        """Z'B, which for a sparse Z needs no B."""
+        if not isinstance(Z, SparseStorage):
+            return Z.cross(self.matrix())
+        rows = Z.matrix.tocsr()
+        sums = _core.group_sums(self._design(), rows.data, rows.indices, Z.shape[1], rows.indptr)
+        along_q = product(sums, self.fit._solution.to_orthonormal())
+        return np.concatenate([along_q, Z.cross(self._unit_residuals()[:, None])], axis=1)
 
     def basis_times(self, rows: NewRows, b: Floats) -> Floats:
         """The rows that Q would have for new data, times b."""
@@ -175,7 +195,7 @@ class _JointSpread:
 
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         """M⁻¹(Λ'Z'ε + ξ) has covariance M⁻¹."""
-        root, effects, n = self._fixed_root(), self._effects, len(self._fit._fixed.B)
+        root, effects, n = self._fixed_root(), self._effects, self._fit.n_obs
         draws = product(random.standard_normal((count, root.shape[1])), root.T)
         width = max(2**23 // max(n, len(self._pull)), 1)
         for start in range(0, count, width):

@@ -36,7 +36,7 @@ class GroupedFit(EstimatedFit):
 
     def __init__(self, data: ModelData, terms: list[RandomTerm], reml: bool) -> None:
         terms, n = sorted(terms, key=lambda term: -term.grouping.count), data.rows.n_kept
-        fixed_part = FixedPart.of(data)
+        fixed_part = FixedPart(data)
         require_residual_variation(fixed_part)
         effects = GroupedEffects(
             [
@@ -44,7 +44,7 @@ class GroupedFit(EstimatedFit):
                 for t in terms
             ]
         )
-        criterion = Criterion(effects, fixed_part.B, reml)
+        criterion = Criterion(effects, fixed_part.matrix(), reml)
         state = self._minimize(criterion)
         super().__init__(data, fixed_part, criterion, state)
         self._set(_terms=terms, residuals=self._rotated_residuals() / data.weighted(np.ones(n)))

@@ -65,11 +65,11 @@ class KinshipFit(EstimatedFit):
     def __init__(self, data: ModelData, kinship: Kinship, rows: Ints, reml: bool) -> None:
         K = kinship.matrix[np.ix_(rows, rows)]
         unit = float(K.diagonal().mean() - K.mean())
-        fixed_part = FixedPart.of(data, with_leverage=True)  # by which anova tells a changed X
+        fixed_part = FixedPart(data, with_leverage=True)  # by which anova tells a changed X
         require_residual_variation(fixed_part)
         basis = Eigenbasis.of(data.weighted(data.weighted(K).T))
         criterion = Criterion(
-            DiagonalEffects(basis.values), product(basis.vectors.T, fixed_part.B), reml
+            DiagonalEffects(basis.values), product(basis.vectors.T, fixed_part.matrix()), reml
         )
         state = self._minimize(criterion)
         super().__init__(data, fixed_part, criterion, state)

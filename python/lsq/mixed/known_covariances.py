@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from lsq._types import Data, Floats, Missing
-from lsq.algebra import product
 from lsq.inputs.checks import flag
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import Fitting, ModelData, missing_rows
@@ -47,6 +46,16 @@ def _read_z(storage: Storage, schema: MatrixSchema, own: Rows, rows: Rows) -> St
     )
 
 
+def _solved(fixed: FixedPart, effects: KnownEffects) -> Solved:
+    """From cross-products if the errors are independent and that loses at most three digits."""
+    if effects.R is None:
+        projected = effects.scaled(fixed.crossed_with(effects.Z), True)
+        if solved := Solved.from_cross_products(projected, effects.solve(projected), 1e-3):
+            return solved
+    B = effects.whiten(fixed.matrix())
+    return Solved.from_rows(effects, B, effects.solve(effects.scaled(effects.cross(B), True)))
+
+
 class BlupFit(MixedFit):
     """`random_effects` is the vector b̂. With the variances known, `df` is infinite.
 
@@ -60,17 +69,11 @@ class BlupFit(MixedFit):
     def __init__(
         self, data: ModelData, effects: KnownEffects, z_schema: MatrixSchema, sigma2: float
     ) -> None:
-        fixed = FixedPart.of(data)
-        B = effects.whiten(fixed.B)
-        projected = effects.scaled(effects.cross(B), True)
-        modes = effects.solve(projected)
-        solved = Solved.from_cross_products(projected, modes, 1e-3) if effects.R is None else None
-        solved = solved or Solved.from_rows(effects, B, modes)
-        super().__init__(data, fixed, effects, solved)
-        marginal = product(fixed.B, solved.contrast[:, None] * fixed.scale)[:, 0]
-        residuals = (marginal - effects.Z.times(self._b[:, None])[:, 0]) / data.weighted(
-            np.ones(len(B))
-        )
+        fixed = FixedPart(data)
+        super().__init__(data, fixed, effects, _solved(fixed, effects))
+        marginal = fixed.times(self._solved.contrast * fixed.scale)
+        residuals = marginal - effects.Z.times(self._b[:, None])[:, 0]
+        residuals = residuals if data.weights is None else residuals / np.sqrt(data.weights)
         self._set(_effects=effects, _z_schema=z_schema, sigma2=sigma2, residuals=residuals)
         self._set(random_effects=self._b, df=np.full(len(self.params), np.inf))
 

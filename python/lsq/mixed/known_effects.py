@@ -99,6 +99,10 @@ class KnownEffects:
         (n, q), root = self.Z.shape, self.root
         A = as_matrix(scaled(self.Z, None, root)) if root.ndim == 1 else as_matrix(self.Z) @ root
         if is_sparse(A) and self.R is None:
+            Z = sparse_storage(A, "Z")
+            if np.bincount(Z.matrix.indices).max(initial=0) <= 1:  # one grouping: M is diagonal
+                diagonal = 1 + Z.core().norms()[:, None] ** 2
+                return lambda v: v / diagonal
             return _core.SparseCholesky.of_identity_plus(sparse_storage(A.T @ A, "Z").core()).solve
         if is_sparse(A) and is_sparse(self.R):
             # Eliminating the rows of this matrix leaves M, which R⁻¹ would fill in.

@@ -89,7 +89,7 @@ def selection_frequencies(result: Stability, ax: Axes | None) -> Axes:
     left = 0.25 + room_for(labels)
     ax = axes(ax, (5.6 + left, 1.5 + 0.2 * count), Margins(left=left))
     ax.barh(np.arange(count), frequency, color=np.where(frequency >= result.threshold, INK, FAINT))
-    ax.tick_params(axis="y", labelsize=8)
+    ax.tick_params(axis="y", labelsize=8, left=False)
     ax.set_yticks(np.arange(count), labels)
     ax.axvline(result.threshold, color=ACCENT, ls="--", lw=1)
     ax.set(xlim=(0, 1), ylim=(count - 0.4, -0.6), xlabel="Share of half-samples")

@@ -36,7 +36,7 @@ def coefficient_band(fit: QuadraticFit, level: float, ax: Axes | None) -> Axes:
     ax.plot(positions, fit.coef, ".-", color=INK)
     ax.axhline(0, color=FAINT, lw=0.8, ls=":")
     if labels:
-        ax.tick_params(axis="x", labelsize=8, rotation=90)
+        ax.tick_params(axis="x", labelsize=8, rotation=90, bottom=False)
         ax.set_xticks(positions, labels)
     ax.set(xlabel="Column", ylabel=f"Coefficient, with {100 * level:g}% band")
     return ax
