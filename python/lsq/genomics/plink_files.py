@@ -40,7 +40,9 @@ def _read_fam(path: Path) -> Annotations:
 
 
 def _read_bim(path: Path) -> Annotations:
-    fields = split_fields(path, read_text(path), None, dtype=dict.fromkeys((0, 1, 4, 5), object))
+    fields = split_fields(
+        path, read_text(path), None, dtype=dict.fromkeys((0, 1, 4, 5), object), low_memory=False
+    )
     if len(fields) != 6:
         raise ValueError(f"{path} has {len(fields)} columns, but a .bim file has six")
     columns = dict(zip(VARIANT_COLUMNS, fields, strict=True))

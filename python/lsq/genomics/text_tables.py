@@ -37,7 +37,6 @@ def split_fields(path: Path, text: str, separator: str | None, **options: Any) -
             io.BytesIO(text.encode()),
             sep=separator or r"\s+",
             header=None,
-            low_memory=False,
             **options,
         )
     except pd.errors.ParserError as error:

@@ -21,6 +21,7 @@ _ABOVE_HEADER = re.compile(
 _NO_FIELDS = re.compile(r"\n(?=[# \t,;\n])(?:##.*|[ \t,;]*)(?=\n)")
 # The layout is decided on this many rows, and columns that are numbers there are parsed as such.
 _HEAD = 200
+_FIRST_ROWS = re.compile(rf"(?:.*\n){{0,{_HEAD}}}")
 # Characters that repay starting a thread and a parser.
 _SMALLEST_SHARE = 200_000
 
@@ -46,17 +47,19 @@ class TraitFile:
     """`head` holds the first rows as text, with the header if there is one."""
 
     def __init__(self, path: Path) -> None:
-        text = _NO_FIELDS.sub("", f"\n{read_text(path)}\n")[1:]
+        text = read_text(path)
+        if not text.endswith("\n") or text[0] in "# \t,;\n" or _NO_FIELDS.search(text):
+            text = _NO_FIELDS.sub("", f"\n{text}\n")[1:]
         above = _ABOVE_HEADER.match(text)  # titles and notes
-        self._path, self._text, self._quoted = (
-            path,
-            text[above.end() if above else 0 :],
-            '"' in text,
+        text = text[above.end() if above else 0 :]
+        self._path, self._text, self._quoted = path, text, '"' in text
+        unquoted = re.sub(r'"[^"]*"', "x", text) if self._quoted else text
+        first = next(_FIRST_ROWS.finditer(unquoted))[0]
+        self._separator, self._is_long = (
+            _separator(first.split("\n")[:-1]),
+            len(first) < len(unquoted),
         )
-        unquoted = re.sub(r'"[^"]*"', "x", self._text) if self._quoted else self._text
-        *lines, rest = unquoted.split("\n", _HEAD)
-        self._separator, self._is_long = _separator(lines), bool(rest)
-        self.head = self._split(self._text if self._quoted else "\n".join(lines), nrows=_HEAD)
+        self.head = self._split(text if self._quoted else first, nrows=_HEAD)
         # The parser refuses a long row, so this count shows any short one.
         if self._separator and unquoted.count(self._separator) != unquoted.count("\n") * (
             len(self.head) - 1
