@@ -70,7 +70,7 @@ def given(n, p, way):
 
 
 def figure(value):
-    return f"{value:.1f}" if value < 9.95 else f"{value:,.0f}"
+    return f"{value:,.{2 if value < 1.095 else 1 if value < 9.95 else 0}f}"
 
 
 def cell(ways, ours, theirs, every_way):
