@@ -54,8 +54,8 @@ def one_round(pairs, seconds):
     return ours, theirs
 
 
-def compare(job, ways, size, seconds):
-    pairs = [job.calls(given(*size, way)) for way in ways]
+def compare(job, size, seconds):
+    pairs = [job.calls(given(*size, way)) for way in job.ways]
     ours, theirs = one_round(pairs, seconds)
     for k, pair in enumerate(pairs):
         for _ in range(MORE_ROUNDS if theirs[k].seconds < CLOSE * ours[k].seconds else 0):
@@ -105,7 +105,7 @@ def main():
             cells = [
                 cell(
                     job.ways,
-                    *compare(job, job.ways, (round(n / options.shrink), p), options.seconds),
+                    *compare(job, (round(n / options.shrink), p), options.seconds),
                     options.ways,
                 )
                 for k, (n, p) in enumerate(job.sizes)

@@ -11,6 +11,7 @@ COHORTS = [(210, 900), (1100, 6000), (1100, 60_000)]
 DENSE = ["C", "Fortran", "strided", "float32", "int64", "pandas", "Polars"]
 MATRICES = [*DENSE, "sparse"]
 FORMULAS = ["formula", "Polars formula"]
+EVERY_TALL = [*MATRICES, *FORMULAS]
 
 
 class Job(NamedTuple):
@@ -39,7 +40,7 @@ def tall_and_wide(name, peer):
     """For a model that takes every kind of X."""
 
     def register(calls):
-        job(f"{name}, tall", peer, TALL, [*MATRICES, *FORMULAS])(calls)
+        job(f"{name}, tall", peer, TALL, EVERY_TALL)(calls)
         return job(f"{name}, wide", peer, WIDE, [*MATRICES, "Genotypes"])(calls)
 
     return register

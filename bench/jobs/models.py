@@ -15,10 +15,9 @@ from statsmodels.sandbox.regression.penalized import TheilGLS
 
 import lsq
 import lsq.sklearn
-from jobs import DENSE, FORMULAS, MATRICES, TALL, WIDE, job, tall_and_wide
+from jobs import DENSE, EVERY_TALL, FORMULAS, MATRICES, TALL, WIDE, job, tall_and_wide
 
 LAMS = np.geomspace(1e4, 0.1, 100)
-EVERY_TALL = [*MATRICES, *FORMULAS]
 
 
 @job("`lstsq`, wide", "NumPy", WIDE, DENSE)

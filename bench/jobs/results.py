@@ -10,7 +10,7 @@ from sklearn import linear_model
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import lsq
-from jobs import FORMULAS, MATRICES, TALL, WIDE, job
+from jobs import EVERY_TALL, FORMULAS, MATRICES, TALL, WIDE, job
 from jobs.models import GAM, LMM, statsmodels_gam, statsmodels_lmm, statsmodels_ols
 
 
@@ -43,10 +43,7 @@ def dfbetas(fit, _):
     return pd.DataFrame(change, fit.model.data.row_labels, fit.model.exog_names, copy=False)
 
 
-ANY = (*MATRICES, *FORMULAS)
-
-
-@job("`ols`: `predict`", "statsmodels", TALL, list(ANY))
+@job("`ols`: `predict`", "statsmodels", TALL, EVERY_TALL)
 def ols_predict(d):
     fit, peer = lsq.ols(*d.inputs), statsmodels_ols(d)
     return lambda: fit.predict(d.new), lambda: peer.predict(peer_rows(d))
@@ -56,7 +53,7 @@ on_ols(
     "`ols`: `predict_interval`",
     lambda f, d: f.predict_interval(d.new),
     lambda f, d: f.get_prediction(peer_rows(d)).summary_frame(),
-    ANY,
+    EVERY_TALL,
 )
 on_ols("`ols`: `summary`", lambda f, d: str(f.summary()), lambda f, d: str(f.summary()))
 on_ols(

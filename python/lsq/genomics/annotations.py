@@ -30,7 +30,7 @@ class Annotations:
         cls, count: int, usual: Mapping[str, Any], given: Data = None, name: str = ""
     ) -> Annotations:
         """From columns or single values, and a user's table that replaces or adds to them."""
-        columns = {
+        columns: dict[str, Any] = {
             key: np.full(count, values, object if key in TEXT_COLUMNS else None)
             for key, values in usual.items()
         }
@@ -39,13 +39,12 @@ class Annotations:
             if len(given) != count:
                 raise ValueError(f"{name} has {len(given)} rows, but calls needs {count}")
             for key, column in given.items():
-                # 0 is PLINK's code for an unknown parent, allele or chromosome.
-                text = (
-                    np.where(column.isna(), "0", column.astype(str).to_numpy(object))
-                    if key in TEXT_COLUMNS
-                    else None
-                )
-                columns[str(key)] = column.array.copy() if text is None else text
+                if key in TEXT_COLUMNS:
+                    # 0 is PLINK's code for an unknown parent, allele or chromosome.
+                    text = column.astype(str).to_numpy(object)
+                    columns[str(key)] = np.where(column.isna(), "0", text)
+                else:
+                    columns[str(key)] = column.array.copy()
         return cls(columns)
 
     def __len__(self) -> int:

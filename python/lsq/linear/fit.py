@@ -318,7 +318,7 @@ class OLSFit(TTests, Fit):
         data, solution = self._data, self._solution
         if data.formula is not None:  # X is our own
             return
-        design = solution.design(data.X, data.intercept, data.weights)
+        design = solution.weighted_design(data)
         require_unchanged(_core.leverage_given(design, solution.r, solution.kept), self.leverage, 1)
         size = np.abs(self._solution.finite_params() / solution.scale[:-1])[solution.kept]
         size = size @ np.abs(solution.r).sum(axis=0) + np.abs(data.weighted(data.y)).max()

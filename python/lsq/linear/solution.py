@@ -68,6 +68,9 @@ class Solution(NamedTuple):
         """Rows of X as the factorisation saw them."""
         return _core.Design((X.core(),), intercept, self.shift[:-1], self.scale[:-1], weights)
 
+    def weighted_design(self, data: ModelData) -> _core.Design:
+        return self.design(data.X, data.intercept, data.weights)
+
     def to_orthonormal(self) -> Floats:
         """The matrix T for which `design` times T is Q."""
         if len(self.kept) == len(self.params):
@@ -78,7 +81,7 @@ class Solution(NamedTuple):
 
     def basis(self, data: ModelData) -> Floats:
         """Q, for some or all of the fit's rows."""
-        return self.design(data.X, data.intercept, data.weights).times(self.to_orthonormal())
+        return self.weighted_design(data).times(self.to_orthonormal())
 
     def to_params(self) -> Floats:
         """The matrix that takes θ to the parameters, with NaN in the rows of aliased ones."""

@@ -81,7 +81,7 @@ def is_nested(small: OLSFit, large: OLSFit) -> bool:
     if inner.offset is not None or outer.offset is not None:
         offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
         vectors.append(offsets[0] - offsets[1])
-    design = large._solution.design(outer.X, outer.intercept, outer.weights)
+    design = large._solution.weighted_design(outer)
     to_q = large._solution.to_orthonormal()
     outside = outer.weighted(np.column_stack(vectors))
     sizes = np.abs(outside).max(axis=0)

@@ -37,8 +37,7 @@ class FixedPart:
         self.scale = self.fit._solution.residual_norm or 1.0
 
     def _design(self) -> _core.Design:
-        data = self.fit._data
-        return self.fit._solution.design(data.X, data.intercept, data.weights)
+        return self.fit._solution.weighted_design(self.fit._data)
 
     def _unit_residuals(self) -> Floats:
         return self.fit._data.weighted(self.fit.residuals) / self.scale
