@@ -13,6 +13,7 @@ from jobs import COHORTS, job
 from jobs.models import numpy_scan
 
 FAMILIES = [(150, 700), (500, 2000), (1600, 2000)]  # by the size of the kinship matrix
+TRAITS = [(200, 5), (10_000, 5), (100_000, 5)]
 
 
 def cohort(name, peer, sizes=COHORTS):
@@ -67,12 +68,11 @@ def subset(d):
     return lambda: d.X[key].to_numpy(), lambda: (bed.read(key, "float64"), bed.sid[key[1]])
 
 
-@cohort("`read_phenotypes`", "pandas", [(150, 5), (15_000, 5), (150_000, 5)])
-def phenotypes(d):
+def phenotypes(d, written, read):
     path, traits = d.folder / "traits.txt", d.random.standard_normal((5, d.n)).round(4)
     table = d.X.samples[["fid", "iid"]].assign(**dict(zip("abcde", traits, strict=True)))
-    table.mask(table == 0).to_csv(path, sep="\t", index=False, na_rep="NA")
-    options = {"sep": r"\s+", "dtype": {"fid": str, "iid": str}, "na_values": ["-9"]}
+    table.mask(table == 0).to_csv(path, sep=written, index=False, na_rep="NA")
+    options = {"sep": read, "dtype": {"fid": str, "iid": str}, "na_values": ["-9"]}
 
     def peer():
         traits = pd.read_csv(path, index_col="iid", **options)
@@ -80,6 +80,12 @@ def phenotypes(d):
         return traits
 
     return lambda: lsq.read_phenotypes(path), peer
+
+
+for name, separators in {"tabs": ("\t", "\t"), "spaces": (" ", r"\s+")}.items():
+    cohort(f"`read_phenotypes`, {name}", "pandas", TRAITS)(
+        lambda d, separators=separators: phenotypes(d, *separators)
+    )
 
 
 @cohort("`variant_stats`", "plink2")

@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 
@@ -287,13 +288,44 @@ def test_fuzzed_weights_and_the_ends_of_long_files_are_read_or_refused(tmp_path_
 
 
 def test_a_file_that_threads_share_is_read_the_same(tmp_path):
-    values = np.random.default_rng(0).standard_normal((30_000, 2)).round(6)
+    values = np.random.default_rng(0).standard_normal((90_000, 2)).round(6)
     lines = ["IID a b", *(f"{k:06} {a} {b}" for k, (a, b) in enumerate(values))]
     (tmp_path / "p").write_text("\n".join(lines))
     with lsq.threads(3):
         table = lsq.read_phenotypes(tmp_path / "p")
         close(table, values, 1e-15)
-        assert table.index.tolist() == [f"{k:06}" for k in range(30_000)]
+        assert table.index.tolist() == [f"{k:06}" for k in range(90_000)]
         (tmp_path / "p").write_text("\n".join([*lines[:25_000], "x 1", *lines[25_000:]]))
         with pytest.raises(ValueError, match="row 25001 has fewer"):
             lsq.read_phenotypes(tmp_path / "p")
+
+
+def test_a_long_file_of_tabs_may_have_an_empty_cell_or_a_space_anywhere(tmp_path):
+    table = lsq.read_phenotypes(long_file(tmp_path / "p", "\t", ["a b", "", "1"]))
+    assert table.index[-1] == "a b"
+    close(table.to_numpy()[-1], [np.nan, 1])
+
+
+@pytest.mark.parametrize("rows", [3, 30, 31, 3000])
+@pytest.mark.parametrize("separator", [",", " ", "\t", " , "])
+def test_quoted_fields_in_short_and_long_files(tmp_path, rows, separator):
+    lines = [['"IID"', '"body\nmass"', '"site"']]
+    lines += [[str(k).zfill(600 if rows < 99 else 5), f"{k}.5", '"a, ""b"""'] for k in range(rows)]
+    text = "\n".join(separator.join(line) for line in lines)
+    (tmp_path / "p").write_text(text)
+    table = lsq.read_phenotypes(tmp_path / "p")
+    assert table["body\nmass"].tolist() == [k + 0.5 for k in range(rows)]
+    assert set(table.site) == {'a, "b"'}
+    (tmp_path / "p").write_text(text[:-1])
+    with pytest.raises(ValueError, match=r"never closed|different lengths"):
+        lsq.read_phenotypes(tmp_path / "p")
+
+
+def test_family_ids_outlive_a_reordering_and_json(tmp_path):
+    G = lsq.datasets.simulate_genotypes(40, 5)
+    table = G.samples[["fid", "iid"]].assign(y=np.sin(np.arange(40)))
+    table.iloc[3, 0] = "other"
+    table.to_csv(tmp_path / "p", index=False)
+    y = lsq.read_phenotypes(tmp_path / "p").y[::-1]
+    y.attrs = json.loads(json.dumps(y.attrs))
+    assert lsq.scan(G, y).n.tolist() == [39] * 5

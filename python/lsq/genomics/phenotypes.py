@@ -133,8 +133,8 @@ def read_phenotypes(
             )
         return samples._labelled(frame)
     individuals = columns[sample]
-    if (blank := individuals == "").any():
-        raise ValueError(f"{path}: row {np.argmax(blank) + first_row} has no sample ID")
+    if not all(individuals.tolist()):
+        raise ValueError(f"{path}: row {np.argmax(individuals == '') + first_row} has no sample ID")
     frame = label_by_sample(frame, None if family is None else columns[family], individuals)
     if not frame.attrs and not frame.index.is_unique:  # attrs hold families only for distinct IIDs
         raise ValueError(

@@ -11,7 +11,7 @@ import numpy as np
 from lsq.genomics.annotations import VARIANT_COLUMNS, Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import BedFile, PackedStorage
-from lsq.genomics.text_tables import read_text, split_fields, to_number, trait_column
+from lsq.genomics.text_tables import read_utf8, split_fields, to_number, trait_column
 
 _SUFFIXES = (".bed", ".bim", ".fam")
 _SEXES = {"1": 1, "M": 1, "m": 1, "2": 2, "F": 2, "f": 2}
@@ -26,7 +26,7 @@ def fileset(prefix: Prefix) -> list[Path]:
 
 
 def _read_fam(path: Path) -> Annotations:
-    fields = split_fields(path, read_text(path), None)
+    fields = split_fields(path, read_utf8(path), None)
     if len(fields) < 5:
         raise ValueError(f"{path} has {len(fields)} columns, but a .fam file has six or more")
     columns = dict(zip(("fid", "iid", "father", "mother"), fields[:4], strict=True))
@@ -41,7 +41,7 @@ def _read_fam(path: Path) -> Annotations:
 
 def _read_bim(path: Path) -> Annotations:
     fields = split_fields(
-        path, read_text(path), None, dtype=dict.fromkeys((0, 1, 4, 5), object), low_memory=False
+        path, read_utf8(path), None, dtype=dict.fromkeys((0, 1, 4, 5), object), low_memory=False
     )
     if len(fields) != 6:
         raise ValueError(f"{path} has {len(fields)} columns, but a .bim file has six")

@@ -13,16 +13,16 @@ from lsq._types import Data
 from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.matching import KEY, key_columns, match_variants, with_ids_among
-from lsq.genomics.text_tables import read_text, split_fields, to_number
+from lsq.genomics.text_tables import read_utf8, split_fields, to_number
 from lsq.inputs.frames import as_frame
 
 
 def _read_weights(weights: Data) -> Annotations:
     if isinstance(weights, str | os.PathLike):
         path = Path(weights)
-        text = read_text(path)
-        header = text.lstrip().partition("\n")[0]
-        fields = split_fields(path, text, next((s for s in "\t," if s in header), None), quoting=0)
+        data = read_utf8(path)
+        header = data.lstrip().partition(b"\n")[0].decode()
+        fields = split_fields(path, data, next((s for s in "\t," if s in header), None), quoting=0)
         weights = {column[0]: column[1:] for column in fields}
     frame = as_frame(weights, "weights")
     absent = [name for name in (*KEY, "beta") if name not in frame.columns]

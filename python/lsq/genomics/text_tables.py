@@ -20,24 +20,29 @@ _SPREADSHEET_ERROR = r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"
 _GROUPED = r"[-+]?\d{1,3}(?:[,.' \xa0\u202f\u2019]\d{3})+(?:[.,]\d+)?"
 
 
-def read_text(path: Path) -> str:
+def read_utf8(path: Path) -> bytes:
+    """With no byte-order mark, and each line ended by a line feed."""
     try:
-        return path.read_text("utf-8-sig")
+        return path.read_text("utf-8-sig").encode()
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def split_fields(path: Path, text: str, separator: str | None, **options: Any) -> list[AnyArray]:
+def _white_space(data: bytes) -> str:
+    """The separator for runs of white space. pandas is faster if it is always the same byte."""
+    used = [blank for blank in " \t" if ord(blank) in data]
+    blanks = np.frombuffer(data, np.uint8) <= ord(" ")
+    return r"\s+" if len(used) != 1 or blanks[0] or (blanks[1:] & blanks[:-1]).any() else used[0]
+
+
+def split_fields(path: Path, data: bytes, separator: str | None, **options: Any) -> list[AnyArray]:
     """Columns split at `separator`; or at runs of white space, where a short row is an error."""
-    if not text.strip():
+    if not data or data.isspace():
         raise ValueError(f"{path} is empty")
     options = {"dtype": object, "quoting": csv.QUOTE_NONE, "na_filter": False, **options}
     try:
         table: pd.DataFrame = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator or r"\s+",
-            header=None,
-            **options,
+            io.BytesIO(data), sep=separator or _white_space(data), header=None, **options
         )
     except pd.errors.ParserError as error:
         reason = str(error).split("error: ")[-1].strip()
@@ -45,7 +50,7 @@ def split_fields(path: Path, text: str, separator: str | None, **options: Any) -
     if options["dtype"] is object:
         columns = list(table.to_numpy().T)
     else:
-        columns = [column.to_numpy() for _, column in table.items()]
+        columns = [np.asarray(column.values) for _, column in table.items()]
     if separator is None and columns[-1].dtype == object and (short := columns[-1] == "").any():
         raise ValueError(
             f"{path}: row {np.argmax(short) + 1} has fewer than {table.shape[1]} fields"

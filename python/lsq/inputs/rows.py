@@ -49,7 +49,7 @@ class Rows:
         """Each row's position in a labelled input, by sample ID, or −1."""
         from lsq.inputs.samples import full_ids, locate_samples
 
-        families = [getattr(side, "attrs", {}).get("families") for side in (values, self.samples)]
+        families = [getattr(side, "attrs", {}).get("family_ids") for side in (values, self.samples)]
         agreed = None in families or families[0] == families[1]
         if agreed and values.index.equals(self.labels):
             return np.arange(self.count)

@@ -25,8 +25,8 @@ def _is_numeric(labels: Any) -> bool:
     return bool(labels.get_level_values(-1).dtype.kind in "iuf")
 
 
-class Families(dict[str, str]):
-    """FID by IID, kept in `attrs` beside an index of IIDs. pandas copies attrs at every step."""
+class Families(list[list[str]]):
+    """The IIDs and their FIDs, kept in `attrs`, which pandas copies at every step."""
 
     def __deepcopy__(self, _: Any) -> Families:
         return self
@@ -35,25 +35,22 @@ class Families(dict[str, str]):
 def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
     """Indexes a new frame or Series by IID, or by (FID, IID) where families reuse IIDs."""
     index: pd.Index[Any] = pd.Index(individuals, dtype=str, name="sample")
-    by_individual = (
-        {}
-        if families is None
-        else Families(zip(individuals.tolist(), families.tolist(), strict=True))
-    )
-    if families is not None and len(by_individual) < len(index):
+    values.attrs = {}
+    if families is not None and len({*(ids := individuals.tolist())}) == len(ids):
+        values.attrs = {"family_ids": Families([ids, families.tolist()])}
+    elif families is not None:
         index = pd.MultiIndex.from_arrays(
             [pd.Index(families, dtype=str), index], names=["family", "sample"]
         )
     values.index = index
-    values.attrs = {"families": by_individual} if by_individual and index.nlevels == 1 else {}
     return values
 
 
 def full_ids(values: Any) -> Any:
     """The index of a labelled input, with FIDs as its first level where it has informative ones."""
-    index, families = values.index, values.attrs.get("families")
+    index, families = values.index, values.attrs.get("family_ids")
     if index.nlevels == 1 and families and not _is_numeric(index):
-        known = [families.get(label) for label in index.tolist()]
+        known = list(map(dict(zip(*families, strict=True)).get, index.tolist()))
         if None not in known:
             index = pd.MultiIndex.from_arrays([known, index])
     if index.nlevels > 1 and (index.get_level_values(0).astype(str) == "0").all():
