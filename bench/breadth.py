@@ -14,6 +14,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import matplotlib
+import numpy as np
 
 from jobs import JOBS
 from jobs.given import Given
@@ -24,6 +25,7 @@ GROUPS = {"models": "Models", "results": "Results", "plots": "Plots", "genomics"
 SLOW_SECONDS, FAR_BEHIND = 1.0, 5
 # A close contest gets more rounds, and each side keeps its best time.
 CLOSE, MORE_ROUNDS = 1.3, 3
+SPREAD = 1.4
 
 
 class Measured(NamedTuple):
@@ -69,6 +71,12 @@ def given(n, p, way):
     return Given(n, p, way)
 
 
+def shapes(job, seed):
+    """The job's sizes, with rows and columns each scaled by a factor that the seed draws."""
+    rows, columns = SPREAD ** np.random.default_rng(seed).uniform(-1, 1, 2)
+    return [(round(n * rows), max(round(p * columns), 5)) for n, p in job.sizes]
+
+
 def figure(value):
     return f"{value:,.{2 if value < 1.095 else 1 if value < 9.95 else 0}f}"
 
@@ -88,7 +96,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="to look for in a group or a job")
     parser.add_argument("--sizes", default="012", help="0 is small, 1 usual and 2 ten times that")
-    parser.add_argument("--shrink", type=float, default=1, help="divides the number of rows")
+    parser.add_argument("--seed", type=int, default=0, help="draws the shapes")
     parser.add_argument("--ways", action="store_true", help="show the ratio of each way in")
     parser.add_argument("--seconds", type=float, default=0.05, help="spent on each timing")
     options = parser.parse_args()
@@ -103,12 +111,8 @@ def main():
         )
         for job in jobs:
             cells = [
-                cell(
-                    job.ways,
-                    *compare(job, (round(n / options.shrink), p), options.seconds),
-                    options.ways,
-                )
-                for k, (n, p) in enumerate(job.sizes)
+                cell(job.ways, *compare(job, size, options.seconds), options.ways)
+                for k, size in enumerate(shapes(job, options.seed))
                 if str(k) in options.sizes
             ]
             print("|", " | ".join([job.name, job.peer, *cells]), "|", flush=True)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-# Small, usual and ten times the usual.
-TALL = [(510, 9), (31_000, 43), (310_000, 43)]
-WIDE = [(83, 640), (210, 5300), (210, 53_000)]
-COHORTS = [(210, 900), (1100, 6000), (1100, 60_000)]
+# Small, usual and ten times the usual. breadth.py draws each job's shapes around these.
+TALL = [(250, 8), (30_000, 40), (300_000, 40)]
+WIDE = [(80, 640), (200, 5000), (200, 50_000)]
+COHORTS = [(200, 900), (1000, 6000), (1000, 60_000)]
 
 DENSE = ["C", "Fortran", "strided", "float32", "int64", "pandas", "Polars"]
-MATRICES = [*DENSE, "sparse"]
+MATRICES = [*DENSE, "sparse", "sparse rows"]
 FORMULAS = ["formula", "Polars formula"]
 EVERY_TALL = [*MATRICES, *FORMULAS]
 

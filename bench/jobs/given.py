@@ -31,6 +31,7 @@ CONVERSIONS = {
     "pandas": named,
     "Polars": lambda X: pl.DataFrame(X, schema=list(named(X[:0]))),
     "sparse": sparse.csc_array,
+    "sparse rows": sparse.csr_array,
 }
 
 
@@ -48,7 +49,7 @@ class Given:
             signal = self.X[:, :: p // 5].to_numpy()
         else:
             values = self.random.integers(-9, 10, (n, p), np.int8) * 1.0
-            if way == "sparse":
+            if "sparse" in way:
                 values *= self.random.random((n, p)) < 0.1
             self.X, signal = CONVERSIONS.get(way, named)(values), values[:, :5]
         self.y = signal.sum(axis=1) / signal.std() + self.random.standard_normal(n)
@@ -86,7 +87,7 @@ class Given:
 
     def standardized(self, dense=False):
         """A sparse X stays sparse, and is left for the peer to centre."""
-        if self.way == "sparse" and not dense:
+        if "sparse" in self.way and not dense:
             sd = np.sqrt(self.X.power(2).mean(axis=0) - self.X.mean(axis=0) ** 2)
             return self.X @ sparse.diags_array(1 / np.where(sd > 0, sd, 1))
         X = self.array()

@@ -37,9 +37,13 @@ std::unique_ptr<SparseMatrix> sparse(Index rows, const py::array& starts,
   Indices own = widened(starts);
   if (own.empty() || own[0] != 0 || !std::is_sorted(own.begin(), own.end()) ||
       own.back() > std::min(row_indices.size(), values.size())) {
-    throw py::value_error("the sparse matrix is damaged: its columns lie outside its entries");
+    throw py::value_error(
+        "the sparse matrix is damaged: its index pointers lie outside its entries");
   }
-  return std::make_unique<SparseMatrix>(rows, std::move(own), row_indices.data(), values.data());
+  auto x = std::make_unique<SparseMatrix>(rows, std::move(own), row_indices.data(), values.data());
+  if (!x->is_within_shape())
+    throw py::value_error("the sparse matrix is damaged: it has indices outside its shape");
+  return x;
 }
 
 Design make_design(const py::tuple& blocks, bool intercept, const std::optional<Vector>& shift,
@@ -71,6 +75,19 @@ Array2d about_center(const Matrix& x, const ArrayView& v, const std::optional<Ve
     throw std::invalid_argument("one centre per column is needed");
   return Product(x, center ? *center : Vector::Zero(x.cols()), v);
 }
+
+auto transpose_times(const SparseMatrix& x, const Vector& b, const std::optional<Vector>& center) {
+  if (b.size() != x.rows() || (center && center->size() != x.rows()))
+    throw std::invalid_argument("the shapes of a product do not match");
+  return sparse_rows_times(x, center.value_or(Vector()), b);
+}
+
+Eigen::VectorX<bool> filled_columns(const SparseMatrix& x) {
+  return Eigen::VectorX<bool>::NullaryExpr(x.cols(), [&](Index j) { return x.is_filled(j); });
+}
+
+// For a result or a side array, which is too short to repay releasing the GIL.
+double largest_in(const py::array& array) { return largest_entry(*dense_view(array)); }
 
 // Evenly spaced entries, from at most `count` rows and columns.
 Array2d lattice(const Matrix& x, Index count) {
@@ -117,13 +134,16 @@ void bind_matrix(py::module_& module) {
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   py::class_<SparseMatrix, Matrix>(module, "Sparse", py::module_local())
-      .def("is_within_shape", &SparseMatrix::is_within_shape)
+      .def("filled", &filled_columns)
+      .def("transposed", &sparse_transpose, Unlocked())
+      .def("transpose_times", &transpose_times, Unlocked())
       .def("outer_products", &sparse_outer_products, Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
   module.def("sparse", &sparse, "rows"_a, "starts"_a, "row_indices"_a.noconvert(),
              "values"_a.noconvert(), py::keep_alive<0, 3>(), py::keep_alive<0, 4>());
+  module.def("largest", &largest_in);
   module.def("group_sums", &sums_by_group, "a"_a, "factors"_a, "groups"_a, "count"_a,
              "starts"_a = py::none());
   py::class_<Design>(module, "Design", py::module_local())

@@ -47,8 +47,8 @@ auto solve_many(const Design& design, const Vector& precision, const Array2d& q,
                 const Array2d& to_params, const Matrix& responses, double response_precision) {
   ManyFits fits = ols_many({design, precision, q, to_params}, responses, response_precision);
   const auto sizes = fits.extreme_sizes();
-  return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.rss),
-                    std::move(fits.rows), std::move(fits.rank), sizes);
+  return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.sigma2),
+                    std::move(fits.rows), std::move(fits.df), sizes);
 }
 
 // The triangle of all columns, and their noise if `precision` is given.

@@ -12,8 +12,7 @@ Index SparseMatrix::find(Index i, Index j) const {
 
 bool SparseMatrix::is_within_shape() const {
   std::uint32_t largest = 0;  // read as unsigned, a negative index is a very large one
-  for (const std::uint32_t row : std::span(row_indices_, starts_.back()))
-    largest = std::max(largest, row);
+  for (const std::uint32_t row : row_indices({0, cols()})) largest = std::max(largest, row);
   return starts_.back() == 0 || largest < rows();
 }
 

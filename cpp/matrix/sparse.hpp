@@ -1,4 +1,5 @@
 // Compressed sparse columns in someone else's memory, with sorted and distinct row indices.
+// Only `sparse_transpose` and `sparse_rows_times` accept them in any order.
 #pragma once
 
 #include "matrix/matrix.hpp"
@@ -29,6 +30,10 @@ class SparseMatrix final : public Matrix {
   ColumnView column(Index j) const { return entries({starts_[j], starts_[j + 1]}); }
   ColumnView column(Index j, Range rows) const {
     return entries({find(rows.begin, j), find(rows.end, j)});
+  }
+
+  std::span<const std::int32_t> row_indices(Range cols) const {
+    return {row_indices_ + starts_[cols.begin], row_indices_ + starts_[cols.end]};
   }
 
  private:

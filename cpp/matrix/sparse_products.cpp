@@ -59,23 +59,44 @@ Indices columns_that_count(const SparseMatrix& x, const ArrayView& b) {
   return columns;
 }
 
+// A counting sort: place(position, row, column, value) for each entry. Returns where rows start.
+template <typename Place>
+Counts sort_by_rows(const SparseMatrix& x, const Place& place) {
+  const Index n = x.rows(), blocks = block_count(4 * x.stored(), n);
+  require_memory(8.0 * (blocks + 1) * n);
+  std::vector<Indices> next(blocks);
+  parallel_for(blocks, 16 * x.stored(), [&](Index block) {
+    next[block].resize(n);
+    for (const Index row : x.row_indices(block_of(x.cols(), block, blocks))) ++next[block][row];
+  });
+  Counts starts(n + 1);
+  Index total = 0;
+  for (Index i = 0; i < n; ++i) {
+    starts[i] = total;
+    for (Indices& cursors : next) total += std::exchange(cursors[i], total);
+  }
+  starts[n] = total;
+  parallel_for(blocks, 16 * x.stored(), [&](Index block) {
+    const Range own = block_of(x.cols(), block, blocks);
+    Index* cursors = next[block].data();
+    for (Index j = own.begin; j < own.end; ++j) {
+      const ColumnView column = x.column(j);
+      for (Index k = 0; k < column.size(); ++k)
+        place(cursors[column.rows[k]]++, column.rows[k], j, column.values[k]);
+    }
+    checkpoint();
+  });
+  return starts;
+}
+
 // X'V with the entries sorted by row, so that each column of V is read once, in order.
 Array2d cross_in_row_order(const SparseMatrix& x, const ArrayView& v) {
   struct Entry {
     double value;
     Index row, column;
   };
-  Indices next(x.rows() + 1);
-  for (Index j = 0; j < x.cols(); ++j) {
-    for (Index k = 0; k < x.column(j).size(); ++k) ++next[x.column(j).rows[k] + 1];
-  }
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  const Buffer<Entry> entries(next.back());
-  for (Index j = 0; j < x.cols(); ++j) {
-    const ColumnView column = x.column(j);
-    for (Index k = 0; k < column.size(); ++k)
-      entries[next[column.rows[k]]++] = {column.values[k], column.rows[k], j};
-  }
+  const Buffer<Entry> entries(static_cast<Index>(x.stored()));
+  sort_by_rows(x, [&](Index at, Index i, Index j, double value) { entries[at] = {value, i, j}; });
   Array2d result = checked_array(x.cols(), v.cols());
   parallel_for(v.cols(), 16 * x.stored() * v.cols(), [&](Index c) {
     double* out = result.col(c).setZero().data();
@@ -88,6 +109,17 @@ Array2d cross_in_row_order(const SparseMatrix& x, const ArrayView& v) {
 }
 
 }  // namespace
+
+SparseArrays sparse_transpose(const SparseMatrix& x) {
+  require_memory(12 * x.stored());
+  Vector values(static_cast<Index>(x.stored()));
+  Eigen::VectorXi columns(values.size());
+  Counts starts = sort_by_rows(x, [&](Index at, Index, Index j, double value) {
+    columns[at] = static_cast<int>(j);
+    values[at] = value;
+  });
+  return {std::move(values), std::move(columns), std::move(starts)};
+}
 
 Array2d sparse_times(const SparseMatrix& x, const Vector& center, const ArrayView& b) {
   const Index n = x.rows(), width = b.cols();
@@ -112,6 +144,26 @@ Array2d sparse_times(const SparseMatrix& x, const Vector& center, const ArrayVie
     return part;
   });
   if (width == 1) return Vector::Map(result.data(), n);
+  return result;
+}
+
+std::optional<Vector> sparse_rows_times(const SparseMatrix& transpose, const Vector& center,
+                                        const Vector& b) {
+  constexpr double kLargestCancellation = 1024;
+  const Index n = transpose.cols();
+  const double offset = center.size() ? dot(center.data(), b.data(), b.size()) : 0.0;
+  require_memory(8.0 * n);
+  Vector result(n);
+  const double work = transpose.stored() + 4.0 * n;
+  parallel_pieces({0, n}, 1 + static_cast<Index>(kBandEntries * n / (work + 1)), 16 * work,
+                  [&](Range rows) {
+                    for (Index i = rows.begin; i < rows.end; ++i)
+                      result[i] = sparse_dot(transpose.column(i), b.data()) - offset;
+                    checkpoint();
+                  });
+  if (center.size() == 0) return result;
+  const double least = center.cwiseProduct(b).lpNorm<Eigen::Infinity>() / kLargestCancellation;
+  if (2 * (result.array().abs() < least).count() > n) return std::nullopt;
   return result;
 }
 

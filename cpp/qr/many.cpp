@@ -16,6 +16,7 @@ constexpr double kSmallestResidual = 1e-5;
 struct Batch {
   Array2d values;
   Vector shift;
+  Vector norms;
   std::vector<Indices> missing;
 };
 
@@ -27,7 +28,8 @@ class ManySolver {
         precision_(precision),
         basis_(pointers_to(shared.q)),
         cases_(shared.q, shared.q.cols()),
-        directions_(PanelMatrix::from(shared.to_params.transpose())),
+        from_effects_(shared.to_params.transpose()),
+        directions_(PanelMatrix::from(from_effects_)),
         complete_se_(shared.to_params.rowwise().stableNorm()),
         root_weights_(Vector::Ones(responses.rows())) {
     if (const auto w = shared.design.weights(); !w.empty()) {
@@ -35,39 +37,41 @@ class ManySolver {
     }
     root_weights_norm_ = root_weights_.norm();
     const Index p = shared.to_params.rows(), m = responses.cols();
-    fits_ = {checked_array(p, m), checked_array(p, m), Vector(m), Counts(m), Counts(m)};
+    fits_ = {checked_array(m, p), checked_array(m, p), Vector(m), Counts(m), Counts(m)};
   }
 
   void solve(Range columns) {
     const Index n = responses_.rows();
     Batch batch = read(columns);
-    const Vector squares = batch.values.colwise().squaredNorm();
     Array2d effects = column_dots(basis_, pointers_to(batch.values), n);
+    auto params = fits_.params.middleRows(columns.begin, columns.size());
+    auto unit_se = fits_.unit_se.middleRows(columns.begin, columns.size());
+    unit_se.rowwise() = complete_se_.transpose();
     std::vector<bool> downdated(columns.size(), true);
     for (Index c = 0; c < columns.size(); ++c) {
-      const Index j = columns.begin + c;
-      fits_.unit_se.col(j) = complete_se_;
       if (batch.missing[c].empty()) continue;
       const auto triangle = cases_.without(batch.missing[c]);
       downdated[c] = triangle.has_value();
       if (!triangle) continue;
       effects.col(c) = triangle->solve(triangle->solve_transposed(effects.col(c)));
-      fits_.unit_se.col(j) = standard_errors(*triangle);
+      unit_se.row(c) = standard_errors(*triangle);
     }
     add_combinations(basis_, -effects, batch.values);
+    const Array2d by_response = effects.transpose();
+    params.setZero();
+    add_combinations_serially(pointers_to(by_response), from_effects_, params);
+    params.col(0) += batch.shift;
     for (Index c = 0; c < columns.size(); ++c) {
       const Index j = columns.begin + c;
-      for (const Index i : batch.missing[c]) batch.values(i, c) = 0;
-      fits_.rss[j] = batch.values.col(c).squaredNorm();
+      auto residuals = batch.values.col(c);
+      for (const Index i : batch.missing[c]) residuals[i] = 0;
+      const double rss = dot(residuals.data(), residuals.data(), n), norm = batch.norms[c];
       fits_.rows[j] = n - std::ssize(batch.missing[c]);
-      fits_.rank[j] = shared_.q.cols();
-      fits_.params.col(j) = shared_.to_params.lazyProduct(effects.col(c));
-      fits_.params(0, j) += batch.shift[c];
+      record_variance(j, rss, shared_.q.cols());
       const double offset = std::abs(batch.shift[c]) * root_weights_norm_;
-      const double floor = std::max(kSmallestResidual * std::sqrt(squares[c]),
-                                    64 * precision_ * (std::sqrt(squares[c]) + offset));
-      const bool constant = squares[c] == 0 && batch.values.col(c).isZero(0);
-      if (!downdated[c] || !(constant || std::sqrt(fits_.rss[j]) > floor)) solve_alone(j);
+      const double floor = std::max(kSmallestResidual * norm, 64 * precision_ * (norm + offset));
+      const bool constant = norm == 0 && residuals.isZero(0);
+      if (!downdated[c] || !(constant || std::sqrt(rss) > floor)) solve_alone(j);
     }
   }
 
@@ -76,14 +80,20 @@ class ManySolver {
  private:
   Batch read(Range columns) const {
     const Index n = responses_.rows();
-    Batch batch{Array2d(n, columns.size()), Vector::Zero(columns.size()),
+    Batch batch{Array2d(n, columns.size()), Vector(columns.size()), Vector(columns.size()),
                 std::vector<Indices>(columns.size())};
     responses_.visit_dense_columns(indices(columns), [&](Index c, const double* y) {
       auto column = batch.values.col(c);
       batch.shift[c] = fill_gaps(y, column.data(), n, shared_.design.intercept(), batch.missing[c]);
-      column.array() *= root_weights_.array();
+      if (!shared_.design.weights().empty()) column.array() *= root_weights_.array();
+      batch.norms[c] = std::sqrt(dot(column.data(), column.data(), n));
     });
     return batch;
+  }
+
+  void record_variance(Index j, double rss, Index rank) {
+    fits_.df[j] = fits_.rows[j] - rank;
+    fits_.sigma2[j] = fits_.df[j] > 0 ? rss / fits_.df[j] : kNaN;
   }
 
   Vector standard_errors(const Triangle& triangle) const {
@@ -105,11 +115,11 @@ class ManySolver {
     Vector precision = shared_.precision;
     precision[precision.size() - 1] = precision_;
     const auto fit = ols_on_complete_cases(x_, design.intercept(), design.weights(), y, precision);
-    const Vector unknown = Vector::Constant(fits_.params.rows(), kNaN);
-    fits_.params.col(j) = fit ? fit->params : unknown;
-    fits_.unit_se.col(j) = fit ? fit->unit_se : unknown;
-    fits_.rss[j] = !fit || fit->perfect ? 0 : fit->residual_norm * fit->residual_norm;
-    fits_.rank[j] = fit ? std::ssize(fit->kept) : 0;
+    const Vector unknown = Vector::Constant(fits_.params.cols(), kNaN);
+    fits_.params.row(j) = fit ? fit->params : unknown;
+    fits_.unit_se.row(j) = fit ? fit->unit_se : unknown;
+    record_variance(j, !fit || fit->perfect ? 0 : fit->residual_norm * fit->residual_norm,
+                    fit ? std::ssize(fit->kept) : 0);
   }
 
   const SharedDesign& shared_;
@@ -117,6 +127,7 @@ class ManySolver {
   double precision_;
   ColumnPointers basis_;
   CompleteCases cases_;
+  Array2d from_effects_;
   PanelMatrix directions_;
   Vector complete_se_;
   Vector root_weights_;
@@ -130,10 +141,10 @@ class ManySolver {
 
 std::pair<double, double> ManyFits::extreme_sizes() const {
   double least = 1, greatest = 1;
-  for (Index j = 0; j < params.cols(); ++j) {
+  for (Index j = 0; j < params.rows(); ++j) {
     double size = 0;
-    for (Index k = 0; k < params.rows(); ++k) {
-      if (unit_se(k, j) > 0) size = std::max(size, std::abs(params(k, j)) / unit_se(k, j));
+    for (Index k = 0; k < params.cols(); ++k) {
+      if (unit_se(j, k) > 0) size = std::max(size, std::abs(params(j, k)) / unit_se(j, k));
     }
     if (size > 0) least = std::min(least, size), greatest = std::max(greatest, size);
   }
@@ -144,10 +155,11 @@ ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double re
   const Stage stage("fitting responses");
   ManySolver solver(shared, responses, response_precision);
   const Index m = responses.cols(), width = std::clamp<Index>(4'000'000 / responses.rows(), 1, 32);
-  parallel_pieces({0, m}, width, 16.0 * m * shared.q.size(), [&](Range columns) {
-    solver.solve(columns);
-    checkpoint(1.0 * columns.size() / m);
-  });
+  parallel_pieces({0, m}, width, m * (8.0 * responses.rows() + 6.0 * shared.q.size()),
+                  [&](Range columns) {
+                    solver.solve(columns);
+                    checkpoint(1.0 * columns.size() / m);
+                  });
   return std::move(solver.fits());
 }
 

@@ -12,13 +12,13 @@ struct SharedDesign {
   const Array2d& to_params;  // β = to_params Q'y, with NaN rows for aliased columns
 };
 
-// One column or entry per response. A perfect fit has an RSS of exactly 0.
+// One row per response. σ² is exactly 0 in a perfect fit, and NaN with no degrees of freedom.
 struct ManyFits {
   Array2d params;
   Array2d unit_se;
-  Vector rss;
+  Vector sigma2;
   Counts rows;
-  Counts rank;
+  Counts df;
 
   // The least and the greatest size of a response that is not 0, in its own units and unsquared.
   std::pair<double, double> extreme_sizes() const;

@@ -7,6 +7,7 @@ from scipy import sparse
 import lsq
 from lsq import _core
 from lsq.inputs.frames import read_matrix
+from lsq.inputs.sparse import sparse_as_given
 from support import STORAGES, close, regression, storable, with_ones
 
 SHAPES = [(1, 1), (7, 3), (127, 8), (129, 13), (257, 25), (4200, 9), (33, 530)]
@@ -108,6 +109,36 @@ def test_sparse_products(shape, density):
     close(
         storage.take_rows(np.arange(40)).core().outer_products(), dense[:40] @ dense[:40].T, 1e-13
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (60, 5), (40_000, 9), (30, 9000)])
+@pytest.mark.parametrize("mean", [0, 2.0**40])
+def test_compressed_rows_multiply_as_given_and_keep_their_digits(shape, mean):
+    X = np.round(sparse.random_array(shape, density=0.3, rng=0).toarray() * 9)
+    center = np.append(mean, np.zeros(shape[1] - 1))
+    whole = sparse.csr_array(X + center)
+    # Each entry is stored twice, as two halves.
+    halves = sparse.csr_array(
+        (whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr), shape
+    )
+    for matrix in (whole, halves, sparse.csr_matrix(whole)):
+        for width in (1, 3):
+            b = regression(shape[1], width)[0]
+            close(sparse_as_given(matrix, "X").times(b, center), X @ b, 1e-13)
+        assert np.array_equal(sparse_as_given(matrix, "X").to_array(), X + center)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+def test_sparse_rows_to_predict_are_checked(kind):
+    X, y = regression(30, 4)
+    fit, new = lsq.lasso(X, y, 1e6), kind(X)
+    new.data[-1] = np.nan
+    with pytest.raises(ValueError, match="row 29, column 'x3'"):
+        fit.predict(new)
+    new.indices[-1] = 30
+    for call in (fit.predict, lsq.leverage):
+        with pytest.raises(ValueError, match="damaged"):
+            call(new)
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.int32])

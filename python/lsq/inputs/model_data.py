@@ -72,7 +72,7 @@ class ModelData:
         return precision
 
     def require_squarable(self) -> None:
-        require_squarable(_core.dense(self.y).largest(), "y")
+        require_squarable(_core.largest(self.y), "y")
 
     def weighted(self, values: Floats) -> Floats:
         """Each row times the square root of its weight."""

@@ -34,7 +34,7 @@ class NewRows:
 
     def finish(self, linear: Floats, data: ModelData) -> Floats:
         """Predictions from the linear part, whose NaN shows where X is not finite."""
-        if _core.dense(linear).largest() == np.inf:
+        if _core.largest(linear) == np.inf:
             missing_rows(self.X, data.schema, self.rows, "new", data.drops_missing, cure="")
         return self.spread(linear if self.offset is None else (linear.T + self.offset).T)
 

@@ -141,14 +141,15 @@ def read_many(
         raise ValueError(f"Y has {n} rows, but X has {rows_of_x}{cure}")
     # The row numbers of Y stand in for y, and so come back aligned and filtered.
     numbers: Data = np.arange(n, dtype=np.float64)
-    if labels is not None and (type(X) is not np.ndarray or weights is not None):
+    by_label = labels is not None and (type(X) is not np.ndarray or weights is not None)
+    if by_label:
         import pandas as pd
 
         numbers = pd.Series(numbers, labels)
     data = read_model(
         X, numbers, intercept=intercept, weights=weights, missing=missing, any_size=True
     )
-    order, data.y = data.y.astype(np.int64), np.zeros(len(data.y))
-    if len(order) < n or (order != np.arange(n)).any():
-        storage = storage.take_rows(order)
+    order, data.y = data.y, np.zeros(len(data.y))
+    if len(order) < n or (by_label and (order != np.arange(n)).any()):
+        storage = storage.take_rows(order.astype(np.int64))
     return data, Responses(storage, MatrixSchema(count, names, prefix="y"))

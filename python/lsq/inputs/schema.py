@@ -22,7 +22,8 @@ from lsq.inputs.frames import (
     select_columns,
 )
 from lsq.inputs.rows import Rows
-from lsq.inputs.storage import DenseStorage, Storage, is_sparse
+from lsq.inputs.sparse import is_sparse, sparse_as_given
+from lsq.inputs.storage import DenseStorage, Storage, array_storage
 
 
 class Term(NamedTuple):
@@ -81,15 +82,19 @@ class MatrixSchema(Schema):
         return list(self.given_names or [f"{prefix}{j}" for j in range(self.count)])
 
     def read(self, new: Data, name: str) -> Predictors:
-        if type(new) is not np.ndarray and not is_sparse(new):
-            if is_frame(new):
-                storage = frame_storage(self._select(new, name), name)
-                return Predictors(storage, Rows(storage.shape[0], row_labels(new)))
-            if isinstance(new, Mapping):
-                return self.read(as_frame(new, name), name)
-            if is_series(new) and self.count > 1 and row_labels(new) is not None:
-                return self.read(new.to_frame().T.infer_objects(), name)  # one labelled row
-        storage, names, labels = read_matrix(new, name)
+        if type(new) is np.ndarray:
+            storage, names, labels = array_storage(new, name), None, None
+        elif is_sparse(new):
+            storage, names, labels = sparse_as_given(new, name), None, None
+        elif is_frame(new):
+            storage = frame_storage(self._select(new, name), name)
+            return Predictors(storage, Rows(storage.shape[0], row_labels(new)))
+        elif isinstance(new, Mapping):
+            return self.read(as_frame(new, name), name)
+        elif is_series(new) and self.count > 1 and row_labels(new) is not None:
+            return self.read(new.to_frame().T.infer_objects(), name)  # one labelled row
+        else:
+            storage, names, labels = read_matrix(new, name)
         if names and self.given_names and self.count == 1 and names != self.given_names:
             raise ValueError(f"{name} is named {names[0]!r}, not {self.given_names[0]!r}")
         if storage.shape == (self.count, 1) and np.ndim(new) == 1:

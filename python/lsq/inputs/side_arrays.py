@@ -59,7 +59,7 @@ class RowFilter:
         self._missing = missing if self._missing is None else self._missing | missing
 
     def check(self, values: Floats, name: str, schema: Schema | None = None) -> None:
-        if _core.dense(values).largest() == np.inf:
+        if _core.largest(values) == np.inf:
             storage = DenseStorage(values.reshape(len(values), -1))
             self.note(missing_rows(storage, schema, self.rows, name, self.drop))
 

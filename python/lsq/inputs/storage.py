@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
@@ -121,71 +119,6 @@ class DenseStorage(Storage):
     @property
     def nbytes(self) -> int:
         return self.array.nbytes
-
-
-class SparseStorage(Storage):
-    """Compressed sparse columns of float64, with sorted and distinct row indices."""
-
-    is_sparse = True
-
-    def __init__(self, matrix: Any, precision: float | Floats = EPSILON) -> None:
-        self.matrix, self.precision = matrix, precision
-        self.shape, contiguous = matrix.shape, np.ascontiguousarray
-        self._view = _core.sparse(
-            self.shape[0],
-            matrix.indptr,
-            contiguous(matrix.indices, np.int32),
-            contiguous(matrix.data),
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SparseStorage, (self.matrix, self.precision)
-
-    def scaled(self, rows: Floats | None, columns: Floats | None) -> SparseStorage:
-        """With each row and each column multiplied by its factor."""
-        matrix, values = self.matrix, self.matrix.data[: self.matrix.nnz]
-        values = values if rows is None else values * rows[matrix.indices[: len(values)]]
-        values = values if columns is None else values * columns.repeat(np.diff(matrix.indptr))
-        return SparseStorage(
-            type(matrix)((values, matrix.indices[: len(values)], matrix.indptr), self.shape)
-        )
-
-    def core(self) -> _core.Sparse:
-        return self._view
-
-    def take_rows(self, rows: Ints) -> Storage:
-        return SparseStorage(self.matrix[rows].sorted_indices(), self.precision)
-
-    def take_columns(self, columns: Ints) -> Storage:
-        return SparseStorage(self.matrix[:, columns], self.precision_of(columns))
-
-    @property
-    def nbytes(self) -> int:
-        return 12 * int(self.matrix.nnz)
-
-
-def is_sparse(values: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(values))
-
-
-def sparse_storage(values: Data, name: str) -> SparseStorage:
-    csc_array, dtype, shape = sys.modules["scipy.sparse"].csc_array, values.dtype, values.shape
-    if shape[0] >= 2**31:
-        raise ValueError(f"{name} has {shape[0]} rows; a sparse matrix may have 2³¹ − 1")
-    if type(values) is not csc_array or dtype.char != "d":
-        if dtype.kind not in "fiub":
-            raise TypeError(f"{name} has type {dtype}; lsq's models take real numbers")
-        values = values.reshape(-1, 1) if len(shape) == 1 else values
-        values = csc_array(values.astype(np.float64, copy=False))
-    storage = SparseStorage(values, SINGLE_EPSILON if dtype.char == "f" else EPSILON)
-    if not storage.core().is_within_shape():
-        raise ValueError(f"{name} is damaged: it has row indices outside its shape")
-    if values.has_canonical_format:
-        return storage
-    values = values.copy()
-    values.sum_duplicates()
-    return SparseStorage(values, storage.precision)
 
 
 def array_storage(values: Data, name: str) -> Storage:

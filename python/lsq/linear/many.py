@@ -85,7 +85,7 @@ class ManyFit(TTests, Described):
 
     def __init__(self, data: ModelData, responses: Responses, solution: Solution) -> None:
         basis = solution.basis(data)
-        params, unit_se, rss, n_used, rank, sizes = _core.ols_many(
+        params, unit_se, sigma2, n_used, df, sizes = _core.ols_many(
             _core.Design((data.X.core(),), data.intercept, None, None, data.weights),
             data.precision(data.intercept),
             basis,
@@ -95,14 +95,12 @@ class ManyFit(TTests, Described):
         )
         for size in sizes:
             require_squarable(size, "Y")
-        df = n_used - rank
-        sigma2 = rss / (df if df.all() else np.where(df > 0, df, np.nan))
         self._set(
             _data=data,
             _responses=responses,
             _solution=solution,
-            _unit_se=unit_se.T,
-            params=params.T,
+            _unit_se=unit_se,
+            params=params,
             n_used=n_used,
             df_resid=df,
             df=df.astype(float),

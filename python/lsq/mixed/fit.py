@@ -13,7 +13,8 @@ from lsq._types import Data, Floats
 from lsq.algebra import product, row_norms
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import NewRows
-from lsq.inputs.storage import SparseStorage, Storage
+from lsq.inputs.sparse import SparseStorage
+from lsq.inputs.storage import Storage
 from lsq.linear.fit import OLSFit
 from lsq.linear.intervals import Prediction
 from lsq.linear.solution import solve

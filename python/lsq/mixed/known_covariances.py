@@ -16,7 +16,8 @@ from lsq.inputs.new_rows import read_new
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
-from lsq.inputs.storage import DenseStorage, SparseStorage, Storage, is_sparse
+from lsq.inputs.sparse import SparseStorage, is_sparse
+from lsq.inputs.storage import DenseStorage, Storage
 from lsq.inputs.symmetric import read_symmetric
 from lsq.mixed.criterion import Solved
 from lsq.mixed.fit import FixedPart, MixedFit, NewEffects

@@ -13,7 +13,8 @@ from scipy.sparse.linalg import splu, spsolve_triangular
 from lsq import _core
 from lsq._types import Floats
 from lsq.algebra import product
-from lsq.inputs.storage import DenseStorage, SparseStorage, Storage, is_sparse, sparse_storage
+from lsq.inputs.sparse import SparseStorage, is_sparse, sparse_storage
+from lsq.inputs.storage import DenseStorage, Storage
 from lsq.inputs.symmetric import as_array
 
 

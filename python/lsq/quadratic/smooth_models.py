@@ -18,7 +18,8 @@ from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.model_data import Fitting, ModelData, missing_rows
 from lsq.inputs.read import drops_missing, read_model
 from lsq.inputs.schema import Predictors, Schema
-from lsq.inputs.storage import SparseStorage, Storage
+from lsq.inputs.sparse import SparseStorage
+from lsq.inputs.storage import Storage
 from lsq.quadratic.bsplines import SplineBasis, padded_range
 from lsq.quadratic.fit import read_lams
 from lsq.quadratic.smooth_fit import GamFit, Smooth, SplineFit

@@ -10,7 +10,7 @@ from scipy import sparse
 from lsq import _core
 from lsq._types import Floats
 from lsq.algebra import product
-from lsq.inputs.storage import SparseStorage, sparse_storage
+from lsq.inputs.sparse import SparseStorage, sparse_storage
 from lsq.runtime.progress import report
 from lsq.shrinkage.problem import Problem
 
@@ -59,7 +59,7 @@ class RidgeSystem:
         X = self.problem.sample.X
         if (
             isinstance(X, SparseStorage)
-            and X.matrix.nnz < _DENSEST[self.dual] * X.shape[0] * X.shape[1]
+            and X.stored < _DENSEST[self.dual] * X.shape[0] * X.shape[1]
         ):
             return _core.Gram.from_array(self._sparse_gram(X))
         try:
@@ -72,7 +72,7 @@ class RidgeSystem:
         _core.require_memory(24.0 * self.order**2)
         root = self.problem.root_weights
         center = np.zeros(X.shape[1]) if self.problem.center is None else self.problem.center
-        filled = 2 * np.diff(X.matrix.indptr) > X.shape[0]
+        filled = X.core().filled()
         implicit = np.where(filled, 0, center)
         if filled.any():
             ones = sparse.csc_array(np.ones((len(root), 1)))
@@ -80,7 +80,7 @@ class RidgeSystem:
         weighted = self.problem.sample.weights is not None
         S, m = X.scaled(root if weighted else None, self.d), implicit * self.d
         if not self.dual:
-            S, root, m = SparseStorage(S.matrix.T.tocsc()), m, root
+            S, root, m = S.transposed(), m, root
         gram = S.core().outer_products()
         mixed = S.times(m[:, None])[:, 0] - 0.5 * np.square(m).sum() * root
         gram -= np.outer(mixed, root)
