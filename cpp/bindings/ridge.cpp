@@ -27,9 +27,13 @@ std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& 
   return std::pair(std::move(result->solution), std::move(result->triangle));
 }
 
-Vector inverse_diagonal(const Array2d& r) {
-  return column_squares(Triangle(PanelMatrix::from(r), Vector()).inverse_transposed(), r.rows());
+PanelMatrix inverted(const ArrayView& r) {
+  return Triangle(PanelMatrix::from(r), Vector()).inverse_transposed();
 }
+
+Array2d inverse_transposed(const ArrayView& r) { return inverted(r).to_array(); }
+
+Vector inverse_diagonal(const ArrayView& r) { return column_squares(inverted(r), r.rows()); }
 
 auto deletion_errors(const Design& design, const Vector& weights, Array2d transform,
                      Array2d removed, Array2d effects, Vector common_room) {
@@ -48,6 +52,7 @@ void bind_ridge(py::module_& module) {
       .def("to_array", &Gram::symmetric, Unlocked())
       .def("diagonal", &Gram::diagonal)
       .def("solve", &solve, Unlocked());
+  module.def("inverse_transposed", &inverse_transposed, Unlocked());
   module.def("inverse_diagonal", &inverse_diagonal, Unlocked());
   module.def("leave_one_out", &deletion_errors, Unlocked());
 }

@@ -72,26 +72,29 @@ Vector row_squares_of_product(const Design& a, const ArrayView& b) {
 
 Array2d group_sums(const Design& a, const Vector& factors, std::span<const Index> groups,
                    Index count, std::span<const Index> starts) {
-  const PanelMatrix sums = PanelMatrix::zeros(count, a.cols());
-  const Range all{0, a.rows()};
+  const RowBlocks blocks(a.rows(), 16 * count + 2048);
   const Index width = round_up(ceil_div(a.cols() + 1, ceil_div(a.cols() + 1, 32)), kLanes);
-  parallel_pieces({0, a.cols()}, width, 16.0 * a.rows() * a.cols(), [&](Range cols) {
-    const PanelMatrix tile(kTileRows, cols.size());
-    for (Index t = 0; t < all.pieces(kTileRows); ++t) {
-      const Range rows = all.piece(t, kTileRows);
-      a.copy_tile(rows, cols, tile);
-      for (Index h = 0; h < tile.panels(); ++h) {
-        Lanes* target = sums.panel(cols.begin / kLanes + h);
-        for (Index i = rows.begin; i < rows.end; ++i) {
-          const Range own = starts.empty() ? Range{i, i + 1} : Range{starts[i], starts[i + 1]};
-          for (Index e = own.begin; e < own.end; ++e)
-            target[groups[e]] += factors[e] * tile.panel(h)[i - rows.begin];
+  const double flops = 16.0 * a.rows() * a.cols();
+  return parallel_sum(blocks.count(), flops, [&](Index b) {
+    const PanelMatrix sums = PanelMatrix::zeros(count, a.cols());
+    parallel_pieces({0, a.cols()}, width, flops, [&](Range cols) {
+      const PanelMatrix tile(kTileRows, cols.size());
+      for (Index t = 0; t < blocks[b].pieces(kTileRows); ++t) {
+        const Range rows = blocks[b].piece(t, kTileRows);
+        a.copy_tile(rows, cols, tile);
+        for (Index h = 0; h < tile.panels(); ++h) {
+          Lanes* target = sums.panel(cols.begin / kLanes + h);
+          for (Index i = rows.begin; i < rows.end; ++i) {
+            const Range own = starts.empty() ? Range{i, i + 1} : Range{starts[i], starts[i + 1]};
+            for (Index e = own.begin; e < own.end; ++e)
+              target[groups[e]] += factors[e] * tile.panel(h)[i - rows.begin];
+          }
         }
+        checkpoint();
       }
-      checkpoint();
-    }
+    });
+    return sums.to_array();
   });
-  return sums.to_array();
 }
 
 Array2d materialize(const Design& a) {

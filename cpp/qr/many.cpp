@@ -154,7 +154,8 @@ std::pair<double, double> ManyFits::extreme_sizes() const {
 ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double response_precision) {
   const Stage stage("fitting responses");
   ManySolver solver(shared, responses, response_precision);
-  const Index m = responses.cols(), width = std::clamp<Index>(4'000'000 / responses.rows(), 1, 32);
+  const Index m = responses.cols();
+  const Index width = std::clamp<Index>(std::min(4'000'000 / responses.rows(), m / 4), 1, 32);
   parallel_pieces({0, m}, width, m * (8.0 * responses.rows() + 6.0 * shared.q.size()),
                   [&](Range columns) {
                     solver.solve(columns);

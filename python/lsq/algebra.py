@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from lsq import _core
 from lsq._types import Floats
+
+# Below this order, `is_ill_conditioned` costs more than the decomposition that it may save.
+LEAST_ORDER_TESTED = 80
 
 
 def product(a: Floats, b: Floats) -> Floats:
@@ -27,9 +32,37 @@ def upper_triangle(matrix: Floats) -> Floats:
     return _core.triangle(_core.Design((_core.dense(matrix),)), 0)[0]
 
 
+def upper_inverse(r: Floats) -> Floats:
+    return _core.inverse_transposed(r).T
+
+
+def is_ill_conditioned(gram: Floats, limit: float) -> bool:
+    """Whether the ratio of the extreme eigenvalues is seen to pass `limit`, without finding them.
+
+    Power steps bound the largest from below, and a shifted Cholesky factor tests the smallest.
+    """
+    v = gram[:, [gram.diagonal().argmax()]]
+    for _ in range(4):
+        v = product(gram, v / (row_norms(v.T)[0] or 1.0))
+    shift, none = -row_norms(v.T)[0] / limit, gram[:0]
+    return _core.Gram.from_array(gram).solve(none, none, shift, none.T, np.inf) is None
+
+
+def singular_values(triangle: Floats) -> Floats:
+    """Up to a condition number of 16, the eigenvalues of R'R are as accurate as an SVD."""
+    if len(triangle) >= LEAST_ORDER_TESTED:
+        with suppress(_core.NonFinite):
+            gram = _core.Gram.of(_core.Design((_core.dense(triangle),))).to_array()
+            if not is_ill_conditioned(gram, 256):
+                squares = np.linalg.eigvalsh(gram)[::-1]
+                if squares[0] <= 256 * squares[-1]:
+                    return np.asarray(np.sqrt(squares))
+    return np.asarray(np.linalg.svd(triangle, compute_uv=False))
+
+
 def reorthogonalized(Q: Floats) -> tuple[Floats, Floats]:
     """QT and T. A Q made from a triangle loses orthogonality in step with the condition number."""
-    correction = np.linalg.inv(np.linalg.cholesky(product(Q.T, Q))).T
+    correction = upper_inverse(np.linalg.cholesky(product(Q.T, Q)).T)
     return product(Q, correction), correction
 
 

@@ -13,7 +13,7 @@ from lsq._types import EPSILON, AnyArray, Data, Floats, Ints
 from lsq.inputs.storage import SINGLE_EPSILON, Storage
 
 
-class _Compressed(NamedTuple):
+class Compressed(NamedTuple):
     """The parts of a `csc_array`, which takes longer to construct than a small fit."""
 
     data: Floats
@@ -63,10 +63,11 @@ class SparseStorage(Storage):
         values, indices = given.data[: self.stored], given.indices[: self.stored]
         values = values if rows is None else values * rows[indices]
         values = values if columns is None else values * columns.repeat(np.diff(given.indptr))
-        return SparseStorage(_Compressed(values, indices, given.indptr, self.shape))
+        return SparseStorage(Compressed(values, indices, given.indptr, self.shape))
 
-    def transposed(self) -> SparseStorage:
-        return SparseStorage(_Compressed(*self._view.transposed(), (self.shape[1], self.shape[0])))
+    def by_rows(self) -> Compressed:
+        """The compressed columns of the transpose."""
+        return Compressed(*self._view.transposed(), (self.shape[1], self.shape[0]))
 
     def core(self) -> _core.Sparse:
         return self._view
@@ -94,7 +95,7 @@ class SparseRows(SparseStorage):
         transpose = self._transpose
         if not self._rows.has_canonical_format:
             transpose = _core_view(_canonical(self._rows), self.shape[1])
-        return _Compressed(*transpose.transposed(), self.shape)
+        return Compressed(*transpose.transposed(), self.shape)
 
     @cached_property
     def _view(self) -> _core.Sparse:  # type: ignore[override]

@@ -80,6 +80,10 @@ def _wide_leverage(storage: Storage) -> Floats:
     norms = np.hypot(*storage.moments())
     design = _core.Design((storage.core(),), scale=1 / np.where(norms > 0, norms, 1))
     triangle, _ = _core.triangle(design.transposed())
+    stored = storage.coarsest_precision * np.sqrt(n * p)
+    # √(np) bounds the largest singular value, and 1/‖R⁻¹‖ the smallest: all rows are independent.
+    if 4 * _core.inverse_diagonal(triangle).sum() * max(EPSILON**2 * n * p**3, stored**2) < 1:
+        return np.ones(n)
     _, singular, vt = np.linalg.svd(triangle)
-    rounding = max(EPSILON * p * singular[0], storage.coarsest_precision * np.sqrt(n * p))
+    rounding = max(EPSILON * p * singular[0], stored)
     return np.asarray(np.minimum(np.square(vt[singular > rounding]).sum(axis=0), 1.0))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lsq import _core
 from lsq._types import EPSILON, AnyArray, Floats
+from lsq.algebra import singular_values
 from lsq.inputs.arrays import core_readable, first_non_finite
 
 _FLOAT64 = np.dtype(np.float64)
@@ -30,7 +31,7 @@ class LstsqResult(Sequence[Any]):
     def _all(self) -> tuple[Any, ...]:
         s = self._s
         if s.ndim == 2:
-            s = _singular_values(s[:, : len(s)])
+            s = singular_values(s[:, : len(s)])
             s = self._s = s.astype(self._first[0].dtype, copy=False)
         return (*self._first, s)
 
@@ -103,10 +104,6 @@ def _empty(a: AnyArray, b: AnyArray, dtype: type[np.floating[Any]]) -> LstsqResu
     rss = np.square(b.reshape(len(b), -1), dtype=np.float64).sum(axis=0) if len(b) else np.empty(0)
     x = np.zeros((a.shape[1], *b.shape[1:]), dtype)
     return LstsqResult(x, rss.astype(dtype), 0, np.empty(0, dtype))
-
-
-def _singular_values(triangle: Floats) -> Floats:
-    return np.asarray(np.linalg.svd(triangle, compute_uv=False))
 
 
 def _solve(a: AnyArray, b: AnyArray, cutoff: float) -> tuple[Floats, Floats, int, Floats]:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from lsq._types import Floats
-from lsq.algebra import product, upper_triangle
+from lsq.algebra import product, upper_inverse, upper_triangle
 from lsq.mixed.effects import Conditional, Effects, by_term
 
 
@@ -35,7 +35,7 @@ class Solved:
 
     @classmethod
     def from_triangle(cls, modes: Floats, r: Floats, leftover: Floats | None = None) -> Solved:
-        root = np.linalg.inv(r[:-1, :-1])
+        root = upper_inverse(r[:-1, :-1])
         log_determinant = 2 * float(np.log(np.abs(r.diagonal()[:-1])).sum())
         return cls(
             modes, root, np.append(-root @ r[:-1, -1], 1), r[-1, -1] ** 2, log_determinant, leftover

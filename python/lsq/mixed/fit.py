@@ -56,11 +56,14 @@ class FixedPart:
         return np.asarray(explained[:, 0] + c[-1] * self._unit_residuals())
 
     def crossed_with(self, Z: Storage) -> Floats:
-        """Z'B, which for a sparse Z needs no B."""
-        if not isinstance(Z, SparseStorage):
-            return Z.cross(self.matrix())
-        rows = Z.matrix.tocsr()
-        sums = _core.group_sums(self._design(), rows.data, rows.indices, Z.shape[1], rows.indptr)
+        """Z'B, without forming B."""
+        if isinstance(Z, SparseStorage):
+            rows = Z.by_rows()
+            sums = _core.group_sums(
+                self._design(), rows.data, rows.indices, Z.shape[1], rows.indptr
+            )
+        else:
+            sums = self._design().cross(Z.to_array()).T
         along_q = product(sums, self.fit._solution.to_orthonormal())
         return np.concatenate([along_q, Z.cross(self._unit_residuals()[:, None])], axis=1)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
-from lsq.algebra import decompose, product, row_norms, upper_triangle
+from lsq.algebra import decompose, product, row_norms, upper_inverse, upper_triangle
 from lsq.inputs.model_data import ModelData
 from lsq.quadratic.smoothing import Components
 from lsq.runtime.progress import report
@@ -164,7 +164,7 @@ class PenalizedSystem:
             unseen = np.linalg.qr(right, mode="complete")[0][:, len(values) :]
             root = np.hstack([root, unseen / np.sqrt(lam or 1e-30 * values.max(initial=1) ** 2)])
         mean, root = mean * scale, root * scale[:, None]
-        inverse, coupling = np.linalg.inv(self.r[:u, :u]), self.r[:u, u:-1]
+        inverse, coupling = upper_inverse(self.r[:u, :u]), self.r[:u, u:-1]
         joint = np.zeros((len(penalty), len(penalty)))
         joint[:u, :u], joint[:u, u:], joint[u:, u:] = (
             inverse,

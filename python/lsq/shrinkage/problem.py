@@ -10,7 +10,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats, Ints
-from lsq.algebra import product, reorthogonalized, row_norms
+from lsq.algebra import product, reorthogonalized, row_norms, upper_inverse
 from lsq.inputs.storage import DenseStorage
 from lsq.shrinkage.sample import Columns, Sample, triangle_moments
 
@@ -80,7 +80,7 @@ class Problem:
         offset = np.append([0] * first, np.abs(self.columns.u_shift)) * np.sqrt(self.total_weight)
         kept, rows = _core.echelon(triangle, noise + self.columns.u_precision * offset / units)
         transform = np.zeros((count, len(kept)))
-        transform[kept] = np.linalg.inv(rows[:, kept]) / units[kept, None]
+        transform[kept] = upper_inverse(rows[:, kept]) / units[kept, None]
         basis, correction = reorthogonalized(product(U, transform))
         return basis, transform @ correction
 

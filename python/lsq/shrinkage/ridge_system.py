@@ -80,7 +80,7 @@ class RidgeSystem:
         weighted = self.problem.sample.weights is not None
         S, m = X.scaled(root if weighted else None, self.d), implicit * self.d
         if not self.dual:
-            S, root, m = S.transposed(), m, root
+            S, root, m = SparseStorage(S.by_rows()), m, root
         gram = S.core().outer_products()
         mixed = S.times(m[:, None])[:, 0] - 0.5 * np.square(m).sum() * root
         gram -= np.outer(mixed, root)

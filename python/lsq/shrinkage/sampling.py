@@ -29,6 +29,7 @@ class Variation:
 
     def __init__(self, spectrum: Spectrum, seen: Floats, unseen: float = 0.0) -> None:
         self.spectrum, self.seen, self.unseen = spectrum, seen, unseen
+        self._learnt = np.sqrt(np.maximum(unseen**2 - seen**2, 0))
 
     def root_times(self, noise: Floats) -> Floats:
         """The symmetric root of Cov(θ), times columns of `noise`."""
@@ -42,14 +43,25 @@ class Variation:
         on_theta = (
             penalized - product(along_basis, problem.along_basis())
         ) * self.spectrum.system.d
-        return row_norms(self.root_times(on_theta.T).T) ** 2 + row_norms(along_basis) ** 2
+        return self._variances(on_theta) + row_norms(along_basis) ** 2
+
+    def _variances(self, weights: Floats) -> Floats:
+        """Of each row of weights times θ: its prior variance, less what the data take from it."""
+        along = self.spectrum.components(weights.T).T
+        if not self.unseen:
+            return row_norms(along * self.seen) ** 2
+        prior = (self.unseen * row_norms(weights)) ** 2
+        variance = prior - row_norms(along * self._learnt) ** 2
+        if (cancelled := variance < 0.01 * prior).any():
+            variance[cancelled] = row_norms(self.root_times(weights[cancelled].T).T) ** 2
+        return variance
 
     def of_parameters(self) -> Floats:
         spectrum, problem = self.spectrum, self.spectrum.problem
         columns = problem.columns
         first, free = int(columns.data.intercept), len(columns.free)
         if self.unseen:
-            own = self.unseen**2 - spectrum.row_squares(np.sqrt(self.unseen**2 - self.seen**2))
+            own = self.unseen**2 - spectrum.row_squares(self._learnt)
         else:
             own = spectrum.row_squares(self.seen)
         variance = np.zeros(first + columns.data.X.shape[1])

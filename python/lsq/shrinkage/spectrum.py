@@ -6,7 +6,14 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Floats
-from lsq.algebra import decompose, is_graded, product, row_norms
+from lsq.algebra import (
+    LEAST_ORDER_TESTED,
+    decompose,
+    is_graded,
+    is_ill_conditioned,
+    product,
+    row_norms,
+)
 from lsq.shrinkage.problem import Problem
 from lsq.shrinkage.ridge_system import RidgeSystem
 
@@ -46,11 +53,14 @@ class Spectrum:
         if gram is None:
             return False
         _core.require_memory(32.0 * system.order**2)
+        limit, products = _DUAL_LIMIT if system.dual else _PRIMAL_LIMIT, gram.to_array()
         u, v = system.projection(gram, 0.0)
-        squares, vectors = np.linalg.eigh(gram.to_array() + product(u.T, v))
+        products += product(u.T, v)
+        if system.order >= LEAST_ORDER_TESTED and is_ill_conditioned(self._filled(products), limit):
+            return False
+        squares, vectors = np.linalg.eigh(products)
         squares, vectors = squares[::-1][: self._most], vectors[:, ::-1][:, : self._most]
-        largest = max(squares[0], gram.diagonal().max())
-        if not squares[-1] * (_DUAL_LIMIT if system.dual else _PRIMAL_LIMIT) > largest:
+        if not squares[-1] * limit > max(squares[0], gram.diagonal().max()):
             return False
         self.values = np.sqrt(squares)
         if system.dual:
@@ -58,6 +68,15 @@ class Spectrum:
         else:
             self.right = np.asfortranarray(vectors)
         return True
+
+    def _filled(self, products: Floats) -> Floats:
+        """With an average eigenvalue in the directions that are known to be null."""
+        mean, Q = products.trace() / self._most, self.problem.basis
+        if self.system.dual:
+            return np.asarray(products + product(mean * Q, Q.T))
+        return (
+            products if self.problem.live.all() else products + np.diag(mean * ~self.problem.live)
+        )
 
     def _from_rows(self) -> None:
         """Without squaring: on A itself if it is small or graded, and else on its triangle."""
