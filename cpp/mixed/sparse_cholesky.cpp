@@ -25,12 +25,36 @@ std::vector<std::int32_t> minimum_degree_order(Index size,
   return position;
 }
 
+// The same elimination tree, and so the same fill, taken by height. Minimum degree finishes one
+// subtree after another, which would leave cheap columns among those of the dense tail.
+std::vector<std::int32_t> leaves_first(const std::vector<std::int32_t>& position,
+                                       const std::vector<SparseCholesky::Entry>& entries) {
+  const auto size = static_cast<std::int32_t>(position.size());
+  std::vector<SparseCholesky::Entry> by_row;
+  for (const auto& [i, j] : entries)
+    by_row.emplace_back(std::max(position[i], position[j]), std::min(position[i], position[j]));
+  std::ranges::sort(by_row);
+  // Liu's algorithm: a row adopts the roots of the subtrees that it touches.
+  std::vector<std::int32_t> ancestor(size, -1), height(size), order(size), result(size);
+  for (auto [row, at] : by_row) {
+    while (at != row) {
+      const std::int32_t next = std::exchange(ancestor[at], row);
+      if (next < 0) height[row] = std::max(height[row], height[at] + 1);
+      at = next < 0 ? row : next;
+    }
+  }
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(height[position[i]], position[i]); });
+  for (std::int32_t k = 0; k < size; ++k) result[order[k]] = k;
+  return result;
+}
+
 }  // namespace
 
 SparseCholesky::SparseCholesky(Index size, const std::vector<Entry>& entries, bool reorder)
     : size_(size), position_(size) {
   std::iota(position_.begin(), position_.end(), 0);
-  if (reorder) position_ = minimum_degree_order(size, entries);
+  if (reorder) position_ = leaves_first(minimum_degree_order(size, entries), entries);
   analyze(entries);
   const double tail = size_ - tail_start_;
   require_memory(24 * tail * tail + 16.0 * rows_.size());

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.sparse.linalg import cg
 
 import lsq
 from support import close, each_close, oracle, public_data, with_ones
@@ -124,6 +125,17 @@ def test_large_sparse_structures_against_known_covariances(design):
         variances,
         1e-4,
     )
+
+
+def test_a_reordered_crossing_against_a_sparse_solve():
+    random, n, sizes = np.random.default_rng(0), 12_000, (4000, 1600)
+    codes = [random.permutation(n) % size for size in sizes]
+    y = sum(random.standard_normal(g.max() + 1)[g] for g in codes) + random.standard_normal(n)
+    fit = lsq.lmm("y ~ (1 | a) + (1 | b)", dict(zip("aby", [*codes, y], strict=True)))
+    Z = sparse.hstack([sparse.eye_array(g.max() + 1, format="csr")[g] for g in codes])
+    ratios = np.repeat([fit.sigma2 / fit.variance_components[name][0, 0] for name in "ab"], sizes)
+    modes = cg(Z.T @ Z + sparse.diags_array(ratios), Z.T @ (y - fit.intercept), rtol=1e-13)[0]
+    close(np.concatenate([fit.random_effects[name].Intercept for name in "ab"]), modes, 1e-9)
 
 
 def test_units_and_offsets_change_nothing():
