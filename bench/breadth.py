@@ -97,6 +97,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="to look for in a group or a job")
     parser.add_argument("--sizes", default="012", help="0 is small, 1 usual and 2 ten times that")
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes")
+    parser.add_argument("--shape", type=int, nargs=2, help="rows and columns, in place of those")
     parser.add_argument("--ways", action="store_true", help="show the ratio of each way in")
     parser.add_argument("--seconds", type=float, default=0.05, help="spent on each timing")
     options = parser.parse_args()
@@ -112,7 +113,9 @@ def main():
         for job in jobs:
             cells = [
                 cell(job.ways, *compare(job, size, options.seconds), options.ways)
-                for k, size in enumerate(shapes(job, options.seed))
+                for k, size in enumerate(
+                    [options.shape] if options.shape else shapes(job, options.seed)
+                )
                 if str(k) in options.sizes
             ]
             print("|", " | ".join([job.name, job.peer, *cells]), "|", flush=True)

@@ -44,18 +44,45 @@ def arithmetic(X, random):
     )
 
 
+def mixed_models(random):
+    n, (many, few) = 100_000, (20_000, 2000)
+    groups = [np.arange(n) % many, random.integers(0, few, n)]
+    terms = [(g, k, np.ones((n, 1))) for g, k in zip(groups, (many, few), strict=True)]
+    effects, roots = _core.RandomEffects(terms), [np.eye(1)] * 2
+    yield (
+        "Sparse Cholesky, 20,000 levels crossed with 2,000",
+        lambda: effects.factor(roots),
+        few**3 / 3 + many * (n / many) ** 2,
+    )
+    values = random.exponential(size=2000)
+    y = random.standard_normal(2000) * np.sqrt(1 + values)
+    rotated = _core.dense(random.standard_normal((5000, 2000)).T)
+    # For each entry, 65 operations on the grid of λ, and 31 in each of four Newton steps.
+    yield "Mixed-model tests", lambda: _core.mixed_scan(rotated, values, y), 1e7 * (65 + 4 * 31)
+
+
+def screening(X):
+    """A new solver makes one pass over the 16-bit copy, to find λmax."""
+    n, p = X.shape
+    matrix, zeros, ones, none = _core.dense(X), np.zeros(p), np.ones(p), np.zeros(0)
+    screen, y = _core.screen(matrix, zeros, 1e9), X[:, 0] / np.linalg.norm(X[:, 0])
+    parts = np.ones(n), np.zeros((n, 0)), y, zeros, ones / n**0.5, ones, ones, none, none
+    yield "The lasso's 16-bit copy", lambda: _core.screen(matrix, zeros, 1e9), X.nbytes
+    yield (
+        "The lasso's screening pass",
+        lambda: _core.LassoSolver(matrix, screen, [_core.LassoProblem(*parts)], 1e9),
+        X.nbytes / 4,
+    )
+
+
 def sweeps(X):
     """Each kernel with the bytes that it reads."""
     (n, p), matrix = X.shape, _core.dense(X)
-    v, b, wide = np.ones((n, 1)), np.ones((p, 1)), _core.dense(X.reshape(-1, 1000).T)
+    v, b = np.ones((n, 1)), np.ones((p, 1))
     yield "Xb", lambda: matrix.times(b, None), X.nbytes
     yield "X'v", lambda: matrix.cross(v, None), X.nbytes
     yield "Column moments", lambda: matrix.moments(None), X.nbytes
-    yield (
-        "The lasso's 16-bit copy",
-        lambda: _core.screen(wide, np.zeros(X.size // 1000), 1e9),
-        X.nbytes,
-    )
+    yield from screening(X.reshape(-1, 4000).T - 0.5)
     thin = sparse_storage(sparse.csc_array(X * (X < 0.3)), "X")
     yield "Sparse X'v", lambda: thin.cross(v), thin.nbytes
     calls = lsq.datasets.simulate_genotypes(20_000, 10_000)._storage.core()
@@ -72,6 +99,7 @@ def main():
     print(f"NumPy: {flops:.0f} GFLOP/s, {bandwidth:.0f} GB/s")
     for kernels, peak, unit in (
         (arithmetic(X - 0.5, random), flops, "GFLOP/s"),
+        (mixed_models(random), flops, "GFLOP/s"),
         (sweeps(X), bandwidth, "GB/s"),
     ):
         for name, call, work in kernels:

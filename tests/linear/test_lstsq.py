@@ -117,3 +117,11 @@ def test_the_result_does_not_depend_on_later_changes_to_a():
     assert [len(part) for part in (result[:2], result[1:], result[::-1])] == [2, 3, 4]
     with pytest.raises(IndexError):
         result[4]
+
+
+@pytest.mark.parametrize("condition", [1, 15, 17, 1e3, 1e9])
+@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+def test_singular_values_are_accurate_on_either_side_of_the_squared_route(condition, size):
+    left, right = (np.linalg.qr(regression(n, 100, seed=n)[0])[0] for n in (130, 100))
+    s = np.geomspace(size, size / condition, 100)
+    close(lsq.lstsq(left * s @ right, left[:, 0])[3], s, 1e-14)

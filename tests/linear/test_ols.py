@@ -191,3 +191,10 @@ def test_leverage_by_numerical_rank(n, p, rank):
     basis = np.linalg.qr(random.standard_normal((n, rank)))[0]
     X = basis @ random.standard_normal((rank, p)) * np.logspace(-9, 9, p)
     close(lsq.leverage(X), np.square(basis).sum(axis=1), 1e-9)
+
+
+def test_leverage_of_independent_wide_rows_and_of_a_repeated_one():
+    X = regression(40, 90)[0]
+    close(lsq.leverage(X), np.ones(40))
+    X[1] = X[0]
+    close(lsq.leverage(X), np.append([0.5, 0.5], np.ones(38)))

@@ -128,3 +128,9 @@ def test_intervals_are_narrowest_near_the_data(model):
     band = result.predict_interval([0, 70, 90, 110], kind="confidence")
     assert band.se[0] > band.se[1] > band.se[2] < band.se[3]
     assert band.se[2] >= 0.999 * np.sqrt(result.sigma2 / 40)
+
+
+def test_a_weak_prior_keeps_the_digits_of_intervals_at_the_data():
+    X, y = regression(20, 60)
+    posterior = lsq.bayes(X, y, lam=1e-10, sigma2=1, standardize=False, intercept=False)
+    close(posterior.predict_interval(X).se, np.ones(20), 1e-8)

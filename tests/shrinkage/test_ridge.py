@@ -196,3 +196,17 @@ def test_later_work_refuses_a_changed_x():
     for call in (lambda: cv.path.at(1.0), lambda: cv.path.coefs):
         with pytest.raises(ValueError, match="X was changed"):
             call()
+
+
+@pytest.mark.parametrize("shape", [(101, 100), (100, 101), (400, 90), (90, 400), (2000, 90)])
+@pytest.mark.parametrize("correlation", [0, 0.99999])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_path_by_each_decomposition(shape, correlation, store):
+    X, y = regression(*shape, correlation=correlation)
+    X *= regression(shape[0], 1, seed=1)[0] > 1.2 if store is sparse.csr_array else 1
+    X[:, 3] = 0
+    lams = [1e-3, 10]
+    expected = [hat_rows(with_ones(X), y * 0 + 1, [0] + [lam] * shape[1]) @ y for lam in lams]
+    path = lsq.ridge_path(store(X), y, lams, standardize=False)
+    close(path.coefs, np.array(expected)[:, 1:], 1e-8)
+    close(lsq.ridge(store(X), y, lams[0], standardize=False).params, expected[0], 1e-8)

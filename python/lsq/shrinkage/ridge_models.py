@@ -16,6 +16,7 @@ from lsq.shrinkage.folds import Folds, assign_folds, make_folds
 from lsq.shrinkage.paths import Path, RidgePath
 from lsq.shrinkage.penalty import Grid, read_grid, read_lam, read_penalty
 from lsq.shrinkage.problem import Problem
+from lsq.shrinkage.ridge_system import has_sparse_gram
 from lsq.shrinkage.sample import Columns, Reducer, Sample, split_columns
 from lsq.shrinkage.spectrum import Spectrum
 
@@ -32,7 +33,9 @@ def ridge_reducer(columns: Columns, rows: Sample) -> Reducer | None:
 
 
 def ridge_problem(columns: Columns, rows: Sample) -> Problem:
-    reducer = ridge_reducer(columns, rows)
+    """With no folds to merge, a sparse Gram matrix beats the triangle from fewer columns on."""
+    sparse = rows.X.shape[1] > 60 and has_sparse_gram(rows.X)
+    reducer = None if sparse else ridge_reducer(columns, rows)
     return Problem(columns, reducer.reduce(rows) if reducer else rows)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from lsq import _core
 from lsq._types import Floats
 from lsq.algebra import product
 from lsq.inputs.sparse import SparseStorage, sparse_storage
+from lsq.inputs.storage import Storage
 from lsq.runtime.progress import report
 from lsq.shrinkage.problem import Problem
 
@@ -20,9 +21,12 @@ _AMPLIFICATION_LIMIT = 1e5
 _LARGEST_SPARSE_GRAM = 3000
 
 
-# Below these shares of stored entries a sparse Gram matrix is faster: primal, which transposes X,
-# and dual.
-_DENSEST = 0.04, 0.12
+def has_sparse_gram(X: Storage) -> TypeGuard[SparseStorage]:
+    """Whether scattering products of stored entries is faster. Out of the cache it seldom is."""
+    n, p = X.shape
+    if not isinstance(X, SparseStorage):
+        return False
+    return bool(X.stored < n * p * np.interp(min(n, p), [1000, 2500], [0.15, 0.04]))
 
 
 class Solved(NamedTuple):
@@ -57,10 +61,7 @@ class RidgeSystem:
     def gram(self) -> _core.Gram | None:
         """AA' or A'A before the projection, whichever is smaller; None if it overflows."""
         X = self.problem.sample.X
-        if (
-            isinstance(X, SparseStorage)
-            and X.stored < _DENSEST[self.dual] * X.shape[0] * X.shape[1]
-        ):
+        if has_sparse_gram(X):
             return _core.Gram.from_array(self._sparse_gram(X))
         try:
             return _core.Gram.of(self.design().transposed() if self.dual else self.design())
