@@ -85,6 +85,7 @@ void bind_qr(py::module_& module) {
   module.def("ols_many", &solve_many, Unlocked());
   module.def("triangle", &triangle, "design"_a, "amplification_limit"_a = kRefinableAmplification,
              "precision"_a = py::none(), Unlocked());
+  module.def("trapezoid", &trapezoid, Unlocked());
   module.def("echelon", &echelon, Unlocked());
   module.def("leverage", py::overload_cast<Design, const Vector&>(&leverage), Unlocked());
   module.def("leverage_given", &leverage_given, Unlocked());

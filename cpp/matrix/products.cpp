@@ -7,6 +7,8 @@ namespace {
 
 // Columns of A in one tile: with kTileRows rows, 200 kB of the second-level cache.
 constexpr Index kStrip = 8 * kGroupColumns;
+// Columns of V taken at once, so that the sums for a strip stay in that cache too.
+constexpr Index kWidestFactor = 512;
 
 // V'A over some rows, one strip of A's columns at a time, from any thread.
 void cross_strips(const Design& a, const ArrayView& v, Range rows, double share,
@@ -38,6 +40,17 @@ void cross_strips(const Design& a, const ArrayView& v, Range rows, double share,
 Array2d cross(const Design& a, const ArrayView& v) {
   if (v.rows() != a.rows()) throw std::invalid_argument("the shapes of a product do not match");
   const Stage stage("multiplying");
+  if (v.cols() > kWidestFactor && a.cols() <= 4 * a.rows()) {  // the parts are copied
+    Array2d result = checked_array(a.cols(), v.cols());
+    const Range all{0, v.cols()};
+    const Index width = round_up(ceil_div(v.cols(), all.pieces(kWidestFactor)), kLanes);
+    for (Index s = 0; s < all.pieces(width); ++s) {
+      const Range own = all.piece(s, width);
+      result.middleCols(own.begin, own.size()) = cross(a, v.middleCols(own.begin, own.size()));
+      checkpoint(1.0 * own.size() / v.cols());
+    }
+    return result;
+  }
   const bool few_columns = a.cols() < 16 * kStrip && a.cols() * v.cols() < 100'000;
   const RowBlocks blocks(a.rows(), few_columns ? 2048 : a.rows() + 1);
   const double flops = (16.0 + 2 * v.cols()) * a.rows() * a.cols();

@@ -2,7 +2,7 @@
 
 #include <Eigen/OrderingMethods>
 
-#include "runtime/parallel.hpp"
+#include "runtime/call.hpp"
 
 namespace lsq {
 namespace {
@@ -208,10 +208,7 @@ RowMajor SparseCholesky::solve(const RowMajor& rhs) const {
     for (Index c = 0; c < width; ++c) x(j, c) /= factor_[starts_[j]];
     for (Index k = starts_[j] + 1; k < starts_[j + 1]; ++k) subtract(rows_[k], factor_[k], j);
   }
-  parallel_for(width, 8.0 * tail * tail * width, [&](Index c) {
-    x.col(c).tail(tail) = tail_factor_->solve(tail_factor_->solve_transposed(x.col(c).tail(tail)));
-    checkpoint();
-  });
+  x.bottomRows(tail) = tail_factor_->solve_normal(x.bottomRows(tail));
   for (Index j = tail_start_ - 1; j >= 0; --j) {
     for (Index k = starts_[j] + 1; k < starts_[j + 1]; ++k) subtract(j, factor_[k], rows_[k]);
     for (Index c = 0; c < width; ++c) x(j, c) /= factor_[starts_[j]];

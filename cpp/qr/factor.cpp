@@ -130,4 +130,22 @@ Factor factor(Design& design, Index pivots, double amplification_limit) {
   }
 }
 
+Array2d trapezoid(Design design, Index pivots, double amplification_limit) {
+  const Index k = design.cols() - pivots;
+  Factor found = factor(design, pivots, amplification_limit);
+  if (found.by_cholesky) {
+    // The rounding in a sum of squares is relative to its largest terms.
+    const Array2d terms = found.norms.head(pivots).asDiagonal() * found.triangle.coefficients();
+    const Vector squares =
+        terms.colwise().squaredNorm().transpose() + found.norms.tail(k).cwiseAbs2();
+    if (!(squares.array() <= amplification_limit * found.triangle.rss().array()).all())
+      found = factor(design, pivots, 0);
+  }
+  Array2d rows = checked_array(pivots + 1, design.cols());
+  rows.topRows(pivots) = found.triangle.entries().to_array();
+  rows.row(pivots).setZero().tail(k) = found.triangle.rss().cwiseSqrt();
+  if (design.scale.size() > 0) rows.array().rowwise() /= design.scale.transpose().array();
+  return rows;
+}
+
 }  // namespace lsq

@@ -29,4 +29,8 @@ Gram gram(Design& design, Index pivots);
 // Tries Cholesky on large problems, and keeps it up to `amplification_limit`.
 Factor factor(Design& design, Index pivots, double amplification_limit);
 
+// [R Z] over one row with the residual norm of each response, for a design without a scale. These
+// rows have every cross-product of the design, except those of one response with another.
+Array2d trapezoid(Design design, Index pivots, double amplification_limit);
+
 }  // namespace lsq

@@ -101,7 +101,7 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
   const Vector units = target.cwiseAbs().colwise().maxCoeff().unaryExpr(&unit_scale);
   target *= units.asDiagonal();
   const auto least_norm = [&](Array2d rhs) {
-    for (auto column : rhs.colwise()) column = triangle.solve(triangle.solve_transposed(column));
+    rhs = triangle.solve_normal(std::move(rhs));
     if (scale == 1) return centred_cross(a, Vector::Zero(a.cols()), rhs);
     return cross(transposed.transposed(), rhs);
   };

@@ -64,20 +64,30 @@ Vector Triangle::solve_transposed(const Vector& g) const {
   return x;
 }
 
-Array2d Triangle::coefficients() const {
-  const Index p = pivots(), k = cols() - p;
-  Array2d x = checked_array(p, k);
+Array2d Triangle::solve_columns(Array2d b, bool normal) const {
+  const Index p = pivots(), k = b.cols();
+  const double flops = (1.0 + normal) * p * p * k;
   if (k <= 8) {
-    for (Index c = 0; c < k; ++c) x.col(c) = solve(entries_.column(p + c));
-    return x;
+    parallel_for(k, 2 * flops, [&](Index c) {
+      b.col(c) = solve(normal ? solve_transposed(b.col(c)) : b.col(c).eval());
+    });
+    return b;
   }
   const Array2d dense = entries_.to_array();
-  parallel_pieces({0, k}, 96, 1.0 * p * p * k, [&](Range cols) {
-    x.middleCols(cols.begin, cols.size()) = dense.leftCols(p).triangularView<Eigen::Upper>().solve(
-        dense.middleCols(p + cols.begin, cols.size()));
+  const auto r = dense.leftCols(p).triangularView<Eigen::Upper>();
+  parallel_pieces({0, k}, 96, flops, [&](Range cols) {
+    auto own = b.middleCols(cols.begin, cols.size());
+    if (normal) r.transpose().solveInPlace(own);
+    r.solveInPlace(own);
     checkpoint();
   });
-  return x;
+  return b;
+}
+
+Array2d Triangle::coefficients() const {
+  Array2d z = checked_array(pivots(), cols() - pivots());
+  for (Index c = 0; c < z.cols(); ++c) z.col(c) = entries_.column(pivots() + c);
+  return solve_columns(std::move(z), false);
 }
 
 void substitute_block_row(const PanelMatrix& r, Index h, const PanelMatrix& b, Range panels,

@@ -31,6 +31,8 @@ class Triangle {
   Vector solve(const Vector& z) const;             // R⁻¹z
   Vector solve_transposed(const Vector& g) const;  // R⁻ᵀg
   Array2d coefficients() const;                    // R⁻¹Z
+  // (R'R)⁻¹B
+  Array2d solve_normal(Array2d b) const { return solve_columns(std::move(b), true); }
 
   // Replaces up to kGroup panels of `b`, which has p rows, by R⁻ᵀb. Its rows before `first_row`, a
   // multiple of kLanes, must be zero.
@@ -42,6 +44,8 @@ class Triangle {
   double amplification(const Vector& column_norms) const;
 
  private:
+  Array2d solve_columns(Array2d b, bool normal) const;
+
   PanelMatrix entries_;
   Vector rss_;
 };

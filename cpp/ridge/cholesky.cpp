@@ -1,7 +1,5 @@
 #include "ridge/cholesky.hpp"
 
-#include "runtime/parallel.hpp"
-
 namespace lsq {
 
 std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Array2d& v,
@@ -14,12 +12,7 @@ std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Arra
   norms = norms.cwiseMax(gram.diagonal()).cwiseSqrt();
   const auto triangle = std::move(gram).cholesky();
   if (!triangle || triangle->amplification(norms) > limit) return std::nullopt;
-  RidgeSolution result{rhs, triangle->entries().to_array()};
-  parallel_for(rhs.cols(), 4.0 * order * order * rhs.cols(), [&](Index c) {
-    result.solution.col(c) = triangle->solve(triangle->solve_transposed(rhs.col(c)));
-    checkpoint();
-  });
-  return result;
+  return RidgeSolution{triangle->solve_normal(rhs), triangle->entries().to_array()};
 }
 
 }  // namespace lsq

@@ -210,3 +210,18 @@ def test_a_path_by_each_decomposition(shape, correlation, store):
     path = lsq.ridge_path(store(X), y, lams, standardize=False)
     close(path.coefs, np.array(expected)[:, 1:], 1e-8)
     close(lsq.ridge(store(X), y, lams[0], standardize=False).params, expected[0], 1e-8)
+
+
+@pytest.mark.parametrize("shape", [(4000, 20), (90, 30), (30, 50)])
+def test_more_responses_than_columns(shape):
+    X, Y = regression(*shape)[0], regression(shape[0], 600, seed=1)[0]
+    w, lams = np.linspace(0.5, 2, len(X)), [0.1, 30]
+    for exact in (False, True):
+        Y[:, 0], Y[:, 1] = 5, X[:, 0] * 1e9 + (not exact) * 1e9 * Y[:, 2]
+        expected = hat_rows(with_ones(X), w, [0] + [lams[0]] * shape[1]) @ Y
+        fit = lsq.ridge(X, Y, lams[0], weights=w, standardize=False)
+        close(fit.params / np.abs(Y).max(0)[:, None], (expected / np.abs(Y).max(0)).T)
+    Y = Y[:, 2:62]
+    for options in ({}, {"folds": 3}, {"groups": np.arange(len(X)) % 10}):
+        alone = [lsq.ridge_cv(X, y, lams, weights=w, **options).mse for y in Y.T]
+        close(lsq.ridge_cv(X, Y, lams, weights=w, **options).mse, np.mean(alone, axis=0))

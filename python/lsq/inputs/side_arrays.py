@@ -26,7 +26,7 @@ class Aligned(NamedTuple):
 def read_aligned(values: Data, rows: Rows, name: str) -> Aligned:
     storage, names, labels = read_matrix(rows.conform(values, name), name)
     order = rows.match(storage.shape[0], labels, name)
-    if isinstance(storage, DenseStorage):
+    if isinstance(storage, DenseStorage) and storage.shape[1] == 1:
         array: Floats = storage.array.astype(np.float64)
     else:
         array = storage.to_array()

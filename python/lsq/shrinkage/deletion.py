@@ -34,27 +34,32 @@ class Smoother:
         self.weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
         if spectrum.left is not None and problem.sample.origin is None:
             residuals = problem.y - product(spectrum.left, spectrum.effects)
-            self._explicit = np.hstack([problem.basis, spectrum.left, residuals])
-            self.design, self.transform = (
-                _core.Design((_core.dense(self._explicit),)),
-                np.zeros((0, 0)),
-            )
+            self._hold([problem.basis, spectrum.left, residuals])
             return
         (count, _), p, r = problem.to_unpenalized.shape, problem.shape[1], len(values)
-        blocks = (_core.dense(rows.U), rows.X.core(), _core.dense(rows.Y))
-        shift = np.concatenate([np.zeros(count), problem.origin, np.zeros(k)])
-        self.design = _core.Design(blocks, False, shift, None, rows.weights)
-        T = self.transform = np.zeros((count + p + k, u + r + k))
-        T[:count, :u] = problem.to_unpenalized
-        T[count : count + p, u : u + r] = (
-            spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
+        slopes = spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
+        pull = -product(problem.to_unpenalized, product(problem.along_basis(), slopes))
+        to_z = np.block([[problem.to_unpenalized, pull], [np.zeros((p, u)), slopes]])
+        along = np.vstack([problem.y_along_basis, spectrum.effects])
+        blocks, shift = (
+            (_core.dense(rows.U), rows.X.core()),
+            np.append(np.zeros(count), problem.origin),
         )
-        along = product(problem.along_basis(), T[count : count + p, u : u + r])
-        T[:count, u : u + r] = -product(problem.to_unpenalized, along)
-        T[:, u + r :] = -product(
-            T[:, : u + r], np.vstack([problem.y_along_basis, spectrum.effects])
+        if k > r:  # Y is the larger part, and the transform would multiply it by an identity
+            Z = _core.Design(blocks, False, shift, None, rows.weights).times(to_z)
+            self._hold([Z, rows.Y * np.sqrt(self.weights)[:, None] - product(Z, along)])
+            return
+        shift = np.append(shift, np.zeros(k))
+        self.design = _core.Design((*blocks, _core.dense(rows.Y)), False, shift, None, rows.weights)
+        self.transform = np.block(
+            [[to_z, -product(to_z, along)], [np.zeros((k, u + r)), np.eye(k)]]
         )
-        T[count + p :, u + r :] = np.eye(k)
+
+    def _hold(self, blocks: list[Floats]) -> None:
+        self.design, self.transform = (
+            _core.Design(tuple(map(_core.dense, blocks))),
+            np.zeros((0, 0)),
+        )
 
 
 def leave_one_out(spectrum: Spectrum, rows: Sample, lams: Floats, generalized: bool) -> Errors:
@@ -86,7 +91,8 @@ def leave_one_out_by_cholesky(problem: Problem, lams: Floats) -> tuple[Floats, F
     With C = (AA' + λI)⁻¹ on the complement of Q, and α = Cy, deleting row i leaves αᵢ/Cᵢᵢ.
     """
     system, Q = RidgeSystem(problem), problem.basis
-    gram = system.gram() if system.dual and len(lams) <= _MOST_FACTORED and lams.all() else None
+    few = len(lams) <= _MOST_FACTORED and len(lams) * problem.y.shape[1] <= 2 * system.order
+    gram = system.gram() if system.dual and few and lams.all() else None
     if gram is None:
         return None
     errors, alphas, products = [], [], gram.to_array()
@@ -109,7 +115,9 @@ def leave_groups_out(spectrum: Spectrum, rows: Sample, lams: Floats, groups: Int
     smoother = Smoother(spectrum, rows, lams)
     rank, count = len(smoother.removed), int(groups.max()) + 1
     whole = (
-        smoother.design.times(smoother.transform) if smoother.transform.size else smoother._explicit
+        smoother.design.times(smoother.transform)
+        if smoother.transform.size
+        else smoother.design.to_array()
     )
     sums = np.empty((count, len(lams)))
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

@@ -84,7 +84,7 @@ def centred_least_squares(
     with Fitting(data, progress=False):
         columns, rows = split_columns(data, read_penalty(data, None, "sklearn", False, None))
         (n, p), first = rows.X.shape, int(intercept)
-        if n <= p + rows.Y.shape[1]:
+        if n <= p + 1:
             return _least_norm(Spectrum(Problem(columns, rows)), rcond)
         triangle = Reducer(columns, rows, 1024).reduce(rows)
         A, B = triangle.X.to_array(), triangle.Y

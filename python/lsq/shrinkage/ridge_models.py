@@ -26,8 +26,9 @@ _AMPLIFICATION_LIMIT = 1e4
 
 def ridge_reducer(columns: Columns, rows: Sample) -> Reducer | None:
     """A tall problem is solved on its triangle, unless it is large and sparse."""
-    (n, p), others = rows.X.shape, rows.U.shape[1] + rows.Y.shape[1]
-    if n < 6 * (p + others) or others > 2 * p + 32 or (rows.X.is_sparse and p > 200):
+    (n, p), others = rows.X.shape, rows.U.shape[1] + 1
+    least_rows = (6 if rows.Y.shape[1] <= p else 2) * (p + others)
+    if n < least_rows or others > 2 * p + 32 or (rows.X.is_sparse and p > 200):
         return None
     return Reducer(columns, rows, _AMPLIFICATION_LIMIT)
 

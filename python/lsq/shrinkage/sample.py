@@ -111,7 +111,7 @@ class Reducer:
     """Turns rows into triangles that share one origin, so that they merge.
 
     The triangle is of [1 U X Y], with the ones also where the model has no intercept: they give
-    the means.
+    the means. Each response is fitted alone, so they share the last row.
     """
 
     def __init__(self, columns: Columns, sample: Sample, amplification_limit: float) -> None:
@@ -138,8 +138,8 @@ class Reducer:
         return np.column_stack([part.ones, part.U[:, self._first :], part.X.to_array(), part.Y])
 
     def _factor(self, design: _core.Design, like: Sample, rows: int) -> Sample:
-        triangle, _ = _core.triangle(design, self._limit)
-        start, end = 1 + like.U.shape[1] - self._first, len(triangle) - like.Y.shape[1]
+        start, end = 1 + like.U.shape[1] - self._first, design.shape[1] - like.Y.shape[1]
+        triangle = _core.trapezoid(design, end, self._limit)
         return replace(
             like,
             X=DenseStorage(triangle[:, start:end], like.X.precision),
