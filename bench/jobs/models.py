@@ -1,5 +1,6 @@
 """Fitting each model."""
 
+from contextlib import suppress
 from functools import partial
 
 import dask.array as da
@@ -169,7 +170,8 @@ def stability_selection(d):
         for _ in range(50):
             for half in np.array_split(d.random.permutation(d.n), 2):
                 X, y = Z[half] - Z[half].mean(axis=0), d.y[half] - d.y[half].mean()
-                counts[linear_model.lars_path(X, y, method="lasso", max_iter=q)[1]] += 1
+                with suppress(ValueError):  # LARS can fail where integer columns tie
+                    counts[linear_model.lars_path(X, y, method="lasso", max_iter=q)[1]] += 1
         return counts
 
     return lambda: lsq.stability_selection(*d.inputs, q=q), peer

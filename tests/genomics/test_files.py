@@ -327,5 +327,6 @@ def test_family_ids_outlive_a_reordering_and_json(tmp_path):
     table.iloc[3, 0] = "other"
     table.to_csv(tmp_path / "p", index=False)
     y = lsq.read_phenotypes(tmp_path / "p").y[::-1]
-    y.attrs = json.loads(json.dumps(y.attrs))
-    assert lsq.scan(G, y).n.tolist() == [39] * 5
+    for saved in (y.attrs, {"families": table.fid.to_dict()}):
+        y.attrs = json.loads(json.dumps(saved))
+        assert lsq.scan(G, y).n.tolist() == lsq.scan(G, y[::-1]).n.tolist() == [39] * 5

@@ -47,9 +47,9 @@ class Rows:
 
     def locate(self, values: Data, name: str) -> Ints:
         """Each row's position in a labelled input, by sample ID, or −1."""
-        from lsq.inputs.samples import full_ids, locate_samples
+        from lsq.inputs.samples import family_ids, full_ids, locate_samples
 
-        families = [getattr(side, "attrs", {}).get("family_ids") for side in (values, self.samples)]
+        families = [family_ids(side) for side in (values, self.samples)]
         agreed = None in families or families[0] == families[1]
         if agreed and values.index.equals(self.labels):
             return np.arange(self.count)

@@ -46,9 +46,16 @@ def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
     return values
 
 
+def family_ids(values: Any) -> Any:
+    """The `Families` of an input, or None. A table that 0.1.0 saved to Parquet has FIDs by IID."""
+    attrs = getattr(values, "attrs", {})
+    saved = attrs.get("families")
+    return [list(saved), list(saved.values())] if saved else attrs.get("family_ids")
+
+
 def full_ids(values: Any) -> Any:
     """The index of a labelled input, with FIDs as its first level where it has informative ones."""
-    index, families = values.index, values.attrs.get("family_ids")
+    index, families = values.index, family_ids(values)
     if index.nlevels == 1 and families and not _is_numeric(index):
         known = list(map(dict(zip(*families, strict=True)).get, index.tolist()))
         if None not in known:

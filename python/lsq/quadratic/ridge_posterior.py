@@ -112,8 +112,4 @@ class RidgeSpread:
     @cached_property
     def _full_root(self) -> Floats:
         """A root of the covariance of the coefficients of [U X], if X has full rank."""
-        problem, spectrum = self._problem, self._spectrum
-        slopes = spectrum.combine(np.diag(self._variation.seen)) * spectrum.system.d[:, None]
-        basis = problem.to_unpenalized
-        pull = -product(basis, product(problem.along_basis(), slopes))
-        return np.block([[basis, pull], [np.zeros((len(slopes), basis.shape[1])), slopes]])
+        return self._spectrum.directions(self._variation.seen)

@@ -32,34 +32,27 @@ class Smoother:
         self.removed = np.vstack([np.zeros((u, len(lams))), spectrum.removed(lams)])
         self.effects = np.vstack([np.zeros((u, k)), spectrum.effects])
         self.weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+        self.transform: Floats = np.zeros((0, 0))
         if spectrum.left is not None and problem.sample.origin is None:
             residuals = problem.y - product(spectrum.left, spectrum.effects)
-            self._hold([problem.basis, spectrum.left, residuals])
+            self.design = _side_by_side(problem.basis, spectrum.left, residuals)
             return
-        (count, _), p, r = problem.to_unpenalized.shape, problem.shape[1], len(values)
-        slopes = spectrum.combine(np.diag(1 / values)) * spectrum.system.d[:, None]
-        pull = -product(problem.to_unpenalized, product(problem.along_basis(), slopes))
-        to_z = np.block([[problem.to_unpenalized, pull], [np.zeros((p, u)), slopes]])
+        to_z = spectrum.directions(1 / values)
         along = np.vstack([problem.y_along_basis, spectrum.effects])
-        blocks, shift = (
-            (_core.dense(rows.U), rows.X.core()),
-            np.append(np.zeros(count), problem.origin),
-        )
-        if k > r:  # Y is the larger part, and the transform would multiply it by an identity
-            Z = _core.Design(blocks, False, shift, None, rows.weights).times(to_z)
-            self._hold([Z, rows.Y * np.sqrt(self.weights)[:, None] - product(Z, along)])
+        blocks = _core.dense(rows.U), rows.X.core(), _core.dense(rows.Y)
+        shift = np.concatenate([np.zeros(rows.U.shape[1]), problem.origin, np.zeros(k)])
+        if k > len(values):  # the transform would mostly be an identity, for Y
+            Z = _core.Design(blocks[:2], False, shift[:-k], None, rows.weights).times(to_z)
+            residuals = rows.Y * np.sqrt(self.weights)[:, None] - product(Z, along)
+            self.design = _side_by_side(Z, residuals)
             return
-        shift = np.append(shift, np.zeros(k))
-        self.design = _core.Design((*blocks, _core.dense(rows.Y)), False, shift, None, rows.weights)
-        self.transform = np.block(
-            [[to_z, -product(to_z, along)], [np.zeros((k, u + r)), np.eye(k)]]
-        )
+        self.design = _core.Design(blocks, False, shift, None, rows.weights)
+        self.transform = np.eye(len(shift), len(along) + k, len(along) - len(to_z))
+        self.transform[: len(to_z)] = np.hstack([to_z, -product(to_z, along)])
 
-    def _hold(self, blocks: list[Floats]) -> None:
-        self.design, self.transform = (
-            _core.Design(tuple(map(_core.dense, blocks))),
-            np.zeros((0, 0)),
-        )
+
+def _side_by_side(*blocks: Floats) -> _core.Design:
+    return _core.Design(tuple(map(_core.dense, blocks)))
 
 
 def leave_one_out(spectrum: Spectrum, rows: Sample, lams: Floats, generalized: bool) -> Errors:

@@ -122,6 +122,17 @@ class Spectrum:
         assert self.left is not None
         return self.system.cross(product(self.left, amounts / self.values[:, None]))
 
+    def directions(self, sizes: Floats) -> Floats:
+        """Coefficients of [U X], whose fits are Q, then each left singular vector times s · size."""
+        problem = self.problem
+        slopes, basis = (
+            self.combine(np.diag(sizes)) * self.system.d[:, None],
+            problem.to_unpenalized,
+        )
+        pull = -product(basis, product(problem.along_basis(), slopes))
+        zeros = np.zeros((len(slopes), basis.shape[1]))
+        return np.vstack([np.hstack([basis, pull]), np.hstack([zeros, slopes])])
+
     def row_squares(self, sizes: Floats) -> Floats:
         """The diagonal of V diag(sizes²) V'."""
         if self.right is not None:
