@@ -24,7 +24,7 @@ GROUPS = {"models": "Models", "results": "Results", "plots": "Plots", "genomics"
 # A peer that takes this long, and is this far behind, is timed on the first way in alone.
 SLOW_SECONDS, FAR_BEHIND = 1.0, 5
 # A close contest gets more rounds, and each side keeps its best time.
-CLOSE, MORE_ROUNDS = 1.3, 3
+CLOSE, MORE_ROUNDS = 1.3, 6
 SPREAD = 1.4
 
 

@@ -6,20 +6,26 @@ namespace lsq {
 
 void TileTarget::fill(Index rows, Index cols, double value) const {
   if (transposed) std::swap(rows, cols);
-  const TileTarget target = *this;  // a local copy cannot alias the tile
+  const AxisTransform down = along_rows;  // a local copy cannot alias the tile
+  const auto write = [&](auto* out, Index stride, const auto shifted, const auto scale) {
+    if (down.shift || down.scale) {
+      for (Index k = 0; k < rows; ++k)
+        out[k * stride] = (shifted - down.shift_at(k)) * scale * down.scale_at(k);
+    } else {
+      for (Index k = 0; k < rows; ++k) out[k * stride] = shifted * scale;
+    }
+  };
   for (Index l = 0; l < cols;) {
     if ((first_lane + l) % kLanes != 0 || l + kLanes > cols) {
-      for (Index k = 0; k < rows; ++k) target.put(k, l, value);
+      write(&(*tile)(first_row, first_lane + l), kLanes, value - along_lanes.shift_at(l),
+            along_lanes.scale_at(l));
       ++l;
-      continue;
+    } else {
+      write(tile->panel((first_lane + l) / kLanes) + first_row, 1,
+            make_lanes([&](int i) { return value - along_lanes.shift_at(l + i); }),
+            make_lanes([&](int i) { return along_lanes.scale_at(l + i); }));
+      l += kLanes;
     }
-    const AxisTransform down = target.along_rows;
-    const Lanes shifted = make_lanes([&](int i) { return value - along_lanes.shift_at(l + i); });
-    const Lanes scale = make_lanes([&](int i) { return along_lanes.scale_at(l + i); });
-    Lanes* out = tile->panel((first_lane + l) / kLanes) + first_row;
-    for (Index k = 0; k < rows; ++k)
-      out[k] = (shifted - down.shift_at(k)) * scale * down.scale_at(k);
-    l += kLanes;
   }
 }
 

@@ -23,11 +23,11 @@ double SparseMatrix::entry(Index i, Index j) const {
 
 void SparseMatrix::copy_tile(Range rows, Range cols, const TileTarget& target) const {
   target.fill(rows.size(), cols.size(), 0.0);
+  const TileTarget own = target;  // a local copy cannot alias the tile
   for (Index j = cols.begin; j < cols.end; ++j) {
     for (Index at = find(rows.begin, j); at < starts_[j + 1] && row_indices_[at] < rows.end; ++at) {
-      Index k = row_indices_[at] - rows.begin, l = j - cols.begin;
-      if (target.transposed) std::swap(k, l);
-      target.put(k, l, values_[at]);
+      const Index i = row_indices_[at] - rows.begin, column = j - cols.begin;
+      own.transposed ? own.put(column, i, values_[at]) : own.put(i, column, values_[at]);
     }
   }
 }

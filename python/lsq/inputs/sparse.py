@@ -65,6 +65,11 @@ class SparseStorage(Storage):
         values = values if columns is None else values * columns.repeat(np.diff(given.indptr))
         return SparseStorage(Compressed(values, indices, given.indptr, self.shape))
 
+    def copy(self) -> SparseStorage:
+        given = self._compressed
+        arrays = given.data.copy(), given.indices.copy(), given.indptr.copy()
+        return SparseStorage(Compressed(*arrays, self.shape))
+
     def by_rows(self) -> Compressed:
         """The compressed columns of the transpose."""
         return Compressed(*self._view.transposed(), (self.shape[1], self.shape[0]))

@@ -52,8 +52,11 @@ class FixedPart:
 
     def times(self, c: Floats) -> Floats:
         """Bc"""
-        explained = self._design().times(self.fit._solution.to_orthonormal() @ c[:-1, None])
-        return np.asarray(explained[:, 0] + c[-1] * self._unit_residuals())
+        data, solution = self.fit._data, self.fit._solution
+        first, coefs = int(data.intercept), solution.to_orthonormal() @ c[:-1] * solution.scale[:-1]
+        fitted = data.X.times(coefs[first:, None], solution.shift[first:-1])[:, 0]
+        fitted += coefs[:first].sum() + c[-1] / self.scale * self.fit.residuals
+        return data.weighted(fitted)
 
     def crossed_with(self, Z: Storage) -> Floats:
         """Z'B, without forming B."""

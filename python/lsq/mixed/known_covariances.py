@@ -38,7 +38,7 @@ def _read_z(storage: Storage, schema: MatrixSchema, own: Rows, rows: Rows) -> St
     missing_rows(storage, schema, rows, "Z", drop=False, cure="")
     large = storage.shape[0] * storage.shape[1] > _LARGEST_DENSE
     if large and isinstance(storage, SparseStorage):
-        return SparseStorage(storage.matrix.copy())
+        return storage.copy()
     Z = storage.to_array()
     return (
         SparseStorage(sparse.csc_array(Z))

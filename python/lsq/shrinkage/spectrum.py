@@ -123,7 +123,7 @@ class Spectrum:
         return self.system.cross(product(self.left, amounts / self.values[:, None]))
 
     def directions(self, sizes: Floats) -> Floats:
-        """Coefficients of [U X], whose fits are Q, then each left singular vector times s · size."""
+        """Coefficients of [U X], that fit Q, then each left singular vector times s · size."""
         problem = self.problem
         slopes, basis = (
             self.combine(np.diag(sizes)) * self.system.d[:, None],
