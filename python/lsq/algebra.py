@@ -50,7 +50,8 @@ def is_ill_conditioned(gram: Floats, limit: float) -> bool:
 
 def singular_values(triangle: Floats) -> Floats:
     """Up to a condition number of 16, the eigenvalues of R'R are as accurate as an SVD."""
-    if len(triangle) >= LEAST_ORDER_TESTED:
+    pivots = np.abs(triangle.diagonal()) if len(triangle) >= LEAST_ORDER_TESTED else None
+    if pivots is not None and pivots.max() / 16 <= pivots.min():  # they lie within the spectrum
         with suppress(_core.NonFinite):
             gram = _core.Gram.of(_core.Design((_core.dense(triangle),))).to_array()
             if not is_ill_conditioned(gram, 256):
