@@ -306,11 +306,11 @@ def test_a_long_file_of_tabs_may_have_an_empty_cell_or_a_space_anywhere(tmp_path
     close(table.to_numpy()[-1], [np.nan, 1])
 
 
-@pytest.mark.parametrize("rows", [3, 30, 31, 3000])
+@pytest.mark.parametrize("rows", [3, 30, 31, 200, 201, 3000])
 @pytest.mark.parametrize("separator", [",", " ", "\t", " , "])
 def test_quoted_fields_in_short_and_long_files(tmp_path, rows, separator):
     lines = [['"IID"', '"body\nmass"', '"site"']]
-    lines += [[str(k).zfill(600 if rows < 99 else 5), f"{k}.5", '"a, ""b"""'] for k in range(rows)]
+    lines += [[str(k).zfill(600 if rows < 999 else 5), f"{k}.5", '"a, ""b"""'] for k in range(rows)]
     text = "\n".join(separator.join(line) for line in lines)
     (tmp_path / "p").write_text(text)
     table = lsq.read_phenotypes(tmp_path / "p")
@@ -319,6 +319,12 @@ def test_quoted_fields_in_short_and_long_files(tmp_path, rows, separator):
     (tmp_path / "p").write_text(text[:-1])
     with pytest.raises(ValueError, match=r"never closed|different lengths"):
         lsq.read_phenotypes(tmp_path / "p")
+
+
+def test_a_text_id_above_many_numeric_ones_is_no_header(tmp_path):
+    ids = [f"S{k}" if k % 150 == 0 else str(k) for k in range(3000)]
+    (tmp_path / "p").write_text("".join(f"{name} {k}.5\n" for k, name in enumerate(ids)))
+    assert lsq.read_phenotypes(tmp_path / "p").index.tolist() == ids
 
 
 def test_family_ids_outlive_a_reordering_and_json(tmp_path):

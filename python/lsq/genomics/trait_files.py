@@ -27,7 +27,7 @@ _OTHER_GAPS = frozenset({"nan", "NaN", ".", "N/A", "#N/A", "NULL", "null"})
 # Setting up pandas' parser takes as long as reading this many bytes without it.
 _SHORT = 16_000
 # The layout of a longer file is decided on this many rows.
-_HEAD = 30
+_HEAD = 200
 # Bytes that repay starting a thread and a parser.
 _SMALLEST_SHARE = 700_000
 # Splitting all rows before converting any is faster, while their fields fit in the cache.
