@@ -45,8 +45,8 @@ py::array_t<T> to_numpy(const std::vector<T>& values) {
 
 void bind_runtime(py::module_& module);
 void bind_matrix(py::module_& module);
-void bind_qr(py::module_& module);
-void bind_ridge(py::module_& module);
+void bind_ols(py::module_& module);
+void bind_dense(py::module_& module);
 void bind_mixed(py::module_& module);
 void bind_genomics(py::module_& module);
 void bind_lasso(py::module_& module);

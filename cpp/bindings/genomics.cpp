@@ -1,10 +1,10 @@
 #include "bindings/bindings.hpp"
-#include "matrix/packed_products.hpp"
-#include "matrix/packing.hpp"
+#include "genotypes/linkage.hpp"
+#include "genotypes/packed_products.hpp"
+#include "genotypes/packing.hpp"
+#include "genotypes/quality.hpp"
 #include "scan/linear_scan.hpp"
-#include "scan/linkage.hpp"
 #include "scan/mixed_scan.hpp"
-#include "scan/quality.hpp"
 
 namespace lsq {
 namespace {

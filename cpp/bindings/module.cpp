@@ -6,8 +6,8 @@
 LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_runtime(module);
   lsq::bind_matrix(module);
-  lsq::bind_qr(module);
-  lsq::bind_ridge(module);
+  lsq::bind_ols(module);
+  lsq::bind_dense(module);
   lsq::bind_lasso(module);
   lsq::bind_genomics(module);
   lsq::bind_mixed(module);

@@ -1,7 +1,7 @@
 #include "lasso/screen.hpp"
 
+#include "genotypes/packed_products.hpp"
 #include "matrix/columns.hpp"
-#include "matrix/packed_products.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {

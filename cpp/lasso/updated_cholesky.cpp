@@ -1,7 +1,7 @@
 #include "lasso/updated_cholesky.hpp"
 
+#include "dense/gram.hpp"
 #include "matrix/columns.hpp"
-#include "qr/gram.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {

@@ -1,6 +1,6 @@
 #include "matrix/centred_products.hpp"
 
-#include "matrix/packed.hpp"
+#include "genotypes/packed.hpp"
 #include "matrix/products.hpp"
 #include "matrix/sparse_products.hpp"
 #include "runtime/parallel.hpp"

@@ -7,8 +7,8 @@
 
 #include <span>
 
+#include "dense/gram.hpp"
 #include "matrix/sparse.hpp"
-#include "qr/gram.hpp"
 
 namespace lsq {
 

@@ -1,9 +1,9 @@
 #include "scan/linear_scan.hpp"
 
+#include "genotypes/packed_products.hpp"
 #include "matrix/columns.hpp"
 #include "matrix/moments.hpp"
-#include "matrix/packed_products.hpp"
-#include "qr/complete_cases.hpp"
+#include "ols/complete_cases.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {

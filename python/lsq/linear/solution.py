@@ -22,7 +22,7 @@ _ESTIMABLE_MARGIN = 16
 
 
 class Solution(NamedTuple):
-    """See `Ols` in cpp/qr/ols.hpp. `shift`, `scale` and `noise` end with an entry for y."""
+    """See `Ols` in cpp/ols/ols.hpp. `shift`, `scale` and `noise` end with an entry for y."""
 
     kept: Ints
     shift: Floats

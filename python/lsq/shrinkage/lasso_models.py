@@ -25,7 +25,7 @@ from lsq.shrinkage.spectrum import Spectrum
 
 # The solver works from the Gram matrix, which a Cholesky factor reproduces at any conditioning.
 # The limit protects the projection of covariates, and the least-squares end of a path.
-_AMPLIFICATION_LIMIT = 1e6
+_CONDITION_LIMIT = 1e6
 
 
 def lasso_reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
@@ -36,7 +36,7 @@ def lasso_reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer |
     widest = 200 if rows.X.is_sparse else 6000 if whole_path else 1000
     if n < 2 * (p + rows.U.shape[1]) or p > widest or rows.origin is not None:
         return None
-    return Reducer(columns, rows, _AMPLIFICATION_LIMIT)
+    return Reducer(columns, rows, _CONDITION_LIMIT)
 
 
 def lasso_problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:

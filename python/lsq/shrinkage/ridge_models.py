@@ -21,7 +21,7 @@ from lsq.shrinkage.sample import Columns, Reducer, Sample, split_columns
 from lsq.shrinkage.spectrum import Spectrum
 
 # A triangle by Cholesky keeps about twelve digits up to here, whatever λ is.
-_AMPLIFICATION_LIMIT = 1e4
+_CONDITION_LIMIT = 1e4
 
 
 def ridge_reducer(columns: Columns, rows: Sample) -> Reducer | None:
@@ -30,7 +30,7 @@ def ridge_reducer(columns: Columns, rows: Sample) -> Reducer | None:
     least_rows = (6 if rows.Y.shape[1] <= p else 2) * (p + others)
     if n < least_rows or others > 2 * p + 32 or (rows.X.is_sparse and p > 200):
         return None
-    return Reducer(columns, rows, _AMPLIFICATION_LIMIT)
+    return Reducer(columns, rows, _CONDITION_LIMIT)
 
 
 def ridge_problem(columns: Columns, rows: Sample) -> Problem:

@@ -16,7 +16,7 @@ from lsq.runtime.progress import report
 from lsq.shrinkage.problem import Problem
 
 # Cholesky keeps about eleven digits up to here. Past it the spectrum takes over.
-_AMPLIFICATION_LIMIT = 1e5
+_CONDITION_LIMIT = 1e5
 # Past this order, conjugate gradients on a sparse X beat forming its Gram matrix.
 _LARGEST_SPARSE_GRAM = 3000
 
@@ -127,7 +127,7 @@ class RidgeSystem:
         problem = self.problem
         filler = float(gram.diagonal().sum()) / self.order if self.dual else 0.0
         rhs = problem.y if self.dual else self.cross(problem.y)
-        found = gram.solve(*self.projection(gram, filler), lam, rhs, _AMPLIFICATION_LIMIT)
+        found = gram.solve(*self.projection(gram, filler), lam, rhs, _CONDITION_LIMIT)
         return found and (problem.project(found[0]) if self.dual else found[0], found[1], filler)
 
     def _conjugate_gradients(self, lam: float) -> Floats | None:

@@ -114,8 +114,8 @@ class Reducer:
     the means. Each response is fitted alone, so they share the last row.
     """
 
-    def __init__(self, columns: Columns, sample: Sample, amplification_limit: float) -> None:
-        self._first, self._limit = int(columns.data.intercept), amplification_limit
+    def __init__(self, columns: Columns, sample: Sample, condition_limit: float) -> None:
+        self._first, self._limit = int(columns.data.intercept), condition_limit
         self._origin: Floats = np.zeros(sample.X.shape[1])
         if columns.data.intercept:
             self._origin = _data_shift(sample.X.core(), sample.weights)

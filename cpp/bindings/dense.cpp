@@ -1,0 +1,87 @@
+#include "bindings/bindings.hpp"
+#include "dense/cholesky.hpp"
+#include "dense/factor.hpp"
+#include "ols/rank.hpp"
+#include "ridge/leave_one_out.hpp"
+
+namespace lsq {
+namespace {
+
+// The triangle of all columns, and their noise if `precision` is given.
+std::pair<Array2d, Vector> triangle(Design design, double limit,
+                                    const std::optional<Vector>& precision) {
+  const Vector given = design.scale;
+  const Factor found = factor(design, design.cols(), limit);
+  Array2d r = found.triangle.entries().to_array();
+  Vector noise = precision ? column_noise(design, found, *precision) : Vector::Zero(r.cols());
+  for (Index j = 0; j < design.scale.size(); ++j) {
+    const double wanted = given.size() ? given[j] : 1.0;
+    if (design.scale[j] == wanted) continue;
+    r.col(j) = r.col(j) / design.scale[j] * wanted;
+    noise[j] = noise[j] / design.scale[j] * wanted;
+  }
+  return {std::move(r), std::move(noise)};
+}
+
+std::pair<Indices, Array2d> echelon(Array2d r, const Vector& noise) {
+  const Index responses = r.cols() - r.rows();
+  Echelon result = echelon_form(std::move(r), Vector::Zero(responses), noise);
+  return {std::move(result.kept), std::move(result.rows)};
+}
+
+Gram gram_of(const Design& design) {
+  Design scaled = design;
+  Gram products = gram(scaled, design.cols());
+  if (scaled.scale.size() != design.scale.size() || scaled.scale != design.scale) throw NonFinite();
+  return products;
+}
+
+Gram gram_from(const ArrayView& symmetric) {
+  Gram products(symmetric.rows(), symmetric.rows());
+  products.set(symmetric);
+  return products;
+}
+
+// Uses up `products`.
+std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v,
+                                                 double lambda, const Array2d& rhs, double limit) {
+  auto result = solve_ridge(std::exchange(products, Gram(0, 0)), u, v, lambda, rhs, limit);
+  if (!result) return std::nullopt;
+  return std::pair(std::move(result->solution), std::move(result->triangle));
+}
+
+PanelMatrix inverted(const ArrayView& r) {
+  return Triangle(PanelMatrix::from(r), Vector()).inverse_transposed();
+}
+
+Array2d inverse_transposed(const ArrayView& r) { return inverted(r).to_array(); }
+
+Vector inverse_diagonal(const ArrayView& r) { return column_squares(inverted(r), r.rows()); }
+
+auto deletion_errors(const Design& design, const Vector& weights, Array2d transform,
+                     Array2d removed, Array2d effects, Vector common_room) {
+  const DeletionErrors errors = leave_one_out(
+      design, weights,
+      {std::move(transform), std::move(removed), std::move(effects), std::move(common_room)});
+  return std::tuple(errors.by_response, errors.squares, errors.weight, errors.rows);
+}
+
+}  // namespace
+
+void bind_dense(py::module_& module) {
+  module.def("triangle", &triangle, "design"_a, "condition_limit"_a = kRefinableCondition,
+             "precision"_a = py::none(), Unlocked());
+  module.def("trapezoid", &trapezoid, Unlocked());
+  module.def("echelon", &echelon, Unlocked());
+  py::class_<Gram>(module, "Gram", py::module_local())
+      .def_static("of", &gram_of, Unlocked())
+      .def_static("from_array", &gram_from, Unlocked())
+      .def("to_array", &Gram::symmetric, Unlocked())
+      .def("diagonal", &Gram::diagonal)
+      .def("solve", &solve, Unlocked());
+  module.def("inverse_transposed", &inverse_transposed, Unlocked());
+  module.def("inverse_diagonal", &inverse_diagonal, Unlocked());
+  module.def("leave_one_out", &deletion_errors, Unlocked());
+}
+
+}  // namespace lsq

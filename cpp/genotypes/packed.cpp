@@ -1,0 +1,148 @@
+#include "genotypes/packed.hpp"
+
+#include "matrix/dense.hpp"
+
+namespace lsq {
+namespace {
+
+std::array<double, 4> values_of(const PackedMatrix::Variant& variant) {
+  return {variant.flipped ? 0.0 : 2.0, variant.fill, 1.0, variant.flipped ? 2.0 : 0.0};
+}
+
+// In each byte, the sum of its two-bit fields.
+LSQ_INLINE std::uint64_t field_sums(std::uint64_t x) {
+  x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
+  return (x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f;
+}
+
+Index byte_sum(std::uint64_t x) {
+  x = (x & 0x00ff00ff00ff00ff) + (x >> 8 & 0x00ff00ff00ff00ff);
+  return static_cast<Index>(x * 0x0001000100010001 >> 48);
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(std::vector<Variant> variants, Index file_rows,
+                           std::optional<Indices> samples)
+    : Matrix(samples ? std::ssize(*samples) : file_rows, std::ssize(variants)),
+      variants_(std::move(variants)),
+      file_rows_(file_rows),
+      samples_(std::move(samples)),
+      view_rows_(samples_ ? file_rows : 0, -1),
+      mask_(ceil_div(file_rows, kWordCalls)) {
+  for (Index i = 0; i < rows(); ++i) {
+    const Index at = samples_ ? (*samples_)[i] : i;
+    if (samples_ && (at < 0 || at >= file_rows || std::exchange(view_rows_[at], i) >= 0)) {
+      throw std::invalid_argument("the samples of a view must be distinct rows of its file");
+    }
+    mask_[at / kWordCalls] |= std::uint64_t{1} << (at % kWordCalls * 2);
+  }
+}
+
+double PackedMatrix::entry(Index i, Index j) const {
+  return values_of(variants_[j])[code(variants_[j], i)];
+}
+
+void PackedMatrix::decode(Index j, Range rows, double* out) const {
+  const Variant variant = variants_[j];
+  const auto values = values_of(variant);
+  Index i = rows.begin;
+  if (!samples_) {
+    for (; i < rows.end && i % 4 != 0; ++i) *out++ = values[code(variant, i)];
+    double pairs[16][2];
+    for (int both = 0; both < 16; ++both)
+      pairs[both][0] = values[both & 3], pairs[both][1] = values[both >> 2];
+    for (const std::uint8_t* byte = variant.bytes + i / 4; i + 4 <= rows.end; i += 4, out += 4) {
+      const unsigned four = *byte++;
+      std::memcpy(out, pairs[four & 15], sizeof pairs[0]);
+      std::memcpy(out + 2, pairs[four >> 4], sizeof pairs[0]);
+    }
+  }
+  for (; i < rows.end; ++i) *out++ = values[code(variant, i)];
+}
+
+void PackedMatrix::copy_tile(Range rows, Range cols, const TileTarget& target) const {
+  constexpr Index kStrip = 32;
+  const Index stride = rows.size() | 1;
+  const Buffer<double> decoded(stride * std::min(kStrip, cols.size()));
+  for (Index s = 0; s < cols.pieces(kStrip); ++s) {
+    const Range strip = cols.piece(s, kStrip);
+    for (Index j = strip.begin; j < strip.end; ++j) {
+      __builtin_prefetch(variants_[std::min(j + 8, cols.end - 1)].bytes + rows.begin / 4);
+      decode(j, rows, &decoded[(j - strip.begin) * stride]);
+    }
+    DenseMatrix<double>(decoded.data(), rows.size(), strip.size(), 1, stride)
+        .copy_tile({0, rows.size()}, {0, strip.size()},
+                   target.from_column(strip.begin - cols.begin));
+  }
+}
+
+void PackedMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const {
+  std::vector<double> values(rows());
+  Indices missing;
+  for (Index c = 0; c < std::ssize(columns); ++c) {
+    decode(columns[c], {0, rows()}, values.data());
+    missing_rows(columns[c], missing);
+    visitor(c, {values, nullptr, false, missing});
+  }
+}
+
+// Counts in byte-wide fields, which the compiler vectorises at every instruction set.
+CallCounts PackedMatrix::counts(Index j) const {
+  const std::uint8_t* bytes = variants_[j].bytes;
+  Index low = 0, high = 0, both = 0;
+  const auto count = [&](Range words, const auto& read) {
+    std::uint64_t lows = 0, highs = 0, boths = 0;
+    for (Index w = words.begin; w < words.end; ++w) {
+      const std::uint64_t bits = read(w), l = bits & mask_[w], h = bits >> 1 & mask_[w];
+      lows += field_sums(l), highs += field_sums(h), boths += field_sums(l & h);
+    }
+    low += byte_sum(lows), high += byte_sum(highs), both += byte_sum(boths);
+  };
+  constexpr Index kBeforeOverflow = 56;
+  const Range whole{0, std::max<Index>(words() - 1, 0)};
+  for (Index piece = 0; piece < whole.pieces(kBeforeOverflow); ++piece) {
+    count(whole.piece(piece, kBeforeOverflow), [&](Index w) {
+      std::uint64_t bits;
+      std::memcpy(&bits, bytes + 8 * w, 8);
+      return bits;
+    });
+  }
+  count({whole.end, words()}, [&](Index w) { return word(bytes, w); });
+  CallCounts result{{both, high - both, rows() - low - high + both}, low - both};
+  if (variants_[j].flipped) std::swap(result.copies[0], result.copies[2]);
+  return result;
+}
+
+// First the words with a missing call are listed, without a branch that could be mispredicted.
+void PackedMatrix::missing_rows(Index j, Indices& rows) const {
+  constexpr Index kBatch = 256;
+  rows.clear();
+  if (!variants_[j].may_have_missing) return;
+  const std::uint8_t* bytes = variants_[j].bytes;
+  for (Index first = 0; first < words(); first += kBatch) {
+    std::uint64_t found[kBatch + 1];
+    Index places[kBatch + 1], count = 0;
+    for (Index w = first; w < std::min(first + kBatch, words()); ++w) {
+      const std::uint64_t bits = word(bytes, w);
+      found[count] = bits & ~(bits >> 1) & mask_[w];
+      places[count] = w * kWordCalls;
+      count += found[count] != 0;
+    }
+    while (count > 0) {
+      Index left = 0;
+      for (Index k = 0; k < count; ++k) {
+        rows.push_back(places[k] + std::countr_zero(found[k]) / 2);
+        found[left] = found[k] & (found[k] - 1);
+        places[left] = places[k];
+        left += found[left] != 0;
+      }
+      count = left;
+    }
+  }
+  if (samples_) {
+    for (Index& row : rows) row = view_rows_[row];
+  }
+}
+
+}  // namespace lsq

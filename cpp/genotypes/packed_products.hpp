@@ -1,0 +1,41 @@
+// G'V for packed genotypes, by table lookup.
+//
+// Two calls take one of 16 values. For each pair of samples, a table holds what those add to the
+// product, so one addition does the work of two multiplications and no call is ever decoded. The
+// tables of one word of calls fit the first-level cache and serve a whole block of variants.
+#pragma once
+
+#include "genotypes/packed.hpp"
+
+namespace lsq {
+
+class PackedProduct {
+ public:
+  // Variants per call of `block` that repay building the tables.
+  static constexpr Index kBlock = 512;
+
+  PackedProduct(const PackedMatrix& g, const Array2d& v);
+
+  // One row per variant, with missing calls at their fill.
+  RowMajor filled(std::span<const Index> columns) const;
+  // The sums over the observed calls alone of a variant that is not flipped.
+  RowMajor observed(std::span<const Index> columns) const;
+
+  // The sum of the given rows of V.
+  Vector row_sum(std::span<const Index> rows) const;
+  const Vector& column_sums() const { return column_sums_; }
+
+ private:
+  template <int Count>
+  void add_group(std::span<const Index> columns, Index first_panel, RowMajor& out) const;
+
+  const PackedMatrix& g_;
+  RowMajor v_;  // padded to whole vectors
+  Index width_;
+  Vector column_sums_;
+};
+
+// G'V, over threads.
+RowMajor packed_cross(const PackedMatrix& g, const Array2d& v);
+
+}  // namespace lsq

@@ -1,0 +1,16 @@
+// The diagonal of the hat matrix, hᵢ = ‖R⁻ᵀxᵢ‖², with neither Q nor H formed.
+#pragma once
+
+#include "dense/triangle.hpp"
+#include "matrix/design.hpp"
+
+namespace lsq {
+
+// `triangle` is that of the `kept` columns of a design, which need not be this one: new rows give
+// their prediction variance.
+Vector leverage(const Design& design, const Triangle& triangle, const Indices& kept);
+
+// The leverage of a design by its own numerical rank; see `input_noise` for `precision`.
+Vector leverage(Design design, const Vector& precision);
+
+}  // namespace lsq

@@ -1,0 +1,36 @@
+"""Types of cpp/bindings/lasso.cpp."""
+
+from collections.abc import Sequence
+
+from lsq._core.matrix_bindings import Matrix
+from lsq._types import Floats, Ints
+
+class LassoProblem:
+    def __init__(
+        self,
+        root_weights: Floats,
+        basis: Floats,
+        y: Floats,
+        center: Floats,
+        scale: Floats,
+        l1_factor: Floats,
+        l2_factor: Floats,
+        fill: Floats,
+        fill_slack: Floats,
+        /,
+    ) -> None: ...
+
+class Screen:
+    @property
+    def bytes(self) -> float: ...
+
+def screen(x: Matrix, center: Floats, budget: float, /) -> Screen: ...
+
+class LassoSolver:
+    def __init__(
+        self, x: Matrix, screen: Screen, problems: Sequence[LassoProblem], budget: float, /
+    ) -> None: ...
+    def l1_max(self) -> Floats: ...
+    def solve(
+        self, l1: Floats, l2: Floats, tol: float, most_nonzero: int, /
+    ) -> list[tuple[Floats, Ints, Ints, Floats]]: ...
