@@ -9,7 +9,7 @@ from scipy import sparse
 
 import lsq
 from lsq import _core
-from lsq.inputs.sparse import sparse_storage
+from lsq.matrix.sparse import sparse_storage
 
 
 def rate(call, work):

@@ -3,12 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lsq.linear.numpy_lstsq import lstsq
+from lsq.models.numpy_lstsq import lstsq
 from lsq.runtime.settings import cache_budget, show_config, threads
 
 if TYPE_CHECKING:
     from lsq import datasets, plot
-    from lsq.chunked.accumulator import Accumulator
     from lsq.genomics.clumping import clump
     from lsq.genomics.components import pca
     from lsq.genomics.genotypes import Genotypes
@@ -17,16 +16,17 @@ if TYPE_CHECKING:
     from lsq.genomics.relatedness import kinship
     from lsq.genomics.scanning import scan
     from lsq.inputs.scaling import standardize
-    from lsq.linear.least_squares import leverage, ols
-    from lsq.linear.many import ols_many
-    from lsq.linear.variance_analysis import anova
-    from lsq.mixed.known_covariances import blup
-    from lsq.mixed.models import lmm
-    from lsq.quadratic.models import bayes, penalized
-    from lsq.quadratic.smooth_models import gam, spline
-    from lsq.shrinkage.lasso_models import lasso, lasso_cv, lasso_path
-    from lsq.shrinkage.ridge_models import ridge, ridge_cv, ridge_path
-    from lsq.shrinkage.stability import stability_selection
+    from lsq.inputs.streaming.accumulator import Accumulator
+    from lsq.models.anova import anova
+    from lsq.models.blup import blup
+    from lsq.models.lasso import lasso, lasso_cv, lasso_path
+    from lsq.models.least_squares import leverage, ols
+    from lsq.models.mixed import lmm
+    from lsq.models.quadratic import bayes, penalized
+    from lsq.models.ridge import ridge, ridge_cv, ridge_path
+    from lsq.models.smooths import gam, spline
+    from lsq.models.stability import stability_selection
+    from lsq.results.linear.many import ols_many
 
 __version__ = "0.1.0"
 __all__ = [
@@ -67,7 +67,7 @@ __all__ = [
 # Everything but the backend is imported on first use: SciPy alone takes over 100 ms.
 _SUBMODULES = ("datasets", "plot", "sklearn")
 _HOMES = {
-    "chunked.accumulator": ["Accumulator"],
+    "inputs.streaming.accumulator": ["Accumulator"],
     "genomics.clumping": ["clump"],
     "genomics.components": ["pca"],
     "genomics.genotypes": ["Genotypes"],
@@ -76,16 +76,16 @@ _HOMES = {
     "genomics.relatedness": ["kinship"],
     "genomics.scanning": ["scan"],
     "inputs.scaling": ["standardize"],
-    "linear.least_squares": ["leverage", "ols"],
-    "linear.many": ["ols_many"],
-    "linear.variance_analysis": ["anova"],
-    "mixed.known_covariances": ["blup"],
-    "mixed.models": ["lmm"],
-    "quadratic.models": ["bayes", "penalized"],
-    "quadratic.smooth_models": ["gam", "spline"],
-    "shrinkage.lasso_models": ["lasso", "lasso_cv", "lasso_path"],
-    "shrinkage.ridge_models": ["ridge", "ridge_cv", "ridge_path"],
-    "shrinkage.stability": ["stability_selection"],
+    "models.least_squares": ["leverage", "ols"],
+    "results.linear.many": ["ols_many"],
+    "models.anova": ["anova"],
+    "models.blup": ["blup"],
+    "models.mixed": ["lmm"],
+    "models.quadratic": ["bayes", "penalized"],
+    "models.smooths": ["gam", "spline"],
+    "models.lasso": ["lasso", "lasso_cv", "lasso_path"],
+    "models.ridge": ["ridge", "ridge_cv", "ridge_path"],
+    "models.stability": ["stability_selection"],
 }
 
 

@@ -25,8 +25,8 @@ except ImportError as error:
 import lsq
 from lsq._types import Data, Floats
 from lsq.inputs.frames import is_frame, is_series, plain_array
-from lsq.inputs.sparse import is_sparse
-from lsq.shrinkage.plain import centred_least_squares, choose_ridge, solve_plainly
+from lsq.matrix.sparse import is_sparse
+from lsq.models.plain import centred_least_squares, choose_ridge, solve_plainly
 
 __all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
 

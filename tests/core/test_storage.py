@@ -7,7 +7,7 @@ from scipy import sparse
 import lsq
 from lsq import _core
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.sparse import sparse_as_given
+from lsq.matrix.sparse import sparse_as_given
 from support import STORAGES, close, regression, storable, with_ones
 
 SHAPES = [(1, 1), (7, 3), (127, 8), (129, 13), (257, 25), (4200, 9), (33, 530)]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from lsq._types import Floats
-from lsq.algebra import product
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import VariantSchema
 from lsq.genomics.relatedness import Markers
 from lsq.inputs.checks import whole_number
-from lsq.results import Frozen
+from lsq.linalg.dense import product
+from lsq.results.base import Frozen
 from lsq.runtime.progress import Progress, report
 
 # Up to this many samples, forming the kinship matrix costs less than iterating.

@@ -17,7 +17,7 @@ from lsq.inputs.checks import fraction, whole_number
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
 from lsq.inputs.schema import Cohort, Schema
-from lsq.results import Frozen, derived
+from lsq.results.base import Frozen, derived
 from lsq.runtime.progress import Progress
 
 _STANDARD_FILTERS = (0.01, 0.05, 0.1, 1e-10)

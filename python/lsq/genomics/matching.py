@@ -14,7 +14,7 @@ from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema, Predictors
-from lsq.inputs.storage import DenseStorage
+from lsq.matrix.storage import DenseStorage
 
 KEY = ["id", "effect_allele", "other_allele"]
 

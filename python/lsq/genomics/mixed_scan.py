@@ -11,15 +11,15 @@ import pandas as pd
 
 from lsq import _core
 from lsq._types import Bools, Data, Floats, Ints
-from lsq.algebra import product
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.relatedness import METHODS, Markers
 from lsq.inputs.frames import row_labels
+from lsq.inputs.kinship_matrix import Eigenbasis, read_kinship
 from lsq.inputs.rows import Rows
-from lsq.inputs.storage import DenseStorage, Storage
-from lsq.mixed.kinship_matrix import Eigenbasis, read_kinship
+from lsq.linalg.dense import product
+from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime.progress import report
 
 

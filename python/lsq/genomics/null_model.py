@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lsq._types import EPSILON, AnyArray, Floats, Ints
-from lsq.algebra import product, reorthogonalized, row_norms
 from lsq.inputs.model_data import Covariates, ModelData
 from lsq.inputs.rows import Rows
-from lsq.inputs.storage import DenseStorage
-from lsq.linear.solution import solve
+from lsq.linalg.dense import product, reorthogonalized, row_norms
+from lsq.matrix.storage import DenseStorage
+from lsq.solvers.least_squares import solve
 
 # In the order of ScanStatus in cpp/scan/linear_scan.hpp.
 STATUSES = ("ok", "all_missing", "constant", "collinear", "too_few_samples", "perfect_fit")

@@ -13,7 +13,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import AnyArray, Bools, Floats, Ints
-from lsq.inputs.storage import Storage, compose
+from lsq.matrix.storage import Storage, compose
 
 BED_HEADER = b"\x6c\x1b\x01"
 

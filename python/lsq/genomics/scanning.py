@@ -20,8 +20,8 @@ from lsq.inputs.model_data import missing_rows
 from lsq.inputs.read import read_columns
 from lsq.inputs.schema import MatrixSchema, Schema
 from lsq.inputs.side_arrays import RowFilter, read_aligned
-from lsq.inputs.storage import Storage
-from lsq.linear.distributions import t_neg_log10_p, t_p_value
+from lsq.matrix.storage import Storage
+from lsq.results.inference.distributions import t_neg_log10_p, t_p_value
 from lsq.runtime.progress import Progress
 
 _DESCRIPTION = ["chrom", "pos", "id", "effect_allele", "other_allele"]
@@ -136,7 +136,7 @@ def _spread(estimate: Any, X: Storage, client: Any) -> Estimates:
     if client is None:
         result: Estimates = estimate(X)
         return result
-    from lsq.chunked.cluster import map_column_blocks
+    from lsq.inputs.streaming.cluster import map_column_blocks
 
     return Estimates(
         *map(np.concatenate, zip(*map_column_blocks(client, estimate, X), strict=True))

@@ -9,8 +9,8 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
-from lsq.algebra import upper_triangle
-from lsq.inputs.storage import Storage
+from lsq.linalg.dense import upper_triangle
+from lsq.matrix.storage import Storage
 
 if TYPE_CHECKING:
     from lsq.inputs.model_data import ModelData

@@ -12,9 +12,9 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, AnyArray, Data
-from lsq.inputs.arrays import numeric_array
-from lsq.inputs.sparse import is_sparse, sparse_storage
-from lsq.inputs.storage import SINGLE_EPSILON, DenseStorage, Storage, array_storage
+from lsq.matrix.arrays import numeric_array
+from lsq.matrix.sparse import is_sparse, sparse_storage
+from lsq.matrix.storage import SINGLE_EPSILON, DenseStorage, Storage, array_storage
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,7 +14,7 @@ from lsq.inputs.digest import Digest
 from lsq.inputs.frames import Labelled
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema, Schema
-from lsq.inputs.storage import Storage
+from lsq.matrix.storage import Storage
 from lsq.runtime.progress import Progress
 
 

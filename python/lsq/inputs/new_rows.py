@@ -12,7 +12,7 @@ from lsq.inputs.frames import covariate_table, row_labels
 from lsq.inputs.model_data import ModelData, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors
-from lsq.inputs.storage import Storage
+from lsq.matrix.storage import Storage
 
 
 @dataclass

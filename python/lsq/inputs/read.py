@@ -14,7 +14,7 @@ from lsq.inputs.model_data import ModelData, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Cohort, MatrixSchema, Schema, Streamed
 from lsq.inputs.side_arrays import RowFilter, one_column, read_aligned, require_rows
-from lsq.inputs.storage import DenseStorage, Storage
+from lsq.matrix.storage import DenseStorage, Storage
 
 
 def _is_streamed(X: Data) -> bool:
@@ -49,7 +49,7 @@ def read_model(
     """
     intercept = flag(intercept, "intercept")
     if type(X) is not np.ndarray and _is_streamed(X):
-        from lsq.chunked.read import read_streamed
+        from lsq.inputs.streaming.read import read_streamed
 
         return read_streamed(X, y, intercept, weights, missing, covariates, fold_rule)
     if isinstance(X, str):

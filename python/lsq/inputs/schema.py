@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsq._types import Data, Floats
-from lsq.inputs.arrays import numeric_array
 from lsq.inputs.frames import (
     as_frame,
     column_names,
@@ -22,8 +21,9 @@ from lsq.inputs.frames import (
     select_columns,
 )
 from lsq.inputs.rows import Rows
-from lsq.inputs.sparse import is_sparse, sparse_as_given
-from lsq.inputs.storage import DenseStorage, Storage, array_storage
+from lsq.matrix.arrays import numeric_array
+from lsq.matrix.sparse import is_sparse, sparse_as_given
+from lsq.matrix.storage import DenseStorage, Storage, array_storage
 
 
 class Term(NamedTuple):

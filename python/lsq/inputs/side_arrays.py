@@ -12,7 +12,7 @@ from lsq.inputs.frames import covariate_table, is_frame, read_matrix
 from lsq.inputs.model_data import Covariates, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema, Schema
-from lsq.inputs.storage import DenseStorage
+from lsq.matrix.storage import DenseStorage
 
 
 class Aligned(NamedTuple):

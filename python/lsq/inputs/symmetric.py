@@ -9,7 +9,7 @@ import numpy as np
 
 from lsq._types import Data, Floats
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.sparse import SparseStorage, is_sparse
+from lsq.matrix.sparse import SparseStorage, is_sparse
 
 
 def read_symmetric(

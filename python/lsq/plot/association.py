@@ -46,7 +46,7 @@ def manhattan(
     >>> manhattan(lsq.scan(G, range(50))).get_xlabel()
     'Chromosome'
     """
-    from lsq.plot import canvas
+    from lsq.report.figures import canvas
 
     hits, height = _tested(hits)
     codes, labels = hits["chrom"].factorize()
@@ -105,7 +105,7 @@ def qq(hits: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     from scipy import special
 
-    from lsq.plot import canvas
+    from lsq.report.figures import canvas
 
     observed = np.sort(_tested(hits)[1])[::-1]
     n = len(observed)

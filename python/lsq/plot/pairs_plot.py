@@ -24,7 +24,7 @@ def pairs(frame: Data) -> Figure:
     >>> len(pairs(lsq.datasets.cats()).axes)
     4
     """
-    from lsq.plot import canvas
+    from lsq.report.figures import canvas
 
     if is_frame(frame):
         kinds = [

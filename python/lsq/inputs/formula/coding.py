@@ -21,8 +21,8 @@ from lsq import _core
 from lsq._types import EPSILON, Ints
 from lsq.inputs.formula.variables import Factor, Numeric, Value
 from lsq.inputs.schema import Term
-from lsq.inputs.sparse import SparseStorage
-from lsq.inputs.storage import DenseStorage, Storage
+from lsq.matrix.sparse import SparseStorage
+from lsq.matrix.storage import DenseStorage, Storage
 
 # A matrix with more entries than this is kept sparse if factors leave most of them zero.
 _LARGEST_DENSE = 500_000

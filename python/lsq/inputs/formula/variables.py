@@ -21,7 +21,7 @@ from lsq._types import Floats
 from lsq.inputs.formula.syntax import TOKEN, display
 from lsq.inputs.frames import is_frame, numeric_column, read_matrix
 from lsq.inputs.rows import are_small_counts, dense_codes
-from lsq.inputs.storage import SINGLE_EPSILON
+from lsq.matrix.storage import SINGLE_EPSILON
 
 
 class Numeric(NamedTuple):

@@ -1,0 +1,172 @@
+"""Analysis of variance: between nested fits, and between the terms of one fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Floats, Ints
+from lsq.inputs.checks import one_of
+from lsq.inputs.model_data import ModelData
+from lsq.linalg.dense import upper_triangle
+from lsq.report.tables import frame
+from lsq.results.inference.distributions import f_p_value
+from lsq.results.linear.fit import OLSFit
+from lsq.solvers.least_squares import Solution, solve
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
+    """F tests between nested fits, or for the terms of one fit: F = (ΔRSS/Δdf)/σ̂².
+
+    Several fits give one row each, with columns df_resid, rss, df, ss, f and p; σ² comes from the
+    largest. One fit gives a row per term, with columns df, ss, f and p. Type 1 (the default) tests
+    each term after those before it, type 2 after all that do not contain it, and type 3 after all
+    others, with factors coded to sum to zero.
+
+    Nested mixed models are compared by likelihood ratio instead, refitted by maximum likelihood.
+
+    >>> import lsq
+    >>> cats = lsq.datasets.cats()
+    >>> lsq.anova(lsq.ols("Hwt ~ Sex * Bwt", cats), type=2).df.tolist()
+    [1, 1, 1, 140]
+    """
+    if len(fits) > 1 and type is not None:
+        raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
+    if not fits or not all(isinstance(fit, OLSFit) for fit in fits):
+        from lsq.models.likelihood_ratio import likelihood_ratio_tests
+
+        return likelihood_ratio_tests(fits)
+    if any(fit._covariance.root is not None for fit in fits):
+        raise ValueError(
+            "sums of squares assume equal variances; use a robust fit's test() instead"
+        )
+    fits[0]._data.require_squarable()
+    if len(fits) > 1:
+        return _compare(fits)
+    one_of(1 if type is None else type, "type", (1, 2, 3))
+    return _by_term(fits[0], type or 1)
+
+
+def require_same_rows(first: ModelData, second: ModelData) -> None:
+    """Both must fit the same response, with the same weights, on the same rows."""
+    if first.rows.n_kept != second.rows.n_kept:
+        raise ValueError(
+            f"the models use different rows ({first.rows.n_kept} and {second.rows.n_kept}); "
+            "drop the rows with missing values before fitting either"
+        )
+    same_input = first.rows.count == second.rows.count
+    if same_input and not np.array_equal(first.rows.positions(), second.rows.positions()):
+        raise ValueError("the models use different rows; drop missing values before fitting either")
+    if not np.array_equal(first.y, second.y):
+        raise ValueError("the models have different responses, or use different rows")
+    ones = np.ones(len(first.y))
+    if not np.array_equal(first.weighted(ones), second.weighted(ones)):
+        raise ValueError("the models have different weights")
+
+
+def is_nested(small: OLSFit, large: OLSFit) -> bool:
+    """Whether a random vector of the small model's span, and its offset, lie in the large one's."""
+    inner, outer = small._data, large._data
+    direction = np.random.default_rng(0).standard_normal((small.rank, 1))
+    coefficients = small._solution.to_orthonormal() @ direction
+    vectors = [small._solution.design(inner.X, inner.intercept).times(coefficients)[:, 0]]
+    if inner.offset is not None or outer.offset is not None:
+        offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
+        vectors.append(offsets[0] - offsets[1])
+    design = large._solution.weighted_design(outer)
+    to_q = large._solution.to_orthonormal()
+    outside = outer.weighted(np.column_stack(vectors))
+    sizes = np.abs(outside).max(axis=0)
+    for _ in range(2):
+        outside = outside - design.times(to_q @ (to_q.T @ design.cross(outside)))
+    rounding = 1e-7 + float((small._solution.noise[:-1] @ np.abs(coefficients))[0])
+    return bool((np.abs(outside).max(axis=0) <= rounding * sizes).all())
+
+
+def _compare(fits: tuple[OLSFit, ...]) -> pd.DataFrame:
+    for fit in fits:
+        fit._require_same_x()
+    df, ss = [math.nan], [math.nan]
+    for i, (before, after) in enumerate(pairwise(fits), start=1):
+        require_same_rows(before._data, after._data)
+        if not is_nested(*sorted((before, after), key=lambda fit: fit.rank)):
+            raise ValueError(f"models {i} and {i + 1} are not nested, so no F test compares them")
+        df.append(after.rank - before.rank)
+        # For nested models this is the difference of the two RSS, without its cancellation.
+        change = np.square(before._data.weighted(before.residuals - after.residuals)).sum()
+        ss.append(float(np.sign(df[-1]) * change))
+    largest = max(fits, key=lambda fit: fit.rank)
+    f, p = _f_tests(np.array(ss), np.array(df), largest)
+    columns = {"df_resid": [fit.df_resid for fit in fits], "rss": [fit.rss for fit in fits]}
+    return frame({**columns, "df": df, "ss": ss, "f": f, "p": p})
+
+
+def _f_tests(ss: Floats, df: Any, fit: OLSFit) -> tuple[Floats, Floats]:
+    df = np.where(df == 0, np.nan, df)
+    f = ss / df / (fit._sigma**2 or math.nan)
+    return f, f_p_value(f, np.abs(df), fit.df_resid)
+
+
+def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
+    data, solution, terms = fit._data, fit._solution, fit._data.schema.terms()
+    if kind == 3:
+        if fit.aliased:
+            raise ValueError(
+                f"type 3 tests are not defined with aliased columns ({fit.aliased[0]}); use type=2"
+            )
+        data, solution = _coded_to_sum_to_zero(data, solution)
+        terms = data.schema.terms()
+    effects = solution.effects(data.intercept)
+    columns = [np.array(term.columns, np.int64) + data.intercept for term in terms]
+    products = [i for i, term in enumerate(terms) if len(term.variables) > 1] if kind == 2 else []
+    parts = []
+    for term, own in zip(terms, columns, strict=True):
+        containing = [columns[i] for i in products if term.variables < terms[i].variables]
+        left_out = np.concatenate([own[:0], *containing])
+        if kind == 1:
+            parts.append(effects[np.isin(solution.kept, own)])
+        elif solution.aliases.shape[1]:
+            parts.append(_effects_by_refitting(solution, effects, own, left_out))
+        else:
+            # Dropping columns removes the directions R⁻ᵀeⱼ from the span.
+            basis, _ = np.linalg.qr(solution.inverse[:, np.concatenate([left_out, own])])
+            parts.append(effects @ basis[:, len(left_out) :])
+    df = np.array([len(part) for part in parts], np.int64)
+    ss = np.array([np.square(part).sum() for part in parts])
+    f, p = _f_tests(ss, df, fit)
+    table = {
+        "df": np.append(df, fit.df_resid),
+        "ss": np.append(ss, fit.rss),
+        "f": np.append(f, np.nan),
+        "p": np.append(p, np.nan),
+    }
+    return frame(table, [*(term.name for term in terms), "Residuals"])
+
+
+def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_out: Ints) -> Floats:
+    """The effects of a term's columns after all others but `left_out`, with the rank redecided."""
+    others = np.setdiff1d(np.arange(len(solution.params)), np.concatenate([own, left_out]))
+    order = np.concatenate([others, own])
+    stacked = np.column_stack([solution.all_columns()[:, order], effects])
+    kept, rows = _core.echelon(upper_triangle(stacked)[:-1], solution.noise[order])
+    return rows[np.array(kept, np.int64) >= len(others), -1]
+
+
+def _coded_to_sum_to_zero(data: ModelData, solution: Solution) -> tuple[ModelData, Solution]:
+    """Only then does a main effect's test average over the levels that it interacts with."""
+    if data.formula is None or all(len(term.variables) == 1 for term in data.schema.terms()):
+        return data, solution
+    from lsq.inputs.formula.model_frame import FormulaSchema
+
+    assert isinstance(data.schema, FormulaSchema)
+    schema = data.schema.summing_to_zero(data.variables)
+    data = replace(data, X=schema.predictors(data.variables, data.rows).X, schema=schema)
+    return data, solve(data)

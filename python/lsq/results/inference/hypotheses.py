@@ -1,0 +1,173 @@
+"""Linear hypotheses: reading them, and what testing them returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsq._types import Data, Floats
+from lsq.inputs.frames import is_frame, is_series, row_labels
+from lsq.inputs.schema import read_params, require_distinct
+from lsq.linalg.dense import upper_triangle
+from lsq.matrix.arrays import numeric_array
+from lsq.results.base import Frozen
+from lsq.solvers.least_squares import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """An estimate of c'β with its t test against 0 and its confidence interval."""
+
+    estimate: float
+    se: float
+    t: float
+    p: float
+    lower: float
+    upper: float
+    df: float
+
+
+@dataclass(frozen=True)
+class FTest:
+    """The F test of Cβ = d."""
+
+    f: float
+    df_num: int
+    df_den: float
+    p: float
+
+
+def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:
+    """One row per hypothesis, from names, {name: weight} dicts, a labelled frame or numbers."""
+    if is_frame(rows):
+        rows = rows.to_dict("records") if row_labels(rows) is not None else rows.to_dicts()
+    elif is_series(rows) and row_labels(rows) is not None and rows.index.dtype.kind != "i":
+        rows = rows.to_dict()
+    if isinstance(rows, str | Mapping):
+        rows = [rows]
+    if isinstance(rows, set | frozenset):
+        rows = sorted(rows)
+    if np.ndim(rows) == 1 and all(isinstance(r, str | Mapping) for r in rows):
+        position = {name: j for j, name in enumerate(names)}
+        matrix = np.zeros((len(rows), len(names)))
+        for i, row in enumerate(rows):
+            for name, weight in ({row: 1} if isinstance(row, str) else row).items():
+                if name not in position:
+                    raise ValueError(f"{argument} names {name!r}, which is not in param_names")
+                require_distinct(name, names, argument)
+                matrix[i, position[name]] = weight
+    else:
+        matrix = np.atleast_2d(numeric_array(rows, argument)).astype(np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] != len(names):
+        raise ValueError(
+            f"{argument} has shape {matrix.shape}; it needs one entry for each of the "
+            f"{len(names)} parameters in param_names"
+        )
+    if not (np.isfinite(matrix).all() and matrix.any()):
+        raise ValueError(f"{argument} must be finite and not all zero")
+    return matrix
+
+
+class Wald:
+    """The quadratic form u'V⁺u, for V = BB' with the rows of B given."""
+
+    def __init__(self, root: Floats, sizes: Floats) -> None:
+        self.sizes = np.where(sizes > 0, sizes, 1.0)
+        left, singular, _ = np.linalg.svd(root / self.sizes[:, None], full_matrices=False)
+        self.rank = int(np.count_nonzero(singular > 1e-13 * max(root.shape) * singular[0]))
+        self._left, self._singular = left[:, : self.rank], singular[: self.rank]
+
+    def __call__(self, u: Floats) -> Floats:
+        return np.asarray(np.square((u / self.sizes) @ self._left / self._singular).sum(axis=-1))
+
+    def spans(self, u: Floats, rounding: Floats) -> bool:
+        """Whether u lies in the range of V, as it does when redundant hypotheses agree."""
+        scaled = u / self.sizes
+        outside = scaled - self._left @ (self._left.T @ scaled)
+        return bool(np.abs(outside).max() <= 1e-9 * (rounding / self.sizes).max())
+
+
+class Distance:
+    """The squared distance from the estimate, in standard errors."""
+
+    def __init__(self, wald: Wald, sigma: float, whole: Solution | None) -> None:
+        self._wald, self._sigma, self._to_effects = wald, sigma, None
+        if whole is not None:
+            self._shift = whole.shift[:-1]
+            self._to_effects = whole.all_columns() / whole.scale[:-1]
+
+    def __call__(self, difference: Floats) -> Floats:
+        if self._to_effects is not None:
+            shifted = difference.copy()
+            shifted[..., 0] += difference @ self._shift
+            difference = shifted @ self._to_effects.T
+        return self._wald(difference / self._sigma)
+
+
+def near_the_data(matrix: Floats, target: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    """The same hypothesis, with the intercept moved to `shift` along the slopes that it fixes.
+
+    For a column far from 0, the intercept at 0 and the slope are nearly the same direction.
+    """
+    matrix, target = matrix.copy(), np.array(target, float)
+    if shift.any() and matrix[:, 0].any():
+        pivot = int(np.argmax(np.abs(matrix[:, 0])))
+        for i in np.flatnonzero(np.count_nonzero(matrix, axis=1) == 1):
+            j = int(np.flatnonzero(matrix[i])[0])
+            if j > 0:
+                multiple = matrix[pivot, 0] * shift[j] / matrix[i, j]
+                matrix[pivot] += multiple * matrix[i]
+                target[pivot] += multiple * target[i]
+    return matrix, target
+
+
+class ConfidenceRegion(Frozen):
+    """The ellipsoid of the b with (b − β̂)'V⁻¹(b − β̂) ≤ k F(k, df, level), for k parameters."""
+
+    names: list[str]
+    center: Floats
+    level: float
+    radius: float  # the square root of the right side
+    _root: Floats
+    _distance: Distance
+
+    def __init__(self, **attributes: Any) -> None:
+        self._set(**attributes)
+
+    @property
+    def cov(self) -> Floats:
+        """V, the covariance of the estimates."""
+        return self._root @ self._root.T
+
+    def contains(self, b: Data) -> Any:
+        """Whether a point, given in the order of `names` or by name, is inside. Takes rows too."""
+        if np.ndim(b) == 2:
+            rows = b.to_dict("records") if row_labels(b) is not None else b
+            point = np.array([read_params(row, self.names, "b") for row in rows])
+        else:
+            point = read_params(b, self.names, "b")
+        inside = self._distance(point - self.center) <= self.radius**2
+        return inside if inside.ndim else bool(inside)
+
+    def boundary(self, points: int = 200) -> Floats:
+        """Points on the ellipse of a region for two parameters."""
+        if len(self.names) != 2:
+            raise ValueError(f"an ellipse needs two parameters; this region has {len(self.names)}")
+        angles = np.linspace(0, 2 * np.pi, points)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        return np.asarray(self.center + self.radius * circle @ upper_triangle(self._root.T))
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the ellipse of a region for two parameters."""
+        from lsq.report.figures.linear import ellipse
+
+        return ellipse(self, ax)
+
+    def __repr__(self) -> str:
+        return f"<{100 * self.level:g}% confidence region for {', '.join(self.names)}>"

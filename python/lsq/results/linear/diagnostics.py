@@ -1,0 +1,63 @@
+"""Case deletion and collinearity, in closed form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq._types import Floats
+from lsq.inputs.model_data import ModelData
+from lsq.linalg.dense import upper_triangle
+from lsq.results.inference.covariance import LEVERAGE_ONE
+from lsq.solvers.least_squares import Solution
+
+
+def _scaled_residuals(data: ModelData, solution: Solution, sigma: float) -> tuple[Floats, ...]:
+    """1 − h, and the standardised and studentised residuals. Rows of leverage 1 get NaN.
+
+    Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS.
+    """
+    h = solution.leverage
+    df, room = len(h) - len(solution.kept), np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
+    standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(room))
+    left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
+    return room, standardized, standardized * np.sqrt((df - 1) / left)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Floats]:
+    room, standardized, studentized = _scaled_residuals(data, solution, sigma)
+    odds = solution.leverage / room
+    return {
+        "leverage": solution.leverage,
+        "standardized": standardized,
+        "studentized": studentized,
+        "cooks_d": np.square(standardized) * odds / len(solution.kept),
+        "dffits": studentized * np.sqrt(odds),
+    }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def dfbetas(data: ModelData, solution: Solution, sigma: float) -> Floats:
+    """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
+    room, _, studentized = _scaled_residuals(data, solution, sigma)
+    directions = solution.to_orthonormal() @ (solution.to_params().T / solution.unit_se)
+    change = solution.weighted_design(data).times(directions)
+    change *= (studentized / np.sqrt(room))[:, None]
+    return change
+
+
+def variance_inflation(solution: Solution, intercept: bool, groups: list[range]) -> Floats:
+    """det(A_gg) det((A⁻¹)_gg) for each group g of parameters, with A = X'X after centring.
+
+    For one column this is 1/(1 − R²) of its regression on the others; for several it is Fox and
+    Monette's generalised factor.
+    """
+    first = int(intercept)
+    r, inverse = solution.r[first:, first:], solution.inverse[first:, first:]
+    inflation = np.full(len(groups), np.nan)
+    for g, group in enumerate(groups):
+        columns = np.arange(*np.searchsorted(solution.kept, [group.start, group.stop])) - first
+        if len(columns):
+            roots = [upper_triangle(m[:, columns]).diagonal() for m in (r, inverse)]
+            inflation[g] = np.prod(np.square(roots[0] * roots[1]))
+    return inflation

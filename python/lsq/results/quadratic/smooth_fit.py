@@ -1,0 +1,193 @@
+"""The results of `spline` and `gam`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lsq._types import Data, Floats, Ints
+from lsq.inputs.checks import one_of
+from lsq.inputs.model_data import ModelData
+from lsq.inputs.rows import Rows
+from lsq.linalg.bsplines import SplineBasis
+from lsq.linalg.dense import product
+from lsq.matrix.arrays import numeric_array
+from lsq.report.summary import STAR_LEGEND, Grid, Summary, fixed, number, p_value, stars
+from lsq.report.tables import coefficient_grid, frame, heading
+from lsq.results.base import derived
+from lsq.results.inference.intervals import Prediction
+from lsq.results.inference.t_tests import TTests
+from lsq.results.quadratic.fit import QuadraticFit
+from lsq.results.quadratic.smooth_tests import wald_test
+from lsq.solvers.quadratic import PenalizedSystem
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class Smooth(NamedTuple):
+    """The columns of a smooth are its basis without the first function, less their `means`."""
+
+    name: str
+    variable: str
+    basis: SplineBasis
+    z: Floats
+    columns: slice  # among [1 X]
+    means: Floats
+    free: Ints  # its unpenalised directions, among those given to the system
+
+
+class SmoothFit(QuadraticFit):
+    """A model with smooth terms. `smooths` has their edf, λ and tests."""
+
+    _smooths: list[Smooth]
+
+    def __init__(
+        self,
+        data: ModelData,
+        system: PenalizedSystem,
+        lams: Floats,
+        report_as: Floats,
+        smooths: list[Smooth],
+    ) -> None:
+        super().__init__(data, system, lams, report_as)
+        self._set(_smooths=smooths)
+
+    def _coordinates(self, k: int) -> Ints:
+        free = np.flatnonzero(np.isin(self._system.kept_free, self._smooths[k].free))
+        return np.concatenate([free, self._system.blocks[k]])
+
+    @derived
+    def _tests(self) -> Floats:
+        """F = (X'X + λK)⁻¹X'X = I − CΛ gives the edf, and 2F − F² the rank of the test."""
+        estimate, rows = self._estimate, []
+        lost = product(estimate.root, estimate.root.T) * estimate.penalty
+        for k in range(len(self._smooths)):
+            own = self._coordinates(k)
+            edf, rank = (
+                len(own) - lost[own, own].sum(),
+                len(own) - (lost[own] * lost[:, own].T).sum(),
+            )
+            columns = self._system.r[:, own]
+            root = product(columns, estimate.root[own]) * math.sqrt(self.sigma2)
+            test = math.nan, math.nan
+            if self.sigma2 > 0:
+                test = wald_test(columns @ estimate.mean[own], root, rank, self.df_resid)
+            rows.append([edf, rank, *test])
+        return np.array(rows).reshape(-1, 4)
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """One row per smooth: edf, ref_df, f and p for the test that it is zero, and lam."""
+        columns = dict(zip(("edf", "ref_df", "f", "p"), self._tests.T, strict=True))
+        return frame(
+            {**columns, "lam": np.ravel(self.lam)}, [smooth.name for smooth in self._smooths]
+        )
+
+    @property
+    def r2(self) -> float:
+        """1 − RSS/TSS, with TSS about the mean, or about 0 with no intercept."""
+        data = self._data
+        mean = np.average(data.target, weights=data.weights) if data.intercept else 0.0
+        total = float(np.square(data.weighted(data.target - mean)).sum())
+        return 1 - float(np.square(data.weighted(self.residuals)).sum()) / (total or math.nan)
+
+    def _term_times(self, k: int, z: Floats, theta: Floats) -> Floats:
+        smooth = self._smooths[k]
+        coefficients = self._system.directions[smooth.columns] @ theta
+        return np.asarray(
+            smooth.basis.matrix(z)[:, 1:] @ coefficients - smooth.means @ coefficients
+        )
+
+    def smooth_interval(self, name: str, z: Data, *, level: float = 0.95) -> pd.DataFrame:
+        """One smooth, which has mean zero over the data, at z: columns fit, se, lower and upper."""
+        names = [smooth.name for smooth in self._smooths]
+        one_of(name, "name", names)
+        k, z = names.index(name), np.ravel(numeric_array(z, "z")).astype(np.float64)
+        if not np.isfinite(z).all():
+            raise ValueError("z must be finite")
+        variance = np.square(self._term_times(k, z, self._estimate.root)).sum(axis=1)
+        term = Prediction(self._term_times(k, z, self._estimate.mean), variance, Rows(len(z)))
+        return term.table(
+            self._data, math.sqrt(self.sigma2), self.df_resid, "confidence", level, None
+        )
+
+    def _smooth_grid(self) -> Grid:
+        edf, rank, f, p = self._tests.T
+        cells = {"edf": fixed(edf, 3), "Ref. df": fixed(rank, 3), "F": [number(v) for v in f]}
+        cells |= {"λ": [number(v) for v in np.ravel(self.lam)], "p-value": [p_value(v) for v in p]}
+        names = [smooth.name for smooth in self._smooths]
+        return Grid(
+            "Smooth terms (approximate tests):", names, {**cells, "": [stars(v) for v in p]}
+        )
+
+
+class SplineFit(SmoothFit):
+    """The result of `spline`."""
+
+    @property
+    def knots(self) -> Floats:
+        """The interior knots."""
+        return self._smooths[0].basis.breaks[1:-1].copy()
+
+    def summary(self) -> Summary:
+        basis = self._smooths[0].basis
+        title = heading(f"Spline of degree {basis.degree} with {len(self.knots)} knots", self._data)
+        return Summary(
+            [title, self._smooth_grid(), f"R-squared: {number(self.r2)}\n{self._closing_lines()}"]
+        )
+
+    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """The data, the curve, and its confidence and prediction bands."""
+        from lsq.report.figures.linear import fitted_line
+
+        smooth = self._smooths[0]
+        return fitted_line(self, smooth.variable, smooth.z, level, ax)
+
+
+class GamFit(TTests, SmoothFit):
+    """`lam` has one entry per smooth. `t` and `p` are NaN for the coefficients of smooths."""
+
+    def _reported(self, lams: Floats) -> Any:
+        return lams
+
+    @property
+    def _linear_count(self) -> int:
+        return len(self.params) - sum(len(smooth.means) for smooth in self._smooths)
+
+    @derived
+    def t(self) -> Floats:
+        """`params`/`se` for the linear terms."""
+        linear = np.arange(len(self.params)) < self._linear_count
+        return self.params / np.where(linear & (self.se > 0), self.se, np.nan)
+
+    @property
+    def _test_df(self) -> float:
+        return self.df_resid
+
+    def table(self) -> pd.DataFrame:
+        """Columns estimate, se, t and p."""
+        return super().table().assign(t=self.t, p=self.p)
+
+    def summary(self) -> Summary:
+        count = self._linear_count
+        linear = (values[:count] for values in (self.params, self.se, self.t, self.p))
+        return Summary(
+            [
+                heading("Additive model", self._data),
+                coefficient_grid("Linear terms:", self.param_names[:count], *linear)
+                if count
+                else "",
+                self._smooth_grid(),
+                f"{STAR_LEGEND}\nR-squared: {number(self.r2)}\n{self._closing_lines()}",
+            ]
+        )
+
+    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
+        """A panel per smooth, with its band and the partial residuals. `ax` serves a single one."""
+        from lsq.report.figures.smooths import smooth_panels
+
+        return smooth_panels(self, level, ax)
