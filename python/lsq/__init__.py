@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lsq.models.numpy_lstsq import lstsq
+from lsq.runtime.errors import InputError
 from lsq.runtime.settings import cache_budget, show_config, threads
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "Genotypes",
+    "InputError",
     "anova",
     "bayes",
     "blup",
