@@ -97,3 +97,8 @@ def run_python(code, timeout=120, **environment):
     )
     assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]
     return finished.stdout
+
+
+def search_seeds(total, quick):
+    """The cases of a seeded search: a quick share, or all of them with LSQ_FULL_SEARCH=1."""
+    return range(total if os.environ.get("LSQ_FULL_SEARCH") else quick)
