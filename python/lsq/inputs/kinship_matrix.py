@@ -1,4 +1,4 @@
-"""A kinship matrix as the user gives it, and its eigenvectors."""
+"""A kinship matrix as the user gives it, its join to the samples, and its eigenvectors."""
 
 from __future__ import annotations
 
@@ -7,11 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsq import _core
-from lsq._types import Data, Floats
+from lsq._types import Data, Floats, Ints
 from lsq.inputs.frames import row_labels
+from lsq.inputs.rows import Rows
 from lsq.inputs.samples import sample_positions
 from lsq.inputs.symmetric import as_array, read_symmetric
 from lsq.linalg.dense import product
+from lsq.runtime.errors import InputError
+
+# A kinship that averages each pair over its own non-missing calls, as plink2's does, has some small
+# negative eigenvalues. They are set to 0, as in GEMMA. These limits on the lowest one and on their
+# mean over all eigenvalues, in units of the mean diagonal, refuse a matrix that this would change.
+_LOWEST_EIGENVALUE = -0.3
+_LOWEST_MEAN = -0.05
 
 
 class Kinship(NamedTuple):
@@ -19,6 +27,9 @@ class Kinship(NamedTuple):
 
     matrix: Floats
     labels: Any
+
+    def among(self, positions: Ints) -> Floats:
+        return self.matrix[np.ix_(positions, positions)]
 
 
 class Eigenbasis(NamedTuple):
@@ -34,10 +45,12 @@ class Eigenbasis(NamedTuple):
         unit = float(K.diagonal().mean() - K.mean()) if unit is None else unit
         values, vectors = np.linalg.eigh(K)
         if not unit > 1e-12 * abs(values).max():
-            raise ValueError("kinship does not vary between the samples")
-        if values[0] < -1e-3 * unit:
-            raise ValueError(
-                f"kinship must be positive semi-definite; it has the eigenvalue {values[0]:.3g}"
+            raise InputError("kinship does not vary between the samples")
+        negative = np.minimum(values, 0) / unit
+        if negative[0] < _LOWEST_EIGENVALUE or negative.mean() < _LOWEST_MEAN:
+            raise InputError(
+                f"kinship is far from positive semi-definite: it has the eigenvalue "
+                f"{values[0]:.3g}; pass a matrix of similarities, such as lsq.kinship(G)"
             )
         return cls(np.where(values > 1e-13 * values[-1], values, 0) / unit, vectors, unit)
 
@@ -57,10 +70,26 @@ class Eigenbasis(NamedTuple):
 def read_kinship(values: Data) -> Kinship:
     labels = row_labels(values)
     if np.ndim(values) != 2:
-        raise ValueError("kinship must be a square matrix")
+        raise InputError("kinship must be a square matrix")
     if labels is not None and not labels.equals(values.columns):
         values = values.iloc[
             :, sample_positions(values.columns, labels, "its index", "the columns of kinship")
         ]
     matrix = read_symmetric(values, np.shape(values)[0], "kinship")
     return Kinship(as_array(matrix), labels)
+
+
+def join_kinship(values: Data, rows: Rows) -> tuple[Kinship, Ints]:
+    """The matrix, and the position in it of each of the `rows.count` samples, or −1.
+
+    The join is by sample ID where both sides have labels, and otherwise by position.
+    """
+    kinship = read_kinship(values)
+    if kinship.labels is not None and rows.labels is not None:
+        return kinship, rows.locate(values, "kinship")
+    if len(kinship.matrix) != rows.count:
+        raise InputError(
+            f"kinship has {len(kinship.matrix)} rows, but the data have {rows.count} samples; "
+            "label both by sample ID to join them"
+        )
+    return kinship, np.arange(rows.count)

@@ -10,6 +10,7 @@ import numpy as np
 from lsq._types import Data, Floats
 from lsq.inputs.frames import read_matrix
 from lsq.matrix.sparse import SparseStorage, is_sparse
+from lsq.runtime.errors import InputError
 
 
 def read_symmetric(
@@ -24,9 +25,9 @@ def read_symmetric(
     storage, columns, index = read_matrix(values, name)
     diagonal = np.ndim(values) == 1
     if storage.shape != (size, 1 if diagonal else size):
-        raise ValueError(f"{name} has shape {np.shape(values)}, but it must be {size} × {size}")
+        raise InputError(f"{name} has shape {np.shape(values)}, but it must be {size} × {size}")
     if storage.core().largest() == np.inf:
-        raise ValueError(f"{name} is not finite in row {storage.non_finite_rows()[0]}")
+        raise InputError(f"{name} is not finite in row {storage.non_finite_rows()[0]}")
     matrix = storage.matrix if isinstance(storage, SparseStorage) else storage.to_array()
     wanted = None if labels is None or index is None else labels()
     if wanted is not None:
@@ -37,7 +38,7 @@ def read_symmetric(
     if diagonal:
         return matrix[:, 0]
     if abs(matrix - matrix.T).max() > 1e-6 * abs(matrix).max():
-        raise ValueError(f"{name} must be symmetric")
+        raise InputError(f"{name} must be symmetric")
     return (matrix + matrix.T) / 2
 
 
@@ -52,7 +53,7 @@ def _order(present: list[str], wanted: Any, name: str) -> list[int]:
     position = {label: i for i, label in enumerate(present)}
     absent = [label for label in map(str, wanted) if label not in position]
     if absent:
-        raise ValueError(f"{name} has no label {absent[0]!r}; pass an array to match by position")
+        raise InputError(f"{name} has no label {absent[0]!r}; pass an array to match by position")
     if len(position) < len(present):
-        raise ValueError(f"the labels of {name} repeat")
+        raise InputError(f"the labels of {name} repeat")
     return [position[str(label)] for label in wanted]
