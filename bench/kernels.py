@@ -64,13 +64,14 @@ def mixed_models(random):
 def screening(X):
     """A new solver makes one pass over the 16-bit copy, to find λmax."""
     n, p = X.shape
-    matrix, zeros, ones, none = _core.dense(X), np.zeros(p), np.ones(p), np.zeros(0)
+    matrix, zeros, ones = _core.dense(X), np.zeros(p), np.ones(p)
     screen, y = _core.screen(matrix, zeros, 1e9), X[:, 0] / np.linalg.norm(X[:, 0])
-    parts = np.ones(n), np.zeros((n, 0)), y, zeros, ones / n**0.5, ones, ones, none, none
+    parts = {"root_weights": np.ones(n), "basis": np.zeros((n, 0)), "y": y, "center": zeros}
+    parts |= {"scale": ones / n**0.5, "l1_factor": ones, "l2_factor": ones}
     yield "The lasso's 16-bit copy", lambda: _core.screen(matrix, zeros, 1e9), X.nbytes
     yield (
         "The lasso's screening pass",
-        lambda: _core.LassoSolver(matrix, screen, [_core.LassoProblem(*parts)], 1e9),
+        lambda: _core.LassoSolver(matrix, screen, [_core.LassoProblem(**parts)], 1e9),
         X.nbytes / 4,
     )
 

@@ -4,21 +4,28 @@
 namespace lsq {
 namespace {
 
-py::list solve(LassoSolver& solver, const Array2d& l1, const Array2d& l2, double tolerance,
-               Index most_nonzero) {
-  const auto paths = [&] {
-    const Released released;
-    return solver.solve(l1, l2, tolerance, most_nonzero);
-  }();
-  py::list result;
-  for (const LassoSolutions& path : paths) {
-    result.append(py::make_tuple(to_numpy(path.values), to_numpy(path.columns),
-                                 to_numpy(path.starts), to_numpy(path.gaps)));
-  }
-  return result;
+using OptionalVector = std::optional<Vector>;
+
+LassoProblem make_problem(Vector root_weights, Array2d basis, Vector y, Vector center, Vector scale,
+                          Vector l1_factor, Vector l2_factor, const OptionalVector& imputed,
+                          const OptionalVector& imputation_error) {
+  return {.root_weights = std::move(root_weights),
+          .basis = std::move(basis),
+          .y = std::move(y),
+          .center = std::move(center),
+          .scale = std::move(scale),
+          .l1_factor = std::move(l1_factor),
+          .l2_factor = std::move(l2_factor),
+          .imputed = imputed.value_or(Vector()),
+          .imputation_error = imputation_error.value_or(Vector())};
 }
 
-// Uses up `problems`.
+template <auto Field>
+auto field_as_array(const LassoSolutions& solutions) {
+  return to_numpy(solutions.*Field);
+}
+
+// Moves the arrays out of `problems`, which are left empty.
 std::unique_ptr<LassoSolver> make_solver(const Matrix& x, const Screen& screen,
                                          const std::vector<LassoProblem*>& problems,
                                          double budget) {
@@ -33,14 +40,21 @@ std::unique_ptr<LassoSolver> make_solver(const Matrix& x, const Screen& screen,
 void bind_lasso(py::module_& module) {
   py::register_local_exception<NotConverged>(module, "NotConverged", PyExc_ValueError);
   py::class_<LassoProblem>(module, "LassoProblem", py::module_local())
-      .def(py::init<Vector, Array2d, Vector, Vector, Vector, Vector, Vector, Vector, Vector>());
+      .def(py::init(&make_problem), py::kw_only(), "root_weights"_a, "basis"_a, "y"_a, "center"_a,
+           "scale"_a, "l1_factor"_a, "l2_factor"_a, "imputed"_a = py::none(),
+           "imputation_error"_a = py::none());
+  py::class_<LassoSolutions>(module, "LassoSolutions", py::module_local())
+      .def_property_readonly("values", &field_as_array<&LassoSolutions::values>)
+      .def_property_readonly("columns", &field_as_array<&LassoSolutions::columns>)
+      .def_property_readonly("starts", &field_as_array<&LassoSolutions::starts>)
+      .def_property_readonly("gaps", &field_as_array<&LassoSolutions::gaps>);
   py::class_<Screen>(module, "Screen", py::module_local())
       .def_property_readonly("bytes", &Screen::bytes);
   module.def("screen", &make_screen, py::keep_alive<0, 1>(), Unlocked());
   py::class_<LassoSolver>(module, "LassoSolver", py::module_local())
       .def(py::init(&make_solver), py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
       .def("l1_max", &LassoSolver::l1_max)
-      .def("solve", &solve);
+      .def("solve", &LassoSolver::solve, Unlocked());
 }
 
 }  // namespace lsq

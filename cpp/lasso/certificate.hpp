@@ -1,6 +1,7 @@
 // How far a solution can be from optimal.
 //
-// On the augmented design, with residual r̃ and gradient cⱼ = zⱼ'r − l2 vⱼ bⱼ, the point r̃/ρ is dual
+// The elastic net is a lasso on Z with the rows √(l2 vⱼ) eⱼ' added. With that problem's residual r̃
+// and gradient cⱼ = zⱼ'r − l2 vⱼ bⱼ, the point r̃/ρ is dual
 // feasible for ρ = max(1, maxⱼ |cⱼ|/(l1 uⱼ)). Written without cancellation, the duality gap is
 //
 //   ‖r̃‖² (1 − 1/ρ)² + 2 Σⱼ (l1 uⱼ |bⱼ| − bⱼ cⱼ/ρ).
@@ -23,15 +24,18 @@ struct Certificate {
 inline Certificate certify(const WorkingSet& set, Penalty penalty, const Vector& b,
                            const Eigen::Ref<const Vector>& products, double rss) {
   Certificate result{0, 0, kInfinity};
-  double rho = 1, norm_penalty = 0, inner = 0;
+  double rho = 1;
+  double l1_term = 0;  // Σ l1 uⱼ |bⱼ|
+  double inner = 0;    // Σ bⱼ cⱼ
   for (Index s = 0; s < products.size(); ++s) {
     if (set[s].squared_norm == 0) continue;
     const double coefficient = s < b.size() ? b[s] : 0.0;
-    const double threshold = penalty.l1 * set[s].l1_factor, ridge = penalty.l2 * set[s].l2_factor;
+    const double threshold = penalty.l1 * set[s].l1_factor;
+    const double ridge = penalty.l2 * set[s].l2_factor;
     const double gradient = products[s] - ridge * coefficient;
     rho = std::max(rho, std::abs(gradient) / threshold);
     rss += ridge * coefficient * coefficient;
-    norm_penalty += threshold * std::abs(coefficient);
+    l1_term += threshold * std::abs(coefficient);
     inner += coefficient * gradient;
     result.violation =
         std::max(result.violation,
@@ -39,8 +43,7 @@ inline Certificate certify(const WorkingSet& set, Penalty penalty, const Vector&
                                   : std::abs(gradient - std::copysign(threshold, coefficient)));
     result.smallest_threshold = std::min(result.smallest_threshold, threshold);
   }
-  result.gap =
-      std::max(rss * (1 - 1 / rho) * (1 - 1 / rho) + 2 * (norm_penalty - inner / rho), 0.0);
+  result.gap = std::max(rss * (1 - 1 / rho) * (1 - 1 / rho) + 2 * (l1_term - inner / rho), 0.0);
   return result;
 }
 

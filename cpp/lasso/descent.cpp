@@ -8,16 +8,18 @@
 namespace lsq {
 namespace {
 
-constexpr Index kDepth = 10;
+// Sweeps between extrapolations. More of them extrapolate better, but check the gap less often.
+constexpr Index kAndersonDepth = 10;
 
-// The residual is `raw` + Q `along`, so that a sparse column's update touches only its own rows.
+// Keeps the residual as `raw_` + Q `coordinates_`. A sparse column is stored before its projection
+// off Q, so its update touches only its own rows of `raw_`, and the few coordinates.
 class Sweeper {
  public:
   Sweeper(const WorkingSet& set, Penalty penalty) : set_(set), penalty_(penalty) {}
 
   void restart(Vector residual) {
     raw_ = std::move(residual);
-    along_.setZero(set_.problem().basis.cols());
+    coordinates_.setZero(set_.problem().basis.cols());
   }
 
   void sweep(const Indices& slots, Vector& b) {
@@ -25,28 +27,32 @@ class Sweeper {
     for (const Index s : slots) {
       const WorkingSet::Slot& slot = set_[s];
       const double* z = slot.sparse ? nullptr : set_.dense(s, scratch_);
-      double pull = slot.squared_norm * b[s];
-      pull += z ? dot(z, raw_.data(), n) : sparse_dot(slot.view(), raw_.data());
-      for (std::size_t k = 0; k < slot.along_basis.size(); ++k)
-        pull += slot.along_basis[k] * along_[k];
-      const double updated = soft_threshold(pull, penalty_.l1 * slot.l1_factor,
+      double gradient = slot.squared_norm * b[s];
+      gradient += z ? dot(z, raw_.data(), n) : sparse_dot(slot.view(), raw_.data());
+      for (std::size_t k = 0; k < slot.basis_coordinates.size(); ++k)
+        gradient += slot.basis_coordinates[k] * coordinates_[k];
+      const double updated = soft_threshold(gradient, penalty_.l1 * slot.l1_factor,
                                             slot.squared_norm + penalty_.l2 * slot.l2_factor);
       const double change = updated - std::exchange(b[s], updated);
       if (change == 0) continue;
-      z ? axpy(-change, z, raw_.data(), n) : sparse_axpy(-change, slot.view(), raw_.data());
-      for (std::size_t k = 0; k < slot.along_basis.size(); ++k)
-        along_[k] += change * slot.along_basis[k];
+      if (slot.sparse) {
+        sparse_axpy(-change, slot.view(), raw_.data());
+      } else {
+        axpy(-change, z, raw_.data(), n);
+      }
+      for (std::size_t k = 0; k < slot.basis_coordinates.size(); ++k)
+        coordinates_[k] += change * slot.basis_coordinates[k];
     }
     checkpoint();
   }
 
-  Vector residual() const { return raw_ + set_.problem().basis.lazyProduct(along_); }
+  Vector residual() const { return raw_ + set_.problem().basis.lazyProduct(coordinates_); }
 
  private:
   const WorkingSet& set_;
   Penalty penalty_;
   Vector raw_;
-  Vector along_;
+  Vector coordinates_;
   Vector scratch_;
 };
 
@@ -59,39 +65,40 @@ double criterion(const WorkingSet& set, Penalty penalty, const Vector& b, const 
   return value;
 }
 
-// The affine combination of the iterates whose combined step is shortest, held to the last signs.
+// Anderson extrapolation: the affine combination of the iterates whose combined step is shortest.
+// A coefficient whose sign would differ from the last iterate's becomes 0.
 Vector extrapolate(const Array2d& iterates) {
-  const Array2d steps = iterates.rightCols(kDepth) - iterates.leftCols(kDepth);
+  const Array2d steps = iterates.rightCols(kAndersonDepth) - iterates.leftCols(kAndersonDepth);
   const ColumnPointers columns = pointers_to(steps);
   Array2d products = column_dots(columns, columns, steps.rows());
   products.diagonal() *= 1 + 1e-12;
-  const Vector weights = products.ldlt().solve(Vector::Ones(kDepth));
-  const Vector combined = iterates.rightCols(kDepth) * (weights / weights.sum());
-  return (combined.array() * iterates.col(kDepth).array() > 0).select(combined, 0.0);
+  const Vector weights = products.ldlt().solve(Vector::Ones(kAndersonDepth));
+  const Vector combined = iterates.rightCols(kAndersonDepth) * (weights / weights.sum());
+  return (combined.array() * iterates.col(kAndersonDepth).array() > 0).select(combined, 0.0);
 }
 
 }  // namespace
 
-Descent coordinate_descent(const WorkingSet& set, Penalty penalty, double tolerance,
-                           Index most_sweeps, Vector& b) {
+DescentResult coordinate_descent(const WorkingSet& set, Penalty penalty, double tolerance,
+                                 Index max_sweeps, Vector& b) {
   Indices usable;
   for (Index s = 0; s < set.size(); ++s) {
     if (set[s].squared_norm > 0) usable.push_back(s);
   }
   Sweeper sweeper(set, penalty);
   sweeper.restart(set.residual(b));
-  for (Index sweeps = 0; sweeps < most_sweeps;) {
+  for (Index sweeps = 0; sweeps < max_sweeps;) {
     sweeper.sweep(usable, b);
     Vector residual = sweeper.residual();
-    sweeps += 2;
+    sweeps += 2;  // the certificate costs as much as a sweep
     const Certificate found =
         certify(set, penalty, b, set.products(residual).col(0), residual.squaredNorm());
     if (found.gap <= tolerance || found.violation <= gradient_noise(b)) return {true, sweeps};
 
     const Indices support = support_of(b);
-    Array2d iterates(std::ssize(support), kDepth + 1);
+    Array2d iterates(std::ssize(support), kAndersonDepth + 1);
     iterates.col(0) = b(support);
-    for (Index k = 1; k <= kDepth; ++k, ++sweeps) {
+    for (Index k = 1; k <= kAndersonDepth; ++k, ++sweeps) {
       sweeper.sweep(support, b);
       iterates.col(k) = b(support);
     }
@@ -106,7 +113,7 @@ Descent coordinate_descent(const WorkingSet& set, Penalty penalty, double tolera
     }
     sweeper.restart(std::move(residual));
   }
-  return {false, most_sweeps};
+  return {false, max_sweeps};
 }
 
 }  // namespace lsq

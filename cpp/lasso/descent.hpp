@@ -8,13 +8,13 @@
 
 namespace lsq {
 
-struct Descent {
+struct DescentResult {
   bool converged;
   Index sweeps;
 };
 
 // Improves `b` until the gap on the working set is at most `tolerance`, or the sweeps run out.
-Descent coordinate_descent(const WorkingSet& set, Penalty penalty, double tolerance,
-                           Index most_sweeps, Vector& b);
+DescentResult coordinate_descent(const WorkingSet& set, Penalty penalty, double tolerance,
+                                 Index max_sweeps, Vector& b);
 
 }  // namespace lsq

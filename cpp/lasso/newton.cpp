@@ -6,8 +6,6 @@
 namespace lsq {
 namespace {
 
-Index capacity_for(Index slots) { return (ceil_div(slots + slots / 4 + 32, 8) | 1) * 8; }
-
 // The Gram matrix, and the touched half of a factor that may grow as large.
 double bytes_for(Index capacity) { return 12.0 * capacity * capacity; }
 
@@ -24,7 +22,8 @@ void NewtonSolver::leave_factor(Index position) {
 }
 
 void NewtonSolver::extend_gram() {
-  const Index m = set_.size(), known = std::ssize(gram_columns_);
+  const Index m = set_.size();
+  const Index known = std::ssize(gram_columns_);
   if (m > gram_.rows()) {
     Array2d grown = checked_array(capacity_for(m), capacity_for(m));
     grown.topLeftCorner(known, known) = gram_.topLeftCorner(known, known);
@@ -35,29 +34,32 @@ void NewtonSolver::extend_gram() {
     if (gram_columns_[active_[i]] != set_[active_[i]].column) leave_factor(i);
   }
   gram_columns_.resize(m, WorkingSet::kEmpty);
-  for (Vector* vector : {&null_gradient_, &gradient_, &at_})
+  for (Vector* vector : {&null_gradient_, &gradient_, &gradient_point_})
     vector->conservativeResizeLike(Vector::Zero(m));
-  // A slot that was emptied cannot carry the coefficient that the gradient was computed for.
+  // Finds the slots with a new column, and takes their old columns' share out of the gradient.
   Indices fresh;
   for (Index s = 0; s < m; ++s) {
     if (s < known && gram_columns_[s] == set_[s].column) continue;
-    if (at_[s] != 0) axpy(at_[s], gram_.col(s).data(), gradient_.data(), known);
-    at_[s] = 0;
+    if (gradient_point_[s] != 0)
+      axpy(gradient_point_[s], gram_.col(s).data(), gradient_.data(), known);
+    gradient_point_[s] = 0;
     gram_columns_[s] = set_[s].column;
     if (s >= known || set_[s].column != WorkingSet::kEmpty) fresh.push_back(s);
   }
   const Range all{0, std::ssize(fresh)};
-  const Index n = set_.problem().y.size(), width = std::clamp<Index>(2'000'000 / n, 6, 96);
+  const Index n = set_.problem().y.size();
+  const Index width = std::clamp<Index>(2'000'000 / n, 6, 96);  // a copy of at most 16 MB
   for (Index piece = 0; piece < all.pieces(width); ++piece) {
     const Range range = all.piece(piece, width);
     const auto slots = std::span(fresh).subspan(range.begin, range.size());
-    const Array2d z = set_.explicit_columns(slots), products = set_.products(z);
+    const Array2d z = set_.explicit_columns(slots);
+    const Array2d products = set_.products(z);
     gram_(slots, Eigen::seqN(0, m)) = products.transpose();
     for (Index c = 0; c < range.size(); ++c) {
       const Index s = slots[c];
       gram_.col(s).head(m) = products.col(c);
       null_gradient_[s] = dot(z.col(c).data(), set_.problem().y.data(), n);
-      gradient_[s] = null_gradient_[s] - products.col(c).dot(at_);
+      gradient_[s] = null_gradient_[s] - products.col(c).dot(gradient_point_);
     }
     checkpoint();
   }
@@ -69,10 +71,10 @@ void NewtonSolver::update_gradient(const Vector& b) {
   for (const Index s : support) columns.push_back(gram_.col(s).data());
   gradient_ = null_gradient_;
   add_combinations(columns, -b(support), gradient_);
-  at_ = b;
+  gradient_point_ = b;
 }
 
-void NewtonSolver::rebase(const Vector& b, const Vector& products) {
+void NewtonSolver::refine_from(const Vector& b, const Vector& products) {
   if (!fits()) return;
   extend_gram();
   update_gradient(b);
@@ -80,6 +82,8 @@ void NewtonSolver::rebase(const Vector& b, const Vector& products) {
   gradient_ = products;
 }
 
+// Makes the factor that of the support of b. A new l2, or many departures, make it cheaper to
+// factor again than to update.
 void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
   const auto leaving =
       std::count_if(active_.begin(), active_.end(), [&](Index s) { return b[s] == 0; });
@@ -143,7 +147,8 @@ void NewtonSolver::newton_steps(Vector rhs, Vector& b) {
   }
 }
 
-// The strongest first, so that of several correlated columns only those that are needed enter.
+// One step of coordinate descent for each violator. The worst goes first, so that
+// of several correlated columns only those that are needed enter.
 bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   const double noise = gradient_noise(b);
   std::vector<std::pair<double, Index>> violators;
@@ -154,8 +159,9 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   std::sort(violators.begin(), violators.end());
   bool entered = false;
   for (const auto& [excess, s] : violators) {
-    at_[s] = b[s] = soft_threshold(gradient_[s], penalty.l1 * set_[s].l1_factor,
-                                   set_[s].squared_norm + penalty.l2 * set_[s].l2_factor);
+    gradient_point_[s] = b[s] =
+        soft_threshold(gradient_[s], penalty.l1 * set_[s].l1_factor,
+                       set_[s].squared_norm + penalty.l2 * set_[s].l2_factor);
     if (b[s] == 0) continue;
     axpy(-b[s], gram_.col(s).data(), gradient_.data(), b.size());
     entered = true;
@@ -165,10 +171,11 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
 
 void NewtonSolver::solve(Penalty penalty, Vector& b) {
   extend_gram();
-  if (at_ != b) update_gradient(b);
+  if (gradient_point_ != b) update_gradient(b);
   double last_error = kInfinity;
   // Each round lowers the criterion, so the limit is met only where rounding makes rounds cycle.
-  for (Index round = 0, stalled = 0; round < 100 + 4 * b.size() && stalled < 4; ++round) {
+  Index stalled = 0;
+  for (Index round = 0; round < 100 + 4 * b.size() && stalled < 4; ++round) {
     match_factor(penalty, b);
     Vector rhs = active_gradient(penalty, b);
     if (rhs.lpNorm<Eigen::Infinity>() > gradient_noise(b)) {
@@ -182,7 +189,7 @@ void NewtonSolver::solve(Penalty penalty, Vector& b) {
     } else if (settled) {
       return;
     } else {
-      stalled += error > 0.9 * last_error;
+      if (error > 0.9 * last_error) ++stalled;
       last_error = error;
     }
     checkpoint();

@@ -20,8 +20,9 @@ class NewtonSolver {
   // `b` is the start, with one entry per slot.
   void solve(Penalty penalty, Vector& b);
 
-  // Takes the accurate Z'(y − Zb) as the base of later gradients: iterative refinement.
-  void rebase(const Vector& b, const Vector& products);
+  // Iterative refinement. `products` is Z'(y − Zb) computed from the residual, which is more
+  // accurate than from the Gram matrix, and later gradients are measured from it.
+  void refine_from(const Vector& b, const Vector& products);
 
  private:
   void extend_gram();
@@ -36,8 +37,8 @@ class NewtonSolver {
   Array2d gram_;
   Indices gram_columns_;  // the column of X behind each slot of `gram_`
   Vector null_gradient_;  // Z'y
-  Vector gradient_;       // Z'(y − Z at_)
-  Vector at_;
+  Vector gradient_;       // Z'(y − Z gradient_point_)
+  Vector gradient_point_;
   UpdatedCholesky factor_;  // of Z'Z + l2 V on the `active_` slots
   Indices active_;
   double factor_l2_ = 0;

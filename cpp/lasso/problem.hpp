@@ -19,10 +19,10 @@ struct LassoProblem {
   Vector scale;      // 0 leaves a column out
   Vector l1_factor;  // u, positive
   Vector l2_factor;  // v
-  // Where X has missing entries: this problem's value for them, and how far that can move xⱼ'v, per
-  // unit of ‖v‖, from what the screen finds with the matrix's own value. Otherwise both are empty.
-  Vector fill;
-  Vector fill_slack;
+  // A fold imputes missing entries by its own means, while the shared screen reads the matrix's
+  // values. That moves xⱼ'v by at most imputation_errorⱼ ‖v‖. Both are empty if nothing is missing.
+  Vector imputed;
+  Vector imputation_error;
 };
 
 struct Penalty {
@@ -34,11 +34,11 @@ struct NotConverged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The minimiser of  curvature b² − 2 pull b + 2 threshold |b|.  A pull that passes the threshold by
-// rounding alone, as a duplicate of an active column's does, leaves b at 0.
-inline double soft_threshold(double pull, double threshold, double curvature) {
-  const double excess = std::abs(pull) - threshold;
-  return excess > 1e-10 * threshold ? std::copysign(excess / curvature, pull) : 0.0;
+// The minimiser of  curvature b² − 2 gradient b + 2 threshold |b|.  A gradient that passes the
+// threshold by rounding alone, as that of an active column's duplicate does, leaves b at 0.
+inline double soft_threshold(double gradient, double threshold, double curvature) {
+  const double excess = std::abs(gradient) - threshold;
+  return excess > 1e-10 * threshold ? std::copysign(excess / curvature, gradient) : 0.0;
 }
 
 }  // namespace lsq

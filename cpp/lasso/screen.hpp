@@ -11,8 +11,8 @@ namespace lsq {
 
 class Screen {
  public:
-  // |dots(c, t) − (x − center)'vₜ| ≤ errors[c] ‖vₜ‖ for the column at position first + c.
-  using Visitor = FunctionRef<void(Index first, const Array2d& dots, const Vector& errors)>;
+  // |products(c, t) − (x − center)'vₜ| ≤ errors[c] ‖vₜ‖ for the column at position first + c.
+  using Visitor = FunctionRef<void(Index first, const Array2d& products, const Vector& errors)>;
 
   virtual ~Screen() = default;
 

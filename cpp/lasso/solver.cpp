@@ -8,63 +8,63 @@ LassoSolver::LassoSolver(const Matrix& x, const Screen& screen, std::vector<Lass
                          double budget)
     : screen_(screen), all_columns_(indices({0, x.cols()})), work_(1e5 + 16 * x.stored()) {
   for (LassoProblem& problem : problems) {
-    followers_.push_back(
-        std::make_unique<Follower>(x, screen, std::move(problem), budget / problems.size()));
+    paths_.push_back(
+        std::make_unique<PathSolver>(x, screen, std::move(problem), budget / problems.size()));
   }
-  run_round(unfinished());
+  run_batch(unfinished());
 }
 
 Vector LassoSolver::l1_max() const {
-  return Vector::NullaryExpr(std::ssize(followers_),
-                             [&](Index f) { return followers_[f]->l1_max(); });
+  return Vector::NullaryExpr(std::ssize(paths_), [&](Index f) { return paths_[f]->l1_max(); });
 }
 
-std::vector<Follower*> LassoSolver::unfinished() const {
-  std::vector<Follower*> live;
-  for (const auto& follower : followers_) {
-    if (!follower->finished()) live.push_back(follower.get());
+std::vector<PathSolver*> LassoSolver::unfinished() const {
+  std::vector<PathSolver*> live;
+  for (const auto& path : paths_) {
+    if (!path->finished()) live.push_back(path.get());
   }
   return live;
 }
 
-void LassoSolver::run_round(const std::vector<Follower*>& live) {
+void LassoSolver::run_batch(const std::vector<PathSolver*>& live) {
   const Index count = std::ssize(live);
-  std::vector<Array2d> proposed(count);
-  parallel_for(count, work_ * count, [&](Index f) { proposed[f] = live[f]->propose(); });
+  std::vector<Array2d> batches(count);
+  parallel_for(count, work_ * count, [&](Index f) { batches[f] = live[f]->solve_batch(); });
   Indices starts{0};
-  for (const Array2d& v : proposed) starts.push_back(starts.back() + v.cols());
+  for (const Array2d& v : batches) starts.push_back(starts.back() + v.cols());
   if (starts.back() > 0) {
-    Array2d residuals(proposed[0].rows(), starts.back());
+    Array2d residuals(batches[0].rows(), starts.back());
     for (Index f = 0; f < count; ++f)
-      residuals.middleCols(starts[f], proposed[f].cols()) = proposed[f];
-    screen_.products(
-        all_columns_, residuals, [&](Index first, const Array2d& dots, const Vector& errors) {
-          for (Index f = 0; f < count; ++f) {
-            if (proposed[f].cols() > 0)
-              live[f]->inspect(first, dots.middleCols(starts[f], proposed[f].cols()), errors);
-          }
-        });
+      residuals.middleCols(starts[f], batches[f].cols()) = batches[f];
+    screen_.products(all_columns_, residuals,
+                     [&](Index first, const Array2d& products, const Vector& errors) {
+                       for (Index f = 0; f < count; ++f) {
+                         if (batches[f].cols() > 0)
+                           live[f]->screen_block(
+                               first, products.middleCols(starts[f], batches[f].cols()), errors);
+                       }
+                     });
   }
-  parallel_for(count, work_ * count, [&](Index f) { live[f]->conclude(); });
+  parallel_for(count, work_ * count, [&](Index f) { live[f]->check_batch(); });
 }
 
 std::vector<LassoSolutions> LassoSolver::solve(const Array2d& l1, const Array2d& l2,
-                                               double tolerance, Index most_nonzero) {
+                                               double tolerance, Index max_nonzero) {
   const Stage stage("lasso path");
-  for (Index f = 0; f < std::ssize(followers_); ++f) {
+  for (Index f = 0; f < std::ssize(paths_); ++f) {
     std::vector<Penalty> penalties;
     for (Index k = 0; k < l1.rows(); ++k) penalties.push_back({l1(k, f), l2(k, f)});
-    followers_[f]->schedule(std::move(penalties), tolerance, most_nonzero);
+    paths_[f]->schedule(std::move(penalties), tolerance, max_nonzero);
   }
   for (auto live = unfinished(); !live.empty(); live = unfinished()) {
     Index advanced = 0;
-    for (const Follower* follower : live) advanced -= follower->accepted();
-    run_round(live);
-    for (const Follower* follower : live) advanced += follower->accepted();
+    for (const PathSolver* path : live) advanced -= path->accepted();
+    run_batch(live);
+    for (const PathSolver* path : live) advanced += path->accepted();
     checkpoint(1.0 * advanced / l1.size());
   }
   std::vector<LassoSolutions> solutions;
-  for (const auto& follower : followers_) solutions.push_back(follower->take_solutions());
+  for (const auto& path : paths_) solutions.push_back(path->take_solutions());
   return solutions;
 }
 

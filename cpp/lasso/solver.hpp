@@ -2,7 +2,7 @@
 // advance in step and share each pass over X.
 #pragma once
 
-#include "lasso/follower.hpp"
+#include "lasso/path_solver.hpp"
 
 namespace lsq {
 
@@ -15,18 +15,18 @@ class LassoSolver {
   Vector l1_max() const;
 
   // Column f of `l1` and `l2` holds the penalties of problem f, with l1 positive and falling. A
-  // later call continues from where this one ends. See `Follower::schedule`.
+  // later call continues from where this one ends. See `PathSolver::schedule`.
   std::vector<LassoSolutions> solve(const Array2d& l1, const Array2d& l2, double tolerance,
-                                    Index most_nonzero);
+                                    Index max_nonzero);
 
  private:
-  void run_round(const std::vector<Follower*>& live);
-  std::vector<Follower*> unfinished() const;
+  void run_batch(const std::vector<PathSolver*>& live);
+  std::vector<PathSolver*> unfinished() const;
 
   const Screen& screen_;
   Indices all_columns_;
-  double work_;  // a rough cost of one problem's round
-  std::vector<std::unique_ptr<Follower>> followers_;
+  double work_;  // a rough cost of one problem's batch, in flops
+  std::vector<std::unique_ptr<PathSolver>> paths_;
 };
 
 }  // namespace lsq

@@ -5,7 +5,8 @@
 namespace lsq {
 namespace {
 
-constexpr Index kMostSweeps = 200'000;
+// Where Newton's method does not fit in memory, descent gives up after this many sweeps.
+constexpr Index kMaxSweeps = 200'000;
 
 // Costs count entries read from the cache, never time, so the choice is reproducible. A scattered
 // entry costs about six dense ones, and blocked arithmetic an eighth of one.
@@ -15,7 +16,9 @@ struct Costs {
   double newton_start;
 
   Costs(const WorkingSet& set, Penalty penalty, const Vector& b) {
-    const double n = set.problem().y.size(), m = set.size(), k = (b.array() != 0).count();
+    const double n = set.problem().y.size();
+    const double m = set.size();
+    const double k = (b.array() != 0).count();
     for (Index s = 0; s < set.size(); ++s)
       sweep += set[s].sparse ? 40 + 6.0 * set[s].values.size() : 1.3 * n;
     const double factorization = k * k * k / 48;
@@ -31,10 +34,10 @@ bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
   const Costs costs(set_, penalty, b);
   const bool can_use_newton = newton_.fits();
   if (!can_use_newton || costs.newton_solve > expected_sweeps_ * costs.sweep) {
-    // Descent gets as long as it would take to switch.
+    // Descent may run until it has cost as much as switching to Newton's method would.
     const double patience = (costs.newton_start + costs.newton_solve) / costs.sweep;
-    const Descent descent = coordinate_descent(
-        set_, penalty, tolerance, can_use_newton ? static_cast<Index>(patience) : kMostSweeps, b);
+    const DescentResult descent = coordinate_descent(
+        set_, penalty, tolerance, can_use_newton ? static_cast<Index>(patience) : kMaxSweeps, b);
     expected_sweeps_ = std::max<double>(expected_sweeps_, descent.sweeps);
     if (descent.converged) return false;
     if (!can_use_newton) {

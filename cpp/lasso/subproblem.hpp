@@ -13,13 +13,13 @@ class Subproblem {
   // NotConverged.
   bool solve(Penalty penalty, double tolerance, Vector& b);
 
-  // After a solution failed its certificate for rounding alone; see `NewtonSolver::rebase`.
-  void refine_from(const Vector& b, const Vector& products) { newton_.rebase(b, products); }
+  // After a solution failed its certificate for rounding alone; see `NewtonSolver::refine_from`.
+  void refine_from(const Vector& b, const Vector& products) { newton_.refine_from(b, products); }
 
  private:
   WorkingSet& set_;
   NewtonSolver newton_;
-  double expected_sweeps_ = 40;
+  double expected_sweeps_ = 40;  // a first guess, raised to the most that descent has needed
 };
 
 }  // namespace lsq

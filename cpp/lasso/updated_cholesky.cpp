@@ -8,6 +8,8 @@ namespace lsq {
 namespace {
 
 constexpr double kSmallestPivot = 1e-13;
+// Columns appended at once. Up to this order, appending is also faster than a blocked
+// factorisation.
 constexpr Index kBlock = 48;
 
 // L⁻¹B in place, for the leading rows and columns of `lower`.
@@ -36,7 +38,7 @@ void forward_substitute(const Array2d& lower, Eigen::Ref<Array2d> b) {
 
 void UpdatedCholesky::reserve(Index size) {
   if (size <= lower_.rows()) return;
-  const Index capacity = (ceil_div(size + size / 4 + 32, 8) | 1) * 8;
+  const Index capacity = capacity_for(size);
   Array2d grown = checked_array(capacity, capacity);
   grown.topLeftCorner(size_, size_).triangularView<Eigen::Lower>() =
       lower_.topLeftCorner(size_, size_);
@@ -74,7 +76,8 @@ void UpdatedCholesky::factor(Index size, FunctionRef<void(Index, double*)> colum
 void UpdatedCholesky::append(Index count, FunctionRef<void(Index, double*)> column) {
   reserve(size_ + count);
   for (const Index end = size_ + count; size_ < end;) {
-    const Index k = size_, width = std::min(kBlock, end - k);
+    const Index k = size_;
+    const Index width = std::min(kBlock, end - k);
     Array2d added(round_up(k + width, 8), width);
     for (Index c = 0; c < width; ++c) column(k + c, added.col(c).data());
     parallel_pieces({0, width},
@@ -103,21 +106,23 @@ void UpdatedCholesky::append(Index count, FunctionRef<void(Index, double*)> colu
 
 // Without row `position`, the later columns have one entry above the diagonal. Rotations clear it.
 void UpdatedCholesky::remove(Index position) {
-  const Index k = size_--, below = k - position - 1;
+  const Index k = size_--;
+  const Index below = k - position - 1;
   if (below == 0) return;
   for (Index j = 0; j < position; ++j) {
     std::memmove(&lower_(position, j), &lower_(position + 1, j), below * sizeof(double));
   }
-  Vector carried = lower_.col(position).segment(position + 1, below);
+  Vector extra_column = lower_.col(position).segment(position + 1, below);
   for (Index j = position; j < k - 1; ++j) {
     const double* __restrict next = &lower_(j + 1, j + 1);
-    double* __restrict spill = &carried[j - position];
+    double* __restrict extra = &extra_column[j - position];
     double* __restrict out = &lower_(j, j);
-    const double radius = std::sqrt(spill[0] * spill[0] + next[0] * next[0]);
-    const double c = next[0] / radius, s = spill[0] / radius;
+    const double radius = std::sqrt(extra[0] * extra[0] + next[0] * next[0]);
+    const double c = next[0] / radius;
+    const double s = extra[0] / radius;
     for (Index i = 0; i < k - 1 - j; ++i) {
-      out[i] = mul_add(c, next[i], s * spill[i]);
-      spill[i] = mul_add(c, spill[i], -s * next[i]);
+      out[i] = mul_add(c, next[i], s * extra[i]);
+      extra[i] = mul_add(c, extra[i], -s * next[i]);
     }
   }
 }

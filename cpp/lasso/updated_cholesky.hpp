@@ -9,6 +9,10 @@
 
 namespace lsq {
 
+// The order of a square array with space for `size` to grow. An odd number of cache lines in a
+// column keeps the entries of a row in different cache sets.
+inline Index capacity_for(Index size) { return (ceil_div(size + size / 4 + 32, 8) | 1) * 8; }
+
 class UpdatedCholesky {
  public:
   Index size() const { return size_; }

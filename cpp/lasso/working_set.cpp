@@ -20,9 +20,9 @@ WorkingSet::WorkingSet(const Matrix& x, const LassoProblem& problem, double budg
       budget_(budget) {}
 
 void WorkingSet::project(double* z) const {
-  Vector along(std::ssize(basis_));
-  dots(z, basis_, x_.rows(), along.data());
-  for (Index k = 0; k < along.size(); ++k) axpy(-along[k], basis_[k], z, x_.rows());
+  Vector coordinates(std::ssize(basis_));
+  dots(z, basis_, x_.rows(), coordinates.data());
+  for (Index k = 0; k < coordinates.size(); ++k) axpy(-coordinates[k], basis_[k], z, x_.rows());
 }
 
 void WorkingSet::prepare(Index column, ColumnView x, double* z) const {
@@ -30,7 +30,7 @@ void WorkingSet::prepare(Index column, ColumnView x, double* z) const {
   Vector::Map(z, n) = (Vector::Map(x.values.data(), n).array() - problem_.center[column]) *
                       problem_.scale[column] * problem_.root_weights.array();
   for (const Index i : x.missing) {
-    z[i] = (problem_.fill[column] - problem_.center[column]) * problem_.scale[column] *
+    z[i] = (problem_.imputed[column] - problem_.center[column]) * problem_.scale[column] *
            problem_.root_weights[i];
   }
   project(z);
@@ -55,8 +55,8 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
   const double before = dot(slot.values.data(), slot.values.data(), column.size());
   slot.squared_norm = before;
   for (const double* q : basis_) {
-    slot.along_basis.push_back(sparse_dot(slot.view(), q));
-    slot.squared_norm -= slot.along_basis.back() * slot.along_basis.back();
+    slot.basis_coordinates.push_back(sparse_dot(slot.view(), q));
+    slot.squared_norm -= slot.basis_coordinates.back() * slot.basis_coordinates.back();
   }
   if (slot.squared_norm < 1e-14 * before) slot.squared_norm = 0;
 }
@@ -77,9 +77,10 @@ void WorkingSet::add(Indices columns) {
     slot.l2_factor = problem_.l2_factor[column];
     contained_[column] = true;
   }
-  const double room = spare_bytes() / (8.0 * x_.rows());
-  x_.for_each_column(
-      columns, [&](Index c, ColumnView view) { load(slots_[places[c]], view, c + 1 <= room); });
+  const double cacheable = spare_bytes() / (8.0 * x_.rows());
+  x_.for_each_column(columns, [&](Index c, ColumnView view) {
+    load(slots_[places[c]], view, c + 1 <= cacheable);
+  });
   for (const Index place : places) cached_bytes_ += 8.0 * slots_[place].values.size();
 }
 

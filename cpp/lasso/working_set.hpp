@@ -1,8 +1,8 @@
 // The columns that a lasso solver works on, ready to use.
 //
 // A dense column is cached as zⱼ itself, or read again at each use once the budget is spent. A
-// sparse one is kept before projection, with Q'zⱼ beside it. Columns sit in numbered slots, which
-// are reused; an empty slot acts as a column of zeros.
+// sparse one would fill in if it were projected off Q, so it is kept as it was, with Q'zⱼ beside
+// it. Columns sit in numbered slots, which are reused; an empty slot acts as a column of zeros.
 #pragma once
 
 #include "lasso/problem.hpp"
@@ -21,9 +21,9 @@ class WorkingSet {
     double l1_factor = 1;
     double l2_factor = 0;
     bool sparse = false;
-    std::vector<double> values;
+    std::vector<double> values;  // empty for a dense column that is not cached
     std::vector<std::int32_t> rows;
-    std::vector<double> along_basis;
+    std::vector<double> basis_coordinates;  // Q'zⱼ, for a sparse column
 
     ColumnView view() const { return {values, rows.data(), sparse}; }
   };

@@ -8,6 +8,7 @@ from lsq._types import Floats, Ints
 class LassoProblem:
     def __init__(
         self,
+        *,
         root_weights: Floats,
         basis: Floats,
         y: Floats,
@@ -15,10 +16,19 @@ class LassoProblem:
         scale: Floats,
         l1_factor: Floats,
         l2_factor: Floats,
-        fill: Floats,
-        fill_slack: Floats,
-        /,
+        imputed: Floats | None = None,
+        imputation_error: Floats | None = None,
     ) -> None: ...
+
+class LassoSolutions:
+    @property
+    def values(self) -> Floats: ...
+    @property
+    def columns(self) -> Ints: ...
+    @property
+    def starts(self) -> Ints: ...
+    @property
+    def gaps(self) -> Floats: ...
 
 class Screen:
     @property
@@ -32,5 +42,5 @@ class LassoSolver:
     ) -> None: ...
     def l1_max(self) -> Floats: ...
     def solve(
-        self, l1: Floats, l2: Floats, tol: float, most_nonzero: int, /
-    ) -> list[tuple[Floats, Ints, Ints, Floats]]: ...
+        self, l1: Floats, l2: Floats, tol: float, max_nonzero: int, /
+    ) -> list[LassoSolutions]: ...

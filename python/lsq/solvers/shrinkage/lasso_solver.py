@@ -46,15 +46,15 @@ class _Normalized:
         with np.errstate(over="ignore"):
             l2_factor = np.minimum(l1_factor * self.relative, 1e300)
         return _core.LassoProblem(
-            problem.root_weights,
-            problem.basis,
-            problem.y[:, 0] / self.y_norm,
-            _center(problem),
-            self.scale,
-            l1_factor,
-            l2_factor,
-            problem.mean if X.imputes else np.zeros(0),
-            X.imputation_slack(problem.mean) if X.imputes else np.zeros(0),
+            root_weights=problem.root_weights,
+            basis=problem.basis,
+            y=problem.y[:, 0] / self.y_norm,
+            center=_center(problem),
+            scale=self.scale,
+            l1_factor=l1_factor,
+            l2_factor=l2_factor,
+            imputed=problem.mean if X.imputes else None,
+            imputation_error=X.imputation_slack(problem.mean) if X.imputes else None,
         )
 
     def violation(self, coefs: Floats, lam: float) -> float:
@@ -125,8 +125,9 @@ class LassoSolver:
             ) from None
 
         results = []
-        for problem, (values, columns, starts, gaps) in zip(self._problems, paths, strict=True):
-            entries = values * problem.y_norm, columns, starts
+        for problem, path in zip(self._problems, paths, strict=True):
+            entries = path.values * problem.y_norm, path.columns, path.starts
+            gaps = path.gaps
             asked = positions[: len(certified)][positions[: len(certified)] < len(gaps)]
             found = Solutions(_chosen_rows(*entries, asked, p), gaps[asked])
             if len(direct) and len(gaps) == len(steps):

@@ -1,0 +1,301 @@
+#include "lasso/path_solver.hpp"
+
+#include "lasso/certificate.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+namespace {
+
+// A longer batch saves passes over X but needs more candidates, which are read at every penalty.
+constexpr Index kMaxBatchSize = 12;
+// At one candidate in 16 columns, screening them through a batch costs about one pass over X.
+constexpr Index kColumnsPerCandidate = 16;
+// Screening this many costs little beside a solve, so there is no gain in having fewer.
+constexpr Index kMinCandidates = 2048;
+// A column whose expected gradient is under this share of l1 is not worth screening.
+constexpr double kCandidateGradient = 0.6;
+// An inactive column above this share of l1 is likely to enter soon, so it stays in the working
+// set.
+constexpr double kRetainedGradient = 0.9;
+// Iterative refinement converges in two or three steps, or not at all.
+constexpr Index kMaxRefinements = 8;
+constexpr std::int8_t kNoViolation = 127;
+
+// Keeps the `count` indices with the largest values.
+void keep_largest(Indices& chosen, Index count, const Vector& values) {
+  if (std::ssize(chosen) <= count) return;
+  std::nth_element(chosen.begin(), chosen.begin() + count, chosen.end(),
+                   [&](Index a, Index b) { return values[a] > values[b]; });
+  chosen.resize(count);
+}
+
+Index nonzeros(const Vector& b) { return (b.array() != 0).count(); }
+
+}  // namespace
+
+PathSolver::PathSolver(const Matrix& x, const Screen& screen, LassoProblem problem, double budget)
+    : problem_(std::move(problem)),
+      screen_(screen),
+      set_(x, problem_, budget),
+      subproblem_(set_),
+      gradient_scale_(problem_.scale.cwiseQuotient(problem_.l1_factor)),
+      priorities_(x.cols()),
+      first_violation_(x.cols(), kNoViolation) {}
+
+void PathSolver::schedule(std::vector<Penalty> penalties, double tolerance, Index max_nonzero) {
+  penalties_ = std::move(penalties);
+  tolerance_ = tolerance;
+  max_nonzero_ = max_nonzero;
+  next_ = 0;
+}
+
+void PathSolver::add(Indices columns) {
+  columns_added_ += std::ssize(columns);
+  set_.add(std::move(columns));
+  b_.conservativeResizeLike(Vector::Zero(set_.size()));
+}
+
+void PathSolver::screen_candidates(const Vector& residual) {
+  const Array2d v = residual.cwiseProduct(problem_.root_weights);
+  const double norm = v.norm();
+  const bool imputes = problem_.imputation_error.size() > 0;
+  candidate_gradients_.resize(std::ssize(candidates_));
+  screen_.products(candidates_, v, [&](Index first, const Array2d& products, const Vector& errors) {
+    for (Index c = 0; c < products.rows(); ++c) {
+      const Index j = candidates_[first + c];
+      const double error = errors[c] + (imputes ? problem_.imputation_error[j] : 0.0);
+      candidate_gradients_[first + c] =
+          (std::abs(products(c, 0)) + error * norm) * gradient_scale_[j];
+    }
+  });
+}
+
+// Only the worst violators join, because among correlated columns a few of them bring the
+// gradients of all the others back under l1.
+bool PathSolver::add_violating_candidates(double l1) {
+  Indices chosen;
+  for (Index c = 0; c < candidate_gradients_.size(); ++c) {
+    if (candidate_gradients_[c] > l1 && !set_.contains(candidates_[c])) chosen.push_back(c);
+  }
+  if (chosen.empty()) return false;
+  keep_largest(chosen, 32 + set_.size() / 4, candidate_gradients_);
+  for (Index& c : chosen) c = candidates_[c];
+  add(std::move(chosen));
+  return true;
+}
+
+// Between kinks the path is linear in l1, so an iterative solver starts from the extrapolation.
+void PathSolver::extrapolate_start(Penalty penalty) {
+  auto earlier = std::exchange(previous_, PathPoint{l1_of_b_, b_});
+  if (!exact_ && earlier && earlier->l1 > l1_of_b_) {
+    const double ratio = std::min((l1_of_b_ - penalty.l1) / (earlier->l1 - l1_of_b_), 1.0);
+    earlier->b.conservativeResizeLike(Vector::Zero(b_.size()));
+    const Vector predicted = b_ + ratio * (b_ - earlier->b);
+    b_ = (predicted.array() * b_.array() > 0).select(predicted, 0.0);
+  }
+  l1_of_b_ = penalty.l1;
+}
+
+PathSolver::Trial PathSolver::make_trial(Penalty penalty, Vector residual) const {
+  const double norm = residual.cwiseProduct(problem_.root_weights).norm();
+  return {penalty, b_, std::move(residual), norm};
+}
+
+PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
+  extrapolate_start(penalty);
+  add_violating_candidates(penalty.l1);
+  // The margin leaves space for rounding in the final certificate.
+  const double tight = 0.9 * tolerance_;
+  // The first solve only has to show which columns are missing, so it may be rough.
+  for (double tolerance = std::max(tight, 1e-4);; tolerance = tight) {
+    exact_ = subproblem_.solve(penalty, tolerance, b_);
+    Vector residual = set_.residual(b_);
+    screen_candidates(residual);
+    if (!add_violating_candidates(penalty.l1) && (exact_ || tolerance == tight))
+      return make_trial(penalty, std::move(residual));
+  }
+}
+
+Array2d PathSolver::solve_batch() {
+  trials_.clear();
+  if (!started_) trials_.push_back(make_trial({0, 0}, problem_.y));
+  for (Index k = next_; k < std::min(next_ + batch_size_, std::ssize(penalties_)); ++k) {
+    trials_.push_back(solve_on_candidates(penalties_[k]));
+    if (nonzeros(b_) > max_nonzero_) break;
+  }
+  Array2d v(problem_.y.size(), all_are_candidates_ ? 0 : std::ssize(trials_));
+  for (Index t = 0; t < v.cols(); ++t)
+    v.col(t) = trials_[t].residual.cwiseProduct(problem_.root_weights);
+  return v;
+}
+
+void PathSolver::screen_block(Index first, const ArrayView& products, Vector errors) {
+  const Index count = products.rows();
+  const Index last = products.cols() - 1;
+  if (problem_.imputation_error.size()) errors += problem_.imputation_error.segment(first, count);
+  const auto scale = gradient_scale_.segment(first, count).array();
+  auto priorities = priorities_.segment(first, count).array();
+  const auto gradient_bounds = [&](Index t) {
+    return (products.col(t).array().abs() + errors.array() * trials_[t].weighted_norm) * scale;
+  };
+  priorities = gradient_bounds(last);
+  if (!started_) return;
+
+  // Extrapolates each gradient to the end of the next batch, along the line through two recent
+  // trials and at most four times as far as they are apart. It is rescaled to compare with this l1.
+  const double l1 = trials_[last].penalty.l1;
+  const Index base = std::max<Index>(last - 2, 0);
+  const Index end = std::min(next_ + last + batch_size_, std::ssize(penalties_) - 1);
+  const double l1_ahead = penalties_[end].l1;
+  if (const double behind = trials_[base].penalty.l1 - l1; behind > 0) {
+    const double ahead = std::min((l1 - l1_ahead) / behind, 4.0);
+    const auto expected = (1 + ahead) * products.col(last) - ahead * products.col(base);
+    priorities = priorities.max(expected.array().abs() * scale * (l1 / l1_ahead));
+  }
+
+  Eigen::ArrayXd worst_ratio = Eigen::ArrayXd::Zero(count);
+  for (Index t = 0; t <= last; ++t)
+    worst_ratio = worst_ratio.max(gradient_bounds(t) * (1 / trials_[t].penalty.l1));
+  for (Index c = 0; c < count; ++c) {
+    std::int8_t trial = kNoViolation;
+    if (worst_ratio[c] > 1 - 4 * kEpsilon) {
+      priorities[c] += worst_ratio[c] * l1_max_;  // ahead of every column that violates nothing
+      trial = 0;
+      while (trial < last && gradient_bounds(trial)[c] <= trials_[trial].penalty.l1) ++trial;
+    }
+    first_violation_[first + c] = trial;
+  }
+}
+
+// The priorities are upper bounds on the gradients at b = 0, so few columns need exact values.
+void PathSolver::find_l1_max() {
+  for (Index count = 8;; count *= 2) {
+    Indices larger;
+    for (Index j = 0; j < priorities_.size(); ++j) {
+      if (priorities_[j] > l1_max_ && !set_.contains(j)) larger.push_back(j);
+    }
+    if (larger.empty()) return;
+    keep_largest(larger, count, priorities_);
+    add(std::move(larger));
+    const Array2d products = set_.products(problem_.y);
+    for (Index s = 0; s < set_.size(); ++s)
+      l1_max_ = std::max(l1_max_, std::abs(products(s, 0)) / set_[s].l1_factor);
+  }
+}
+
+// Adds to the working set the columns that the screen could not clear, trial by trial while they
+// are few. Returns the number of trials that can now be certified on the working set alone.
+Index PathSolver::add_possible_violators() {
+  std::vector<Indices> violators(trials_.size());
+  for (Index j = 0; j < priorities_.size() && !all_are_candidates_; ++j) {
+    if (first_violation_[j] != kNoViolation && !set_.contains(j))
+      violators[first_violation_[j]].push_back(j);
+  }
+  Indices chosen;
+  Index trial = 0;
+  for (; trial < std::ssize(trials_); ++trial) {
+    if (std::ssize(chosen) + std::ssize(violators[trial]) > 64 + set_.size() / 4) break;
+    chosen.insert(chosen.end(), violators[trial].begin(), violators[trial].end());
+  }
+  add(std::move(chosen));
+  return trial;
+}
+
+// Where a threshold is so small that rounding in the gradient spoils the dual point, the largest
+// violation of the optimality conditions stands in for the gap.
+std::optional<double> PathSolver::certified_gap(const Trial& trial, const Vector& products) const {
+  const Certificate found =
+      certify(set_, trial.penalty, trial.b, products, trial.residual.squaredNorm());
+  if (found.gap <= tolerance_) return found.gap;
+  const double noise = 16 * gradient_noise(trial.b);
+  const double gap_from_rounding =
+      std::pow(noise / found.smallest_threshold, 2) + noise * (trial.b.lpNorm<1>() - 100);
+  if (gap_from_rounding > tolerance_ && found.violation <= std::min(noise, tolerance_))
+    return found.violation;
+  return std::nullopt;
+}
+
+void PathSolver::accept(const Trial& trial, double gap) {
+  Indices support = support_of(trial.b);
+  std::sort(support.begin(), support.end(),
+            [&](Index a, Index b) { return set_[a].column < set_[b].column; });
+  for (const Index s : support) {
+    solutions_.columns.push_back(set_[s].column);
+    solutions_.values.push_back(trial.b[s] * problem_.scale[set_[s].column]);
+  }
+  solutions_.starts.push_back(std::ssize(solutions_.columns));
+  solutions_.gaps.push_back(gap);
+  refinements_ = 0;
+  ++next_;
+  if (std::ssize(support) > max_nonzero_) penalties_.resize(next_);
+}
+
+void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
+  if (set_.size() <= 64) return;
+  for (Index s = 0; s < set_.size(); ++s) {
+    if (b_[s] != 0 || set_[s].column == WorkingSet::kEmpty) continue;
+    if (std::abs(products[s]) < kRetainedGradient * l1 * set_[s].l1_factor) set_.remove(s);
+  }
+}
+
+void PathSolver::choose_candidates() {
+  if (all_are_candidates_) return;
+  const Index p = priorities_.size();
+  const Index count = std::max(kMinCandidates, p / kColumnsPerCandidate);
+  all_are_candidates_ = p <= 2 * count;
+  candidates_.clear();
+  for (Index j = 0; j < p; ++j) {
+    const bool likely = priorities_[j] > kCandidateGradient * l1_of_b_ && !set_.contains(j);
+    if (gradient_scale_[j] > 0 && (all_are_candidates_ || likely)) candidates_.push_back(j);
+  }
+  if (all_are_candidates_) return;
+  keep_largest(candidates_, count, priorities_);
+  for (Index s = 0; s < set_.size(); ++s) {
+    if (set_[s].column != WorkingSet::kEmpty && b_[s] == 0) candidates_.push_back(set_[s].column);
+  }
+  std::sort(candidates_.begin(), candidates_.end());
+}
+
+void PathSolver::check_batch() {
+  if (!std::exchange(started_, true)) {
+    find_l1_max();
+    l1_of_b_ = l1_max_;
+    choose_candidates();
+    candidate_gradients_ = priorities_(candidates_);
+    return;
+  }
+  const Index added_before = columns_added_;
+  const Index checkable = add_possible_violators();
+  Array2d residuals(problem_.y.size(), checkable);
+  for (Index t = 0; t < checkable; ++t) residuals.col(t) = trials_[t].residual;
+  const Array2d products = set_.products(residuals);
+  Index passed = 0;
+  for (; passed < checkable; ++passed) {
+    const auto gap = certified_gap(trials_[passed], products.col(passed));
+    if (!gap) break;
+    accept(trials_[passed], *gap);
+  }
+
+  const bool all_passed = passed == std::ssize(trials_);
+  const Trial& resume = all_passed ? trials_.back() : trials_[passed];
+  if (all_passed) {
+    batch_size_ = std::min(batch_size_ + 2, kMaxBatchSize);
+    drop_inactive_columns(products.col(passed - 1), resume.penalty.l1);
+    if (all_are_candidates_) return;
+  } else {
+    batch_size_ = std::max(passed, (batch_size_ + 1) / 2);
+    b_.setZero().head(resume.b.size()) = resume.b;
+    l1_of_b_ = resume.penalty.l1;
+    previous_.reset();
+    // With no column missing, only rounding can have failed the first trial.
+    if (passed == 0 && checkable > 0 && columns_added_ == added_before) {
+      if (++refinements_ > kMaxRefinements)
+        throw NotConverged("rounding keeps the duality gap above tol");
+      subproblem_.refine_from(b_, products.col(0));
+    }
+  }
+  choose_candidates();
+  screen_candidates(resume.residual);
+}
+
+}  // namespace lsq
