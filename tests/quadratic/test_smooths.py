@@ -3,15 +3,23 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import integrate, stats
 
 import lsq
-from support import close, each_close, oracle, public_data
+from lsq.results.quadratic.smooth_tests import fractional_rank_tail
+from oracles import mgcv_data
+from support import close, each_close, oracle, public_data, search_seeds
 
 
 def curve(n=120, seed=0):
     random = np.random.default_rng(seed)
     z = random.uniform(1, 5, n)
     return z, np.sin(2 * z) + 0.3 * random.standard_normal(n)
+
+
+def assert_same_p(ours, mgcv):
+    """mgcv rounds the residual df, and its tail probabilities have an absolute error of 2e-5."""
+    np.testing.assert_allclose(ours, mgcv, rtol=0.01, atol=2e-5)
 
 
 @pytest.mark.parametrize("r", oracle("mgcv"), ids=lambda r: f"{r['formula']} {r['method']}")
@@ -27,8 +35,51 @@ def test_against_mgcv(r):
     smooths = np.array(r["smooths"])
     each_close(fit.smooths[["edf", "ref_df"]], smooths[:, :2], 1e-3)
     each_close(fit.smooths.f, smooths[:, 2], 0.15)  # mgcv reports one of the two signs' F
+    assert_same_p(fit.smooths.p, smooths[:, 3])
     if r["method"] == "REML" and r["linear"]:
         each_close(fit.table().iloc[: len(r["linear"]), :3], np.array(r["linear"])[:, :3], 1e-3)
+
+
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(mgcv_data.COUNT, 12))
+def test_smooth_tests_of_generated_models_agree_with_mgcv(seed):
+    formula, data = mgcv_data.generated(seed)
+    smooths = lsq.gam(formula, data, weights="w").smooths
+    expected = np.array(oracle("mgcv_search")[seed])
+    each_close(smooths[["edf", "ref_df"]], expected[:, :2], 2e-3)
+    assert_same_p(smooths.p, expected[:, 3])
+
+
+@pytest.mark.parametrize("change", [np.negative, lambda year: year - 2006, lambda year: 1e6 - year])
+def test_a_smooths_test_ignores_the_sign_and_origin_of_its_variable(change):
+    wage = public_data("ISLR::Wage")
+    formula = "wage ~ s(year, k=5) + s(age) + education"
+    smooths = lsq.gam(formula, wage).smooths
+    changed = lsq.gam(formula, wage.assign(year=change(wage.year))).smooths
+    assert round(smooths.p.iloc[0], 5) == 0.00053
+    each_close(changed[["edf", "f", "p"]], smooths[["edf", "f", "p"]], 1e-4)
+
+
+@pytest.mark.parametrize("rank", [1.001, 1.5, 2.3, 7.9, 40.5])
+@pytest.mark.parametrize("f", [0.05, 1, 2.5])
+def test_the_tail_at_a_fractional_rank_is_imhofs_integral(rank, f):
+    part, df = rank % 1, 30
+    mixing = np.sqrt(part * (1 - part) / 2)
+    weights = np.array([1, *np.linalg.eigvalsh([[1, mixing], [mixing, part]]), -f * rank / df])
+    counts = np.array([int(rank) - 1, 1, 1, df])
+
+    def integrand(u):
+        size = np.exp(-counts @ np.log1p((weights * u) ** 2) / 4)
+        return np.sin(counts @ np.arctan(weights * u) / 2) * size / u
+
+    expected = 0.5 + integrate.quad(integrand, 0, np.inf, limit=500)[0] / np.pi
+    each_close(fractional_rank_tail(f * rank, rank, df), expected, 1e-4)
+
+
+def test_the_tail_near_a_whole_rank_keeps_the_digits_of_a_small_p():
+    for rank in (1, 2, 5):
+        expected = stats.f.sf(200 / rank, rank, 1000)
+        each_close(fractional_rank_tail(200, rank + 1e-9, 1000), expected, 1e-4)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])

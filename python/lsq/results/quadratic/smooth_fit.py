@@ -60,18 +60,28 @@ class SmoothFit(QuadraticFit):
         free = np.flatnonzero(np.isin(self._system.kept_free, self._smooths[k].free))
         return np.concatenate([free, self._system.blocks[k]])
 
+    def _centred_columns(self, k: int) -> Floats:
+        """Q' times the columns of smooth k, each with mean zero over the data.
+
+        With an intercept the system factors X − shift, so the shift is added back as a multiple of
+        the ones, its first column. With no intercept the shift is 0.
+        """
+        system = self._system
+        own = self._coordinates(k)
+        shifts = system.shift[:-1] @ system.directions[:, own]
+        return system.r[:, own] + np.outer(system.r[:, 0], shifts)
+
     @derived
     def _tests(self) -> Floats:
         """F = (X'X + λK)⁻¹X'X = I − CΛ gives the edf, and 2F − F² the rank of the test."""
-        estimate, rows = self._estimate, []
+        estimate = self._estimate
+        rows = []
         lost = product(estimate.root, estimate.root.T) * estimate.penalty
         for k in range(len(self._smooths)):
             own = self._coordinates(k)
-            edf, rank = (
-                len(own) - lost[own, own].sum(),
-                len(own) - (lost[own] * lost[:, own].T).sum(),
-            )
-            columns = self._system.r[:, own]
+            edf = len(own) - lost[own, own].sum()
+            rank = len(own) - (lost[own] * lost[:, own].T).sum()
+            columns = self._centred_columns(k)
             root = product(columns, estimate.root[own]) * math.sqrt(self.sigma2)
             test = math.nan, math.nan
             if self.sigma2 > 0:
