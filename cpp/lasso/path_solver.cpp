@@ -17,6 +17,8 @@ constexpr double kCandidateGradient = 0.6;
 // An inactive column above this share of l1 is likely to enter soon, so it stays in the working
 // set.
 constexpr double kRetainedGradient = 0.9;
+// Above this share the 16-bit screen could not clear it, so it stays however many others do.
+constexpr double kTiedGradient = 0.995;
 // Iterative refinement converges in two or three steps, or not at all.
 constexpr Index kMaxRefinements = 8;
 constexpr std::int8_t kNoViolation = 127;
@@ -72,16 +74,23 @@ void PathSolver::screen_candidates(const Vector& residual) {
 
 // Only the worst violators join, because among correlated columns a few of them bring the
 // gradients of all the others back under l1.
-bool PathSolver::add_violating_candidates(double l1) {
+bool PathSolver::add_violating_candidates(double l1, Index limit) {
   Indices chosen;
   for (Index c = 0; c < candidate_gradients_.size(); ++c) {
     if (candidate_gradients_[c] > l1 && !set_.contains(candidates_[c])) chosen.push_back(c);
   }
   if (chosen.empty()) return false;
-  keep_largest(chosen, 32 + set_.size() / 4, candidate_gradients_);
+  keep_largest(chosen, limit, candidate_gradients_);
   for (Index& c : chosen) c = candidates_[c];
   add(std::move(chosen));
   return true;
+}
+
+// How many columns entered the support at the last penalty.
+Index PathSolver::recent_entries() const {
+  if (!previous_) return nonzeros(b_) / 8;
+  const auto before = previous_->b.array();
+  return nonzeros(b_) - (b_.head(before.size()).array() != 0 && before != 0).count();
 }
 
 // Between kinks the path is linear in l1, so an iterative solver starts from the extrapolation.
@@ -102,8 +111,10 @@ PathSolver::Trial PathSolver::make_trial(Penalty penalty, Vector residual) const
 }
 
 PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
+  // The gradients are still those of the last penalty, so this is only a guess at what will enter.
+  // Where columns share a factor, nearly all of them would pass it.
+  add_violating_candidates(penalty.l1, std::min(8 + 4 * recent_entries(), 32 + nonzeros(b_) / 2));
   extrapolate_start(penalty);
-  add_violating_candidates(penalty.l1);
   // The margin leaves space for rounding in the final certificate.
   const double tight = 0.9 * tolerance_;
   // The first solve only has to show which columns are missing, so it may be rough.
@@ -111,8 +122,8 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
     exact_ = subproblem_.solve(penalty, tolerance, b_);
     Vector residual = set_.residual(b_);
     screen_candidates(residual);
-    if (!add_violating_candidates(penalty.l1) && (exact_ || tolerance == tight))
-      return make_trial(penalty, std::move(residual));
+    const bool grew = add_violating_candidates(penalty.l1, 32 + set_.size() / 4);
+    if (!grew && (exact_ || tolerance == tight)) return make_trial(penalty, std::move(residual));
   }
 }
 
@@ -232,9 +243,18 @@ void PathSolver::accept(const Trial& trial, double gap) {
 
 void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
   if (set_.size() <= 64) return;
+  Indices inactive;
+  Vector ratios(set_.size());
   for (Index s = 0; s < set_.size(); ++s) {
-    if (b_[s] != 0 || set_[s].column == WorkingSet::kEmpty) continue;
-    if (std::abs(products[s]) < kRetainedGradient * l1 * set_[s].l1_factor) set_.remove(s);
+    if (b_[s] == 0 && set_[s].column != WorkingSet::kEmpty) inactive.push_back(s);
+    ratios[s] = std::abs(products[s]) / (l1 * set_[s].l1_factor);
+  }
+  Indices nearest = inactive;
+  keep_largest(nearest, 64 + nonzeros(b_) / 2, ratios);
+  std::vector<bool> is_nearest(set_.size());
+  for (const Index s : nearest) is_nearest[s] = true;
+  for (const Index s : inactive) {
+    if (ratios[s] < (is_nearest[s] ? kRetainedGradient : kTiedGradient)) set_.remove(s);
   }
 }
 

@@ -62,9 +62,10 @@ class PathSolver {
 
   Trial make_trial(Penalty penalty, Vector residual) const;
   Trial solve_on_candidates(Penalty penalty);
+  Index recent_entries() const;
   void extrapolate_start(Penalty penalty);
   void screen_candidates(const Vector& residual);
-  bool add_violating_candidates(double l1);
+  bool add_violating_candidates(double l1, Index limit);
   void find_l1_max();
   Index add_possible_violators();
   std::optional<double> certified_gap(const Trial& trial, const Vector& products) const;

@@ -11,9 +11,14 @@ constexpr Index kMaxSweeps = 200'000;
 // Costs count entries read from the cache, never time, so the choice is reproducible. A scattered
 // entry costs about six dense ones, and blocked arithmetic an eighth of one.
 struct Costs {
+  struct Method {
+    double start;  // to build its matrices
+    double solve;  // at each penalty after that
+  };
+
   double sweep = 0;
-  double newton_solve;
-  double newton_start;
+  Method newton;
+  Method dual;
 
   Costs(const WorkingSet& set, Penalty penalty, const Vector& b) {
     const double n = set.problem().y.size();
@@ -23,8 +28,11 @@ struct Costs {
       sweep += set[s].sparse ? 40 + 6.0 * set[s].values.size() : 1.3 * n;
     const double factorization = k * k * k / 48;
     // About one column in forty enters or leaves between neighbours on a path.
-    newton_solve = 3 * k * m + k * k * k / 160 + (penalty.l2 > 0 ? factorization : 0);
-    newton_start = m * sweep / 8 + factorization;
+    newton.solve = 3 * k * m + k * k * k / 160 + (penalty.l2 > 0 ? factorization : 0);
+    newton.start = m * sweep / 8 + factorization;
+    // About three steps, each of which factors again, and a dozen products in all.
+    dual.solve = 3 * n * n * n / 48 + k * n * n / 160 + 6 * sweep;
+    dual.start = k * n * n / 16;
   }
 };
 
@@ -33,21 +41,35 @@ struct Costs {
 bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
   const Costs costs(set_, penalty, b);
   const bool can_use_newton = newton_.fits();
-  if (!can_use_newton || costs.newton_solve > expected_sweeps_ * costs.sweep) {
+  const bool use_dual = penalty.l2 > dual_fails_below_ && dual_newton_.fits() &&
+                        (!can_use_newton || costs.dual.solve < costs.newton.solve);
+  const bool can_be_exact = use_dual || can_use_newton;
+  const Costs::Method exact = use_dual ? costs.dual : costs.newton;
+  if (!can_be_exact || exact.solve > expected_sweeps_ * costs.sweep) {
     // Descent may run until it has cost as much as switching to Newton's method would.
-    const double patience = (costs.newton_start + costs.newton_solve) / costs.sweep;
-    const DescentResult descent = coordinate_descent(
-        set_, penalty, tolerance, can_use_newton ? static_cast<Index>(patience) : kMaxSweeps, b);
+    const auto patience = static_cast<Index>((exact.start + exact.solve) / costs.sweep);
+    const DescentResult descent =
+        coordinate_descent(set_, penalty, tolerance, can_be_exact ? patience : kMaxSweeps, b);
     expected_sweeps_ = std::max<double>(expected_sweeps_, descent.sweeps);
     if (descent.converged) return false;
-    if (!can_use_newton) {
+    if (!can_be_exact) {
       throw NotConverged(
           "coordinate descent stalled, and the Gram matrix of the support exceeds the cache "
           "budget");
     }
   }
-  newton_.solve(penalty, b);
-  return true;
+  if (!use_dual) {
+    newton_.solve(penalty, b);
+    return true;
+  }
+  if (dual_newton_.solve(penalty, b)) return true;
+  dual_fails_below_ = penalty.l2;
+  return solve(penalty, tolerance, b);
+}
+
+void Subproblem::refine_from(const Vector& b, const Vector& products) {
+  dual_fails_below_ = kInfinity;
+  newton_.refine_from(b, products);
 }
 
 }  // namespace lsq

@@ -1,25 +1,28 @@
-// The lasso on the working set alone, by whichever solver costs less there.
+// The lasso on the working set alone, by whichever solver costs least there.
 #pragma once
 
+#include "lasso/dual_newton.hpp"
 #include "lasso/newton.hpp"
 
 namespace lsq {
 
 class Subproblem {
  public:
-  explicit Subproblem(WorkingSet& set) : set_(set), newton_(set) {}
+  explicit Subproblem(WorkingSet& set) : set_(set), newton_(set), dual_newton_(set) {}
 
   // Returns true if the solution is exact, and false if it only meets `tolerance`. Throws
   // NotConverged.
   bool solve(Penalty penalty, double tolerance, Vector& b);
 
   // After a solution failed its certificate for rounding alone; see `NewtonSolver::refine_from`.
-  void refine_from(const Vector& b, const Vector& products) { newton_.refine_from(b, products); }
+  void refine_from(const Vector& b, const Vector& products);
 
  private:
   WorkingSet& set_;
   NewtonSolver newton_;
+  DualNewtonSolver dual_newton_;
   double expected_sweeps_ = 40;  // a first guess, raised to the most that descent has needed
+  double dual_fails_below_ = 0;  // the l2 at which rounding last defeated the dual solver
 };
 
 }  // namespace lsq

@@ -151,17 +151,22 @@ Array2d WorkingSet::products(const Array2d& v) const {
   return result;
 }
 
-Vector WorkingSet::residual(const Vector& b) const {
-  Vector r = problem_.y;
+Vector WorkingSet::add_combination(Vector start, const Vector& b) const {
   const Indices support = support_of(b);
   for_dense(support, [&](const Indices& slots, const ColumnPointers& columns) {
-    add_combinations(columns, -b(slots), r);
+    add_combinations(columns, b(slots), start);
   });
   for (const Index s : support) {
-    if (slots_[s].sparse) sparse_axpy(-b[s], slots_[s].view(), r.data());
+    if (slots_[s].sparse) sparse_axpy(b[s], slots_[s].view(), start.data());
   }
-  project(r.data());
-  return r;
+  project(start.data());
+  return start;
 }
+
+Vector WorkingSet::combination(const Vector& b) const {
+  return add_combination(Vector::Zero(x_.rows()), b);
+}
+
+Vector WorkingSet::residual(const Vector& b) const { return add_combination(problem_.y, -b); }
 
 }  // namespace lsq

@@ -47,6 +47,8 @@ class WorkingSet {
   Array2d explicit_columns(std::span<const Index> slots) const;
   // Z'V, one row per slot, for V orthogonal to Q.
   Array2d products(const Array2d& v) const;
+  // Zb
+  Vector combination(const Vector& b) const;
   // y − Zb
   Vector residual(const Vector& b) const;
 
@@ -54,6 +56,8 @@ class WorkingSet {
   void load(Slot& slot, ColumnView column, bool cache) const;
   void prepare(Index column, ColumnView x, double* z) const;
   void project(double* z) const;
+  // start + Zb, projected off Q.
+  Vector add_combination(Vector start, const Vector& b) const;
   // Calls back with groups of the chosen dense slots and their columns.
   void for_dense(const Indices& slots,
                  FunctionRef<void(const Indices&, const ColumnPointers&)> use) const;
