@@ -26,7 +26,9 @@ void NewtonSolver::extend_gram() {
   const Index known = std::ssize(gram_columns_);
   if (m > gram_.rows()) {
     Array2d grown = checked_array(capacity_for(m), capacity_for(m));
-    grown.topLeftCorner(known, known) = gram_.topLeftCorner(known, known);
+    parallel_pieces({0, known}, 32, 8.0 * known * known, [&](Range cols) {
+      grown.block(0, cols.begin, known, cols.size()) = gram_.block(0, cols.begin, known, cols.size());
+    });
     set_.reserve_bytes(bytes_for(grown.rows()) - bytes_for(gram_.rows()));
     gram_ = std::move(grown);
   }
@@ -54,13 +56,16 @@ void NewtonSolver::extend_gram() {
     const auto slots = std::span(fresh).subspan(range.begin, range.size());
     const Array2d z = set_.explicit_columns(slots);
     const Array2d products = set_.products(z);
-    gram_(slots, Eigen::seqN(0, m)) = products.transpose();
-    for (Index c = 0; c < range.size(); ++c) {
+    parallel_pieces({0, m}, 64, 64.0 * products.size(), [&](Range cols) {
+      gram_(slots, Eigen::seqN(cols.begin, cols.size())) =
+          products.middleRows(cols.begin, cols.size()).transpose();
+    });
+    parallel_for(range.size(), 16.0 * (m + n) * range.size(), [&](Index c) {
       const Index s = slots[c];
       gram_.col(s).head(m) = products.col(c);
       null_gradient_[s] = dot(z.col(c).data(), set_.problem().y.data(), n);
       gradient_[s] = null_gradient_[s] - products.col(c).dot(gradient_point_);
-    }
+    });
     checkpoint();
   }
 }
@@ -69,8 +74,7 @@ void NewtonSolver::update_gradient(const Vector& b) {
   const Indices support = support_of(b);
   ColumnPointers columns;
   for (const Index s : support) columns.push_back(gram_.col(s).data());
-  gradient_ = null_gradient_;
-  add_combinations(columns, -b(support), gradient_);
+  gradient_ = null_gradient_ - linear_combination(columns, b(support), null_gradient_.size());
   gradient_point_ = b;
 }
 

@@ -1,3 +1,5 @@
+// The screen that reads a copy of X in 16-bit integers: a quarter of the bytes of float64.
+//
 // Each vector is scaled so that no segment of it has a norm above 32,000, and rounded. By
 // Cauchy–Schwarz the products of two segments then sum within 32 bits, exactly, and the only error
 // is the rounding: at most ½ an entry, about 1e-3 of ‖x‖‖v‖ in all.
@@ -10,18 +12,21 @@
 namespace lsq {
 namespace {
 
+// Longer segments need fewer horizontal sums, but leave each entry fewer bits.
 constexpr Index kSegment = 1024;
-constexpr double kSegmentNorm = 32000;
+constexpr double kSegmentNorm = 32000;  // under 2¹⁵, with a margin for rounding
 
 struct Quantized {
   double step;  // what one unit stands for
   double norm;  // of the vector before rounding
 };
 
-// `out` has room for whole vectors. `scratch` has `rows` entries.
+// `out` is padded to whole vectors. `scratch` has `rows` entries.
 Quantized quantize(const double* x, Index rows, double center, double* scratch, std::int16_t* out) {
   const Range all{0, rows};
-  double unit = 1, largest = 0, total = 0;
+  double unit = 1;     // a power of two, set in the second attempt if squares are out of range
+  double largest = 0;  // the largest sum of squares of a segment
+  double total = 0;
   for (int attempt = 0; attempt < 2; ++attempt) {
     for (Index i = 0; i < rows; ++i) scratch[i] = (x[i] - center) * unit;
     largest = total = 0;
@@ -43,7 +48,9 @@ Quantized quantize(const double* x, Index rows, double center, double* scratch, 
   return {std::sqrt(largest) / kSegmentNorm / unit, std::sqrt(total) / unit};
 }
 
-constexpr int kColumnsAtOnce = 4, kResidualsAtOnce = kLanes == 8 ? 4 : 2;
+// Their product is the number of sums, which take half of the vector registers.
+constexpr int kColumnsAtOnce = 4;
+constexpr int kResidualsAtOnce = kLanes == 8 ? 4 : 2;
 
 // Adds the products of kColumnsAtOnce columns with Count residuals, over one segment.
 template <int Count>
@@ -92,22 +99,28 @@ class QuantizedScreen final : public Screen {
   double bytes() const override { return 1.0 * values_.size() * sizeof(ShortLanes); }
 
   void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const override {
-    const Index count = std::ssize(columns), width = v.cols();
+    const Index count = std::ssize(columns);
+    const Index width = v.cols();
     const double rounding = 0.501 * std::sqrt(rows_);  // the norm of the errors, in steps
     const Buffer<ShortLanes> residuals(length_ * width);
-    Vector steps(width), scratch(rows_);
-    double relative_error = 0;
-    for (Index t = 0; t < width; ++t) {
+    Vector steps(width);
+    Vector relative_errors(width);
+    parallel_for(width, 32.0 * v.size(), [&](Index t) {
+      Vector scratch(rows_);
       const Quantized q =
           quantize(v.col(t).data(), rows_, 0, scratch.data(), shorts(&residuals[t * length_]));
       steps[t] = q.step;
-      if (q.norm > 0) relative_error = std::max(relative_error, rounding * q.step / q.norm);
-    }
-    const Index block = std::clamp<Index>(round_up(250'000 / rows_, 8), 16, 512);
+      relative_errors[t] = q.norm > 0 ? rounding * q.step / q.norm : 0.0;
+    });
+    const double relative_error = relative_errors.lpNorm<Eigen::Infinity>();
+    // Tasks of 64,000 to 250,000 entries: the smaller ones where that gives too few tasks.
+    const Index entries = std::clamp<Index>(rows_ * count / 128, 64'000, 250'000);
+    const Index block = std::clamp<Index>(round_up(entries / rows_, 8), 16, 512);
     parallel_pieces({0, count}, block, (2.0 + width) * rows_ * count, [&](Range piece) {
       const auto chosen = columns.subspan(piece.begin, piece.size());
       Array2d found = integer_products(chosen, residuals.data(), width);
-      Vector column_steps(piece.size()), errors(piece.size());
+      Vector column_steps(piece.size());
+      Vector errors(piece.size());
       for (Index c = 0; c < piece.size(); ++c) {
         const Quantized& q = columns_[chosen[c]];
         column_steps[c] = q.step;

@@ -3,6 +3,30 @@
 #include "runtime/parallel.hpp"
 
 namespace lsq {
+namespace {
+
+// About 10 µs of reading, which repays handing a task to another thread.
+constexpr Index kTaskEntries = 32'768;
+
+template <typename T>
+std::vector<T> part_of(const std::vector<T>& all, Range range) {
+  return {all.begin() + range.begin, all.begin() + range.end};
+}
+
+}  // namespace
+
+// `add_combinations` shares out the rows. Short columns have too few of those, so the columns are
+// also cut into groups, each large enough to make the cost of its own sum negligible.
+Vector linear_combination(const ColumnPointers& columns, const Vector& weights, Index rows) {
+  const Range all{0, std::ssize(columns)};
+  const Index length = std::max<Index>({48, kTaskEntries / (rows + 1), rows / 32});
+  return parallel_sum(all.pieces(length), 8.0 * rows * all.size(), [&](Index i) {
+    const Range group = all.piece(i, length);
+    Vector sum = Vector::Zero(rows);
+    add_combinations(part_of(columns, group), weights.segment(group.begin, group.size()), sum);
+    return sum;
+  });
+}
 
 Indices support_of(const Vector& b) {
   Indices support;
@@ -101,64 +125,85 @@ const double* WorkingSet::dense(Index slot, Vector& scratch) const {
   return scratch.data();
 }
 
-void WorkingSet::for_dense(const Indices& slots,
-                           FunctionRef<void(const Indices&, const ColumnPointers&)> use) const {
-  Indices cached;
-  ColumnPointers pointers;
-  Vector scratch;
+WorkingSet::SlotsByKind WorkingSet::by_kind(const Indices& slots) const {
+  SlotsByKind kinds;
   for (const Index s : slots) {
-    if (slots_[s].sparse || slots_[s].squared_norm == 0) continue;
-    if (slots_[s].values.empty()) {
-      use({s}, {dense(s, scratch)});
-      checkpoint();
+    const Slot& slot = slots_[s];
+    if (slot.squared_norm == 0) continue;
+    if (slot.sparse) {
+      kinds.sparse.push_back(s);
+    } else if (slot.values.empty()) {
+      kinds.uncached.push_back(s);
     } else {
-      cached.push_back(s);
-      pointers.push_back(slots_[s].values.data());
+      kinds.cached.push_back(s);
+      kinds.cached_columns.push_back(slot.values.data());
     }
   }
-  if (!cached.empty()) use(cached, pointers);
+  return kinds;
 }
 
 Array2d WorkingSet::explicit_columns(std::span<const Index> slots) const {
-  Array2d z = Array2d::Zero(x_.rows(), std::ssize(slots));
-  Vector scratch;
-  for (Index c = 0; c < z.cols(); ++c) {
+  Array2d z(x_.rows(), std::ssize(slots));
+  parallel_for(z.cols(), 8.0 * z.size(), [&](Index c) {
     const Slot& slot = slots_[slots[c]];
-    if (slot.squared_norm == 0) continue;
-    if (slot.sparse) {
-      sparse_axpy(1, slot.view(), z.col(c).data());
+    Vector scratch;
+    if (slot.squared_norm == 0) {
+      z.col(c).setZero();
+    } else if (slot.sparse) {
+      slot.view().copy_to(z.col(c));
       project(z.col(c).data());
     } else {
       z.col(c) = Vector::Map(dense(slots[c], scratch), z.rows());
     }
-  }
+  });
   return z;
 }
 
 Array2d WorkingSet::products(const Array2d& v) const {
   Array2d result = Array2d::Zero(size(), v.cols());
   const ColumnPointers right = pointers_to(v);
-  for_dense(indices({0, size()}), [&](const Indices& slots, const ColumnPointers& columns) {
-    result(slots, Eigen::indexing::all) = column_dots(columns, right, v.rows());
+  const SlotsByKind kinds = by_kind(indices({0, size()}));
+  const Index n = v.rows();
+  const Range cached{0, std::ssize(kinds.cached)};
+  const Index length = round_up(std::clamp<Index>(kTaskEntries / n, 1, 96), 12);
+  parallel_pieces(cached, length, (6.0 + 2 * v.cols()) * n * cached.size(), [&](Range piece) {
+    result(part_of(kinds.cached, piece), Eigen::indexing::all) =
+        column_dots(part_of(kinds.cached_columns, piece), right, n);
   });
-  if (!x_.is_sparse()) return result;
-  parallel_for(v.cols(), 16.0 * x_.stored() / x_.cols() * result.size(), [&](Index t) {
-    for (Index s = 0; s < size(); ++s) {
-      const Slot& slot = slots_[s];
-      if (slot.sparse && slot.squared_norm > 0) result(s, t) = sparse_dot(slot.view(), right[t]);
-    }
+  const Range uncached{0, std::ssize(kinds.uncached)};
+  parallel_pieces(uncached, 8, (32.0 + 2 * v.cols()) * n * uncached.size(), [&](Range piece) {
+    Vector scratch;
+    for (const Index s : part_of(kinds.uncached, piece))
+      result.row(s) = column_dots({dense(s, scratch)}, right, n);
+    checkpoint();
+  });
+  const Range sparse{0, std::ssize(kinds.sparse)};
+  const double sparse_flops = 16.0 * x_.stored() / x_.cols() * sparse.size() * v.cols();
+  parallel_for(v.cols(), sparse_flops, [&](Index t) {
+    parallel_pieces(sparse, 512, sparse_flops / v.cols(), [&](Range piece) {
+      for (const Index s : part_of(kinds.sparse, piece))
+        result(s, t) = sparse_dot(slots_[s].view(), right[t]);
+    });
   });
   return result;
 }
 
 Vector WorkingSet::add_combination(Vector start, const Vector& b) const {
-  const Indices support = support_of(b);
-  for_dense(support, [&](const Indices& slots, const ColumnPointers& columns) {
-    add_combinations(columns, b(slots), start);
-  });
-  for (const Index s : support) {
-    if (slots_[s].sparse) sparse_axpy(b[s], slots_[s].view(), start.data());
+  const SlotsByKind kinds = by_kind(support_of(b));
+  const Index n = start.size();
+  start += linear_combination(kinds.cached_columns, b(kinds.cached), n);
+  if (const Range uncached{0, std::ssize(kinds.uncached)}; uncached.size() > 0) {
+    constexpr Index kColumnsPerTask = 16;
+    start += parallel_sum(uncached.pieces(kColumnsPerTask), 32.0 * n * uncached.size(), [&](Index i) {
+      Vector sum = Vector::Zero(n);
+      Vector scratch;
+      for (const Index s : part_of(kinds.uncached, uncached.piece(i, kColumnsPerTask)))
+        axpy(b[s], dense(s, scratch), sum.data(), n);
+      checkpoint();
+      return sum;
+    });
   }
+  for (const Index s : kinds.sparse) sparse_axpy(b[s], slots_[s].view(), start.data());
   project(start.data());
   return start;
 }

@@ -53,14 +53,20 @@ class WorkingSet {
   Vector residual(const Vector& b) const;
 
  private:
+  // Columns of zeros are in none of the lists.
+  struct SlotsByKind {
+    Indices cached;
+    ColumnPointers cached_columns;
+    Indices uncached;
+    Indices sparse;
+  };
+
   void load(Slot& slot, ColumnView column, bool cache) const;
   void prepare(Index column, ColumnView x, double* z) const;
   void project(double* z) const;
   // start + Zb, projected off Q.
   Vector add_combination(Vector start, const Vector& b) const;
-  // Calls back with groups of the chosen dense slots and their columns.
-  void for_dense(const Indices& slots,
-                 FunctionRef<void(const Indices&, const ColumnPointers&)> use) const;
+  SlotsByKind by_kind(const Indices& slots) const;
 
   const Matrix& x_;
   const LassoProblem& problem_;
@@ -71,6 +77,9 @@ class WorkingSet {
   double budget_;
   double cached_bytes_ = 0;
 };
+
+// Σ weightsᵢ columnsᵢ
+Vector linear_combination(const ColumnPointers& columns, const Vector& weights, Index rows);
 
 // The slots where b is not zero.
 Indices support_of(const Vector& b);
