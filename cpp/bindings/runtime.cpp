@@ -19,6 +19,16 @@ void bind_runtime(py::module_& module) {
   module.def("exchange_thread_count", &exchange_thread_count);
   module.def("require_memory", &require_memory);
 
+  py::class_<TraceEvent>(module, "TraceEvent", py::module_local())
+      .def_property_readonly("kind", [](const TraceEvent& event) { return int{event.kind}; })
+      .def_readonly("seconds", &TraceEvent::seconds)
+      .def_readonly("object", &TraceEvent::object)
+      .def_readonly("step", &TraceEvent::step)
+      .def_property_readonly("file", [](const TraceEvent& event) { return event.loop.file; })
+      .def_property_readonly("line", [](const TraceEvent& event) { return event.loop.line; });
+  module.def("start_trace", &start_trace);
+  module.def("stop_trace", &stop_trace);
+
   py::register_local_exception<NonFinite>(module, "NonFinite", PyExc_ValueError);
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {

@@ -9,8 +9,10 @@
 
 namespace lsq {
 
-// Panels that a kernel updates at once: kLanes × kGroup accumulators fill the vector registers.
-inline constexpr int kGroup = kLanes == 2 ? 6 : 3;
+// Panels that a kernel updates at once. Its kLanes × kGroup accumulators take three quarters of the
+// vector registers and leave the rest for operands: 8 × 3 with AVX-512, 4 × 3 with AVX2, 2 × 12
+// with NEON and 2 × 6 with SSE2.
+inline constexpr int kGroup = 3 * kVectorRegisters / 4 / kLanes;
 inline constexpr Index kGroupColumns = kGroup * kLanes;
 // Rows of a tile: one group of that height takes 24 kB, and stays in the first-level cache.
 inline constexpr Index kTileRows = 24576 / (kGroup * sizeof(Lanes));
@@ -26,7 +28,8 @@ class PanelMatrix {
  public:
   PanelMatrix() = default;
 
-  // Uninitialised. An odd stride keeps the same row of successive panels in different cache sets.
+  // Uninitialised. The stride is twice an odd number, which keeps the same row of successive panels
+  // in different cache sets.
   PanelMatrix(Index rows, Index cols)
       : rows_(rows),
         cols_(cols),
@@ -72,14 +75,26 @@ template <int Count>
 LSQ_INLINE Block<Count> panel_product(const Lanes* a, const Lanes* b, Index stride, Index rows) {
   Block<Count> sum{};
   _Pragma("GCC unroll 4") for (Index k = 0; k < rows; ++k) {
-    Lanes row[Count];
-    LSQ_UNROLL
-    for (int c = 0; c < Count; ++c) row[c] = b[c * stride + k];
-    LSQ_UNROLL
-    for (int i = 0; i < kLanes; ++i) {
-      const Lanes factor = splat(reinterpret_cast<const double*>(a + k)[i]);
+    // The operand with fewer vectors stays in registers while the other passes through one.
+    if constexpr (kGroup <= kLanes) {
+      Lanes row[Count];
       LSQ_UNROLL
-      for (int c = 0; c < Count; ++c) sum.at[i][c] = mul_add(factor, row[c], sum.at[i][c]);
+      for (int c = 0; c < Count; ++c) row[c] = b[c * stride + k];
+      LSQ_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        const Lanes factor = splat_lane(a + k, i);
+        LSQ_UNROLL
+        for (int c = 0; c < Count; ++c) sum.at[i][c] = mul_add(factor, row[c], sum.at[i][c]);
+      }
+    } else {
+      LSQ_UNROLL
+      for (int c = 0; c < Count; ++c) {
+        const Lanes entry = in_register(b[c * stride + k]);
+        LSQ_UNROLL
+        for (int i = 0; i < kLanes; ++i) {
+          sum.at[i][c] = mul_add(splat_lane(a + k, i), entry, sum.at[i][c]);
+        }
+      }
     }
   }
   return sum;

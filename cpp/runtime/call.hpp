@@ -25,7 +25,8 @@ class Call {
   // The call that this thread is working for, or null.
   static Call*& current();
 
-  void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
+  // While a call is cancelled, `checkpoint` throws Cancelled on all its threads.
+  void set_cancelled(bool cancelled) { cancelled_.store(cancelled, std::memory_order_relaxed); }
 
  private:
   friend void checkpoint(double);

@@ -15,11 +15,13 @@ LSQ_INLINE T product_error(T a, T b, T product) {
     return mul_add(a, b, -product);
   } else {
     const auto upper_half = [](T x) {
-      const T spread = x * 134217729.0;  // 2²⁷ + 1
-      return spread - (spread - x);
+      const T scaled = x * 134217729.0;  // 2²⁷ + 1: Veltkamp's split into halves of 26 bits
+      return scaled - (scaled - x);
     };
-    const T a_high = upper_half(a), a_low = a - a_high;
-    const T b_high = upper_half(b), b_low = b - b_high;
+    const T a_high = upper_half(a);
+    const T a_low = a - a_high;
+    const T b_high = upper_half(b);
+    const T b_low = b - b_high;
     return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low;
   }
 }

@@ -9,6 +9,8 @@
 #include <fstream>
 #include <string>
 
+#include "runtime/parallel.hpp"
+
 namespace lsq {
 namespace {
 
@@ -73,10 +75,25 @@ void* allocate(std::size_t bytes) {
   return pointer;
 }
 
+void zero_memory(void* start, std::size_t bytes) {
+  // One thread clears a huge page when it is first touched, so a task takes whole ones.
+  const Index piece_bytes = bytes < 2 * kHugePage ? kHugePage / 8 : kHugePage;
+  const auto size = static_cast<Index>(bytes);
+  parallel_pieces({0, size}, piece_bytes, 0.5 * size, [&](Range piece) {
+    std::memset(static_cast<char*>(start) + piece.begin, 0, piece.size());
+  });
+}
+
 Array2d checked_array(Index rows, Index cols) {
   require_memory(8.0 * rows * cols);
   Array2d array(rows, cols);
   advise_huge_pages(array.data(), array.size() * sizeof(double));
+  return array;
+}
+
+Array2d zero_array(Index rows, Index cols) {
+  Array2d array = checked_array(rows, cols);
+  zero_memory(array.data(), array.size() * sizeof(double));
   return array;
 }
 

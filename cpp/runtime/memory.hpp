@@ -14,6 +14,10 @@ void require_memory(double bytes);
 // Cache-line aligned and uninitialised; released with std::free.
 void* allocate(std::size_t bytes);
 
+// memset to zero, in parallel if the memory is large: its first use also faults its pages in.
+void zero_memory(void* start, std::size_t bytes);
+
+// An array from `allocate`.
 template <typename T>
 class Buffer {
  public:
@@ -23,7 +27,7 @@ class Buffer {
   T* data() const { return data_.get(); }
   T& operator[](Index i) const { return data_.get()[i]; }
   Index size() const { return size_; }
-  void set_zero() { std::memset(static_cast<void*>(data()), 0, size_ * sizeof(T)); }
+  void set_zero() { zero_memory(data(), size_ * sizeof(T)); }
 
  private:
   struct Free {
@@ -35,5 +39,7 @@ class Buffer {
 
 // An uninitialised matrix whose size has passed `require_memory`.
 Array2d checked_array(Index rows, Index cols);
+// The same, filled with zeros.
+Array2d zero_array(Index rows, Index cols);
 
 }  // namespace lsq

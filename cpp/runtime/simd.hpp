@@ -17,12 +17,18 @@
 
 namespace lsq {
 
-#if defined(__AVX512F__) || defined(LSQ_EMULATE_EIGHT_LANES)
+#if defined(__AVX512F__)
 inline constexpr int kLanes = 8;
 #elif defined(__AVX2__)
 inline constexpr int kLanes = 4;
 #else
 inline constexpr int kLanes = 2;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kVectorRegisters = 32;
+#else
+inline constexpr int kVectorRegisters = 16;
 #endif
 
 #if defined(__FMA__) || defined(__aarch64__)
@@ -41,6 +47,7 @@ using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
 #define LSQ_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(Lanes{} < Lanes{}){__VA_ARGS__})
 #endif
 
+// x in every lane.
 LSQ_INLINE Lanes splat(double x) { return x - Lanes{}; }
 
 LSQ_INLINE Lanes load(const double* source) {
@@ -50,10 +57,22 @@ LSQ_INLINE Lanes load(const double* source) {
 
 LSQ_INLINE void store(double* target, Lanes x) { std::memcpy(target, &x, sizeof x); }
 
-// Keeps the compiler from reading x from memory again at each use.
+// One lane of a vector in memory, in every lane.
+LSQ_INLINE Lanes splat_lane(const Lanes* source, int lane) {
+#if defined(__aarch64__)
+  return splat((*source)[lane]);  // NEON multiplies by a lane of a register at no extra cost
+#else
+  return splat(reinterpret_cast<const double*>(source)[lane]);  // x86 broadcasts as it loads
+#endif
+}
+
+// Has x loaded once, here. GCC would read it again at each use on x86, and on Arm would load it so
+// early that accumulators spill.
 LSQ_INLINE Lanes in_register(Lanes x) {
-#if defined(__AVX2__) && !defined(LSQ_EMULATE_EIGHT_LANES)
+#if defined(__AVX2__)
   asm("" : "+v"(x));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(x));
 #endif
   return x;
 }
@@ -74,8 +93,6 @@ LSQ_INLINE double mul_add(double a, double b, double c) {
 LSQ_INLINE Lanes mul_add(Lanes a, Lanes b, Lanes c) {
 #if defined(__AVX512F__)
   return _mm512_fmadd_pd(a, b, c);
-#elif defined(LSQ_EMULATE_EIGHT_LANES)
-  return make_lanes([&](int lane) { return mul_add(a[lane], b[lane], c[lane]); });
 #elif defined(__AVX2__)
   return _mm256_fmadd_pd(a, b, c);
 #elif defined(__aarch64__)
@@ -103,7 +120,8 @@ LSQ_INLINE void transpose(Lanes (&rows)[kLanes]) {
   LSQ_UNROLL
   for (int i = 0; i < kLanes; ++i) {
     if (i & Size) continue;
-    const Lanes a = rows[i], b = rows[i + Size];
+    const Lanes a = rows[i];
+    const Lanes b = rows[i + Size];
     [&]<int... L>(std::integer_sequence<int, L...>) __attribute__((always_inline)) {
       rows[i] = LSQ_SHUFFLE(a, b, (L & Size ? kLanes + L - Size : L)...);
       rows[i + Size] = LSQ_SHUFFLE(a, b, (L & Size ? kLanes + L : L + Size)...);
