@@ -1,9 +1,9 @@
 #include "bindings/bindings.hpp"
-#include "matrix/centred_products.hpp"
+#include "dense/gram.hpp"
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
-#include "matrix/sparse_products.hpp"
+#include "matrix/sparse.hpp"
 
 namespace lsq {
 namespace {
@@ -69,21 +69,60 @@ std::unique_ptr<Matrix> view_among(const py::array& array, const Subset& rows, c
   return view;
 }
 
-template <auto Product>
-Array2d about_center(const Matrix& x, const ArrayView& v, const std::optional<Vector>& center) {
-  if (center && center->size() != x.cols())
-    throw std::invalid_argument("one centre per column is needed");
-  return Product(x, center ? *center : Vector::Zero(x.cols()), v);
+void require_size(Index size, Index expected) {
+  if (size != expected) throw std::invalid_argument("an array does not match the matrix in shape");
 }
 
-auto transpose_times(const SparseMatrix& x, const Vector& b, const std::optional<Vector>& center) {
-  if (b.size() != x.rows() || (center && center->size() != x.rows()))
-    throw std::invalid_argument("the shapes of a product do not match");
-  return sparse_rows_times(x, center.value_or(Vector()), b);
+using OptionalVector = std::optional<Vector>;
+
+Vector per_column(const Matrix& x, const OptionalVector& given, double otherwise) {
+  if (!given) return Vector::Constant(x.cols(), otherwise);
+  require_size(given->size(), x.cols());
+  return *given;
+}
+
+Array2d times_of(const Matrix& x, const ArrayView& b, const OptionalVector& center) {
+  require_size(b.rows(), x.cols());
+  return x.times(per_column(x, center, 0), b);
+}
+
+Array2d cross_of(const Matrix& x, const ArrayView& v, const OptionalVector& center) {
+  require_size(v.rows(), x.rows());
+  return x.cross(per_column(x, center, 0), v);
+}
+
+Gram gram_of(const Matrix& x, const OptionalVector& center, const OptionalVector& scale,
+             const OptionalVector& weights, bool by_rows) {
+  if (weights) require_size(weights->size(), x.rows());
+  return x.gram(
+      {per_column(x, center, 0), per_column(x, scale, 1), weights.value_or(Vector()), by_rows});
+}
+
+Vector norms_of(const Matrix& x, const OptionalVector& center) {
+  return x.norms(per_column(x, center, 0));
+}
+
+auto moments_of(const Matrix& x, const std::optional<Array2d>& weights) {
+  if (weights) require_size(weights->rows(), x.rows());
+  ColumnMoments found = weights ? x.moments(*weights) : x.moments(Array2d::Ones(x.rows(), 1));
+  return std::pair(std::move(found.mean), std::move(found.sd));
+}
+
+// In the order that SciPy's constructors take.
+auto transposed(const SparseMatrix& x) {
+  SparseArrays found = x.transposed();
+  return std::tuple(std::move(found.values), std::move(found.row_indices),
+                    Counts(Counts::Map(found.starts.data(), std::ssize(found.starts))));
 }
 
 Eigen::VectorX<bool> filled_columns(const SparseMatrix& x) {
   return Eigen::VectorX<bool>::NullaryExpr(x.cols(), [&](Index j) { return x.is_filled(j); });
+}
+
+Array2d outer_products(const SparseMatrix& x) { return gram_of(x, {}, {}, {}, true).symmetric(); }
+
+std::unique_ptr<Matrix> as_rows(const SparseMatrix& x) {
+  return std::make_unique<SparseRowMatrix>(x);
 }
 
 // For a result or a side array, which is too short to repay releasing the GIL.
@@ -94,10 +133,6 @@ Array2d lattice(const Matrix& x, Index count) {
   const Index down = 1 + x.rows() / count, across = 1 + x.cols() / count;
   return Array2d::NullaryExpr(ceil_div(x.rows(), down), ceil_div(x.cols(), across),
                               [&](Index i, Index j) { return x.entry(i * down, j * across); });
-}
-
-auto weighted_moments(const Matrix& x, const std::optional<Array2d>& weights) {
-  return weights ? column_moments(x, *weights) : column_moments(x, Array2d::Ones(x.rows(), 1));
 }
 
 Array2d sums_by_group(const Design& a, const Vector& factors, const Subset& groups, Index count,
@@ -125,19 +160,21 @@ std::unique_ptr<Matrix> dense_view(const py::array& array, const Subset& rows, c
 
 void bind_matrix(py::module_& module) {
   py::class_<Matrix>(module, "Matrix", py::module_local())
-      .def("moments", &weighted_moments, Unlocked())
-      .def("times", &about_center<centred_times>, Unlocked())
-      .def("cross", &about_center<centred_cross>, Unlocked())
-      .def("norms", &column_norms, Unlocked())
+      .def("moments", &moments_of, Unlocked())
+      .def("times", &times_of, Unlocked())
+      .def("cross", &cross_of, Unlocked())
+      .def("gram", &gram_of, Unlocked())
+      .def("has_fast_gram", &Matrix::has_fast_gram)
+      .def("norms", &norms_of, "center"_a = py::none(), Unlocked())
       .def("largest", &largest_entry, Unlocked())
       .def("lattice", &lattice)
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   py::class_<SparseMatrix, Matrix>(module, "Sparse", py::module_local())
       .def("filled", &filled_columns)
-      .def("transposed", &sparse_transpose, Unlocked())
-      .def("transpose_times", &transpose_times, Unlocked())
-      .def("outer_products", &sparse_outer_products, Unlocked());
+      .def("transposed", &transposed, Unlocked())
+      .def("as_rows", &as_rows, py::keep_alive<0, 1>())
+      .def("outer_products", &outer_products, Unlocked());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());

@@ -1,13 +1,13 @@
 #include "genotypes/packed.hpp"
 
 #include "matrix/dense.hpp"
+#include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-std::array<double, 4> values_of(const PackedMatrix::Variant& variant) {
-  return {variant.flipped ? 0.0 : 2.0, variant.fill, 1.0, variant.flipped ? 2.0 : 0.0};
-}
+// Variants in one task of a pass that only counts.
+constexpr Index kCountingBlock = 64;
 
 // In each byte, the sum of its two-bit fields.
 LSQ_INLINE std::uint64_t field_sums(std::uint64_t x) {
@@ -40,18 +40,20 @@ PackedMatrix::PackedMatrix(std::vector<Variant> variants, Index file_rows,
 }
 
 double PackedMatrix::entry(Index i, Index j) const {
-  return values_of(variants_[j])[code(variants_[j], i)];
+  return variants_[j].values()[code(variants_[j], i)];
 }
 
 void PackedMatrix::decode(Index j, Range rows, double* out) const {
   const Variant variant = variants_[j];
-  const auto values = values_of(variant);
+  const auto values = variant.values();
   Index i = rows.begin;
   if (!samples_) {
     for (; i < rows.end && i % 4 != 0; ++i) *out++ = values[code(variant, i)];
     double pairs[16][2];
-    for (int both = 0; both < 16; ++both)
-      pairs[both][0] = values[both & 3], pairs[both][1] = values[both >> 2];
+    for (int both = 0; both < 16; ++both) {
+      pairs[both][0] = values[both & 3];
+      pairs[both][1] = values[both >> 2];
+    }
     for (const std::uint8_t* byte = variant.bytes + i / 4; i + 4 <= rows.end; i += 4, out += 4) {
       const unsigned four = *byte++;
       std::memcpy(out, pairs[four & 15], sizeof pairs[0]);
@@ -88,18 +90,23 @@ void PackedMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor v
 }
 
 // Counts in byte-wide fields, which the compiler vectorises at every instruction set.
-CallCounts PackedMatrix::counts(Index j) const {
+CallCounts PackedMatrix::counts(Index j, const Mask& mask, Index samples) const {
   const std::uint8_t* bytes = variants_[j].bytes;
-  Index low = 0, high = 0, both = 0;
+  Index low = 0, high = 0, both = 0;  // the calls with that bit of their code set
   const auto count = [&](Range words, const auto& read) {
-    std::uint64_t lows = 0, highs = 0, boths = 0;
+    std::uint64_t low_fields = 0, high_fields = 0, both_fields = 0;
     for (Index w = words.begin; w < words.end; ++w) {
-      const std::uint64_t bits = read(w), l = bits & mask_[w], h = bits >> 1 & mask_[w];
-      lows += field_sums(l), highs += field_sums(h), boths += field_sums(l & h);
+      const std::uint64_t low_bits = read(w) & mask[w];
+      const std::uint64_t high_bits = read(w) >> 1 & mask[w];
+      low_fields += field_sums(low_bits);
+      high_fields += field_sums(high_bits);
+      both_fields += field_sums(low_bits & high_bits);
     }
-    low += byte_sum(lows), high += byte_sum(highs), both += byte_sum(boths);
+    low += byte_sum(low_fields);
+    high += byte_sum(high_fields);
+    both += byte_sum(both_fields);
   };
-  constexpr Index kBeforeOverflow = 56;
+  constexpr Index kBeforeOverflow = 56;  // a word adds up to 4 to a byte; a multiple of 8 lanes
   const Range whole{0, std::max<Index>(words() - 1, 0)};
   for (Index piece = 0; piece < whole.pieces(kBeforeOverflow); ++piece) {
     count(whole.piece(piece, kBeforeOverflow), [&](Index w) {
@@ -109,8 +116,56 @@ CallCounts PackedMatrix::counts(Index j) const {
     });
   }
   count({whole.end, words()}, [&](Index w) { return word(bytes, w); });
-  CallCounts result{{both, high - both, rows() - low - high + both}, low - both};
+  CallCounts result{{both, high - both, samples - low - high + both}, low - both};
   if (variants_[j].flipped) std::swap(result.copies[0], result.copies[2]);
+  return result;
+}
+
+// From the counts of calls, if each set of weights is equal on the rows that it keeps.
+ColumnMoments PackedMatrix::moments(const Array2d& weights) const {
+  std::vector<Mask> masks(weights.cols(), Mask(words()));
+  Indices kept(weights.cols());
+  for (Index s = 0; s < weights.cols(); ++s) {
+    const double largest = weights.col(s).lpNorm<Eigen::Infinity>();
+    for (Index i = 0; i < rows(); ++i) {
+      if (weights(i, s) == 0) continue;
+      if (weights(i, s) != largest) {
+        // Missing calls get no weight, but a fill of NaN would still spoil the sums.
+        PackedMatrix finite = *this;
+        for (Variant& variant : finite.variants_) variant.fill = 0;
+        return finite.Matrix::moments(weights);
+      }
+      const Index at = samples_ ? (*samples_)[i] : i;
+      masks[s][at / kWordCalls] |= std::uint64_t{1} << (at % kWordCalls * 2);
+      ++kept[s];
+    }
+  }
+  ColumnMoments all{Array2d(cols(), weights.cols()), Array2d(cols(), weights.cols())};
+  parallel_pieces({0, cols()}, kCountingBlock, stored() * weights.cols(), [&](Range block) {
+    for (Index j = block.begin; j < block.end; ++j) {
+      for (Index s = 0; s < weights.cols(); ++s) {
+        const CallCounts found = counts(j, masks[s], kept[s]);
+        all.mean(j, s) = found.sum() / std::max<Index>(found.observed(), 1);
+        all.sd(j, s) = std::sqrt(found.squares() / std::max<Index>(kept[s], 1));
+      }
+    }
+    checkpoint();
+  });
+  return all;
+}
+
+Vector PackedMatrix::norms(const Vector& center) const {
+  Vector result(cols());
+  parallel_pieces({0, cols()}, kCountingBlock, stored(), [&](Range block) {
+    for (Index j = block.begin; j < block.end; ++j) {
+      const CallCounts found = counts(j);
+      double squares = 0;
+      for (int k = 0; k < 3; ++k) squares += found.copies[k] * std::pow(k - center[j], 2);
+      if (found.missing > 0) squares += found.missing * std::pow(variants_[j].fill - center[j], 2);
+      result[j] = std::sqrt(squares);
+    }
+    checkpoint();
+  });
   return result;
 }
 

@@ -18,7 +18,7 @@ struct CallCounts {
 
   Index observed() const { return copies[0] + copies[1] + copies[2]; }
   double sum() const { return copies[1] + 2.0 * copies[2]; }
-  // About the mean, and exact to rounding.
+  // The sum of squares about the mean, exact to rounding.
   double squares() const {
     const double pairs = 1.0 * copies[1] * (copies[0] + copies[2]) + 4.0 * copies[0] * copies[2];
     return pairs / std::max<Index>(observed(), 1);
@@ -35,6 +35,11 @@ class PackedMatrix final : public Matrix {
     double fill;
     bool flipped;  // count the other allele
     bool may_have_missing;
+
+    // What each of the four codes reads as.
+    std::array<double, 4> values() const {
+      return {flipped ? 0.0 : 2.0, fill, 1.0, flipped ? 2.0 : 0.0};
+    }
   };
 
   // `samples` lists distinct rows of the file, if not all of them.
@@ -45,9 +50,19 @@ class PackedMatrix final : public Matrix {
   double entry(Index i, Index j) const override;
   bool is_sparse() const override { return false; }
   double stored() const override { return static_cast<double>(rows()) * cols(); }
+  double bytes() const override { return stored() / 4; }
+
+  Array2d cross(const Vector& center, const ArrayView& v) const override;
+  Array2d times(const Vector& center, const ArrayView& b) const override;
+  void cross_blocks(std::span<const Index> columns, const ArrayView& v,
+                    BlockVisitor visitor) const override;
+  void cross_observed(const ArrayView& v, ObservedVisitor visitor) const override;
+  ColumnMoments moments(const Array2d& weights) const override;
+  Vector norms(const Vector& center) const override;
 
   const Variant& variant(Index j) const { return variants_[j]; }
   bool has_all_samples() const { return !samples_; }
+  // The 64-bit words that one variant takes in the file.
   Index words() const { return std::ssize(mask_); }
   // The low bit of each call in word w that belongs to the view.
   std::uint64_t mask(Index w) const { return mask_[w]; }
@@ -67,7 +82,7 @@ class PackedMatrix final : public Matrix {
     return bits;
   }
 
-  CallCounts counts(Index j) const;
+  CallCounts counts(Index j) const { return counts(j, mask_, rows()); }
   // Replaces `rows` by the view's rows that are missing in column j, in no set order.
   void missing_rows(Index j, Indices& rows) const;
 
@@ -78,13 +93,17 @@ class PackedMatrix final : public Matrix {
   }
 
  private:
+  using Mask = std::vector<std::uint64_t>;
+
+  // Over the `count` samples in `mask`.
+  CallCounts counts(Index j, const Mask& mask, Index count) const;
   void decode(Index j, Range rows, double* out) const;
 
   std::vector<Variant> variants_;
   Index file_rows_;
   std::optional<Indices> samples_;
   Indices view_rows_;
-  std::vector<std::uint64_t> mask_;
+  Mask mask_;
 };
 
 }  // namespace lsq

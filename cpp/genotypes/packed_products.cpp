@@ -11,13 +11,12 @@ constexpr int kMostPanels = kLanes == 8 ? 2 : kGroup;
 
 }  // namespace
 
-PackedProduct::PackedProduct(const PackedMatrix& g, const Array2d& v)
-    : g_(g),
-      v_(RowMajor::Zero(v.rows(), round_up(v.cols(), kLanes))),
-      width_(v.cols()),
-      column_sums_(v.colwise().sum()) {
-  if (v.rows() != g.rows()) throw std::invalid_argument("the shapes of a product do not match");
-  v_.leftCols(width_) = v;
+PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
+    : g_(g), v_(PanelMatrix::from(v)), width_(v.cols()), column_sums_(v.cols()) {
+  parallel_pieces({0, width_}, 16, 8.0 * v.size(), [&](Range cols) {
+    // Eigen would sum the columns themselves in an order that depends on their address.
+    for (Index c = cols.begin; c < cols.end; ++c) column_sums_[c] = (1.0 * v.col(c)).sum();
+  });
 }
 
 template <int Count>
@@ -46,7 +45,7 @@ void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
         Lanes by_code[2][4];
         for (int s = 0; s < 2; ++s) {
           const Index row = g_.view_row(w * PackedMatrix::kWordCalls + 2 * pair + s);
-          const Lanes x = row < 0 ? Lanes{} : load(&v_(row, (first_panel + p) * kLanes));
+          const Lanes x = row < 0 ? Lanes{} : v_.panel(first_panel + p)[row];
           by_code[s][0] = x + x, by_code[s][2] = x, by_code[s][1] = by_code[s][3] = Lanes{};
         }
         LSQ_UNROLL
@@ -82,20 +81,19 @@ void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
 RowMajor PackedProduct::observed(std::span<const Index> columns) const {
   RowMajor out(std::ssize(columns), width_);
   const Range panels{0, ceil_div(width_, kLanes)};
-  for (Index g = 0; g < panels.pieces(kMostPanels); ++g) {
-    const Range group = panels.piece(g, kMostPanels);
+  parallel_pieces(panels, kMostPanels, 1.0 * g_.rows() * out.size(), [&](Range group) {
     with_count<kMostPanels>(group.size(),
                             [&]<int Count>() { add_group<Count>(columns, group.begin, out); });
-  }
+  });
   return out;
 }
 
 Vector PackedProduct::row_sum(std::span<const Index> rows) const {
-  Vector sum(v_.cols());
-  for (Index first = 0; first < v_.cols(); first += kLanes) {
+  Vector sum(v_.panels() * kLanes);
+  for (Index h = 0; h < v_.panels(); ++h) {
     Lanes even{}, odd{};
-    for (const Index row : rows) even = std::exchange(odd, even + load(&v_(row, first)));
-    store(&sum[first], even + odd);
+    for (const Index row : rows) even = std::exchange(odd, even + v_.panel(h)[row]);
+    store(&sum[h * kLanes], even + odd);
   }
   return sum.head(width_);
 }
@@ -113,17 +111,71 @@ RowMajor PackedProduct::filled(std::span<const Index> columns) const {
   return out;
 }
 
-RowMajor packed_cross(const PackedMatrix& g, const Array2d& v) {
+void PackedMatrix::cross_blocks(std::span<const Index> columns, const ArrayView& v,
+                                BlockVisitor visitor) const {
+  const PackedProduct product(*this, v);
+  const Range all{0, std::ssize(columns)};
+  const double flops = (2.0 + v.cols()) * rows() * all.size();
+  parallel_pieces(all, PackedProduct::kBlock, flops, [&](Range block) {
+    visitor(block.begin, product.filled(columns.subspan(block.begin, block.size())));
+    checkpoint();
+  });
+}
+
+// Calls lie between 0 and 2, so centring afterwards cancels little.
+Array2d PackedMatrix::cross(const Vector& center, const ArrayView& v) const {
   const Stage stage("multiplying");
-  const PackedProduct product(g, v);
-  require_memory(8.0 * g.cols() * v.cols());
-  RowMajor result(g.cols(), v.cols());
-  parallel_pieces({0, g.cols()}, PackedProduct::kBlock, (2.0 + v.cols()) * g.stored(),
-                  [&](Range block) {
-                    result.middleRows(block.begin, block.size()) = product.filled(indices(block));
-                    checkpoint(1.0 * block.size() / g.cols());
-                  });
+  Array2d result = checked_array(cols(), v.cols());
+  const Eigen::RowVectorXd sums = (1.0 * v).colwise().sum();
+  cross_blocks(indices({0, cols()}), v, [&](Index first, const RowMajor& products) {
+    const Index count = products.rows();
+    result.middleRows(first, count) = products - center.segment(first, count).lazyProduct(sums);
+    checkpoint(1.0 * count / cols());
+  });
   return result;
+}
+
+void PackedMatrix::cross_observed(const ArrayView& v, ObservedVisitor visitor) const {
+  const PackedProduct product(*this, v);
+  parallel_pieces(
+      {0, cols()}, PackedProduct::kBlock, (2.0 + v.cols()) * stored(), [&](Range block) {
+        const RowMajor observed = product.observed(indices(block));
+        parallel_pieces(
+            block, 32, (2.0 * rows() + 100 * v.cols()) * block.size(), [&](Range piece) {
+              ObservedColumn column;
+              for (Index j = piece.begin; j < piece.end; ++j) {
+                const CallCounts found = counts(j);
+                column.mean = found.sum() / found.observed();
+                column.squares = found.squares();
+                column.missing.clear();
+                if (found.missing > 0) missing_rows(j, column.missing);
+                const bool flipped = variants_[j].flipped;
+                const double file_mean = flipped ? 2 - column.mean : column.mean;
+                column.products =
+                    observed.row(j - block.begin).transpose() -
+                    file_mean * (product.column_sums() - product.row_sum(column.missing));
+                if (flipped) column.products *= -1;
+                if (column.squares == 0) column.products.setZero();
+                visitor(j, column);
+              }
+              checkpoint(1.0 * piece.size() / cols());
+            });
+      });
+}
+
+Array2d PackedMatrix::times(const Vector& center, const ArrayView& b) const {
+  if (b.cols() != 1) return Matrix::times(center, b);
+  const Range all{0, cols()};
+  const Index length = std::max<Index>(64, ceil_div(cols(), 256));
+  return parallel_sum(all.pieces(length), 8 * stored(), [&](Index block) {
+    const Indices columns = indices(all.piece(block, length));
+    Vector sum = Vector::Zero(rows());
+    visit_dense_columns(columns, [&](Index c, const double* values) {
+      sum.array() += (Vector::Map(values, rows()).array() - center[columns[c]]) * b(columns[c], 0);
+      if (c % 256 == 0) checkpoint();
+    });
+    return sum;
+  });
 }
 
 }  // namespace lsq

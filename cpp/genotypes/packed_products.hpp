@@ -11,14 +11,14 @@ namespace lsq {
 
 class PackedProduct {
  public:
-  // Variants per call of `block` that repay building the tables.
+  // Enough variants in one call to repay building the tables.
   static constexpr Index kBlock = 512;
 
-  PackedProduct(const PackedMatrix& g, const Array2d& v);
+  PackedProduct(const PackedMatrix& g, const ArrayView& v);
 
   // One row per variant, with missing calls at their fill.
   RowMajor filled(std::span<const Index> columns) const;
-  // The sums over the observed calls alone of a variant that is not flipped.
+  // The sums over the observed calls alone, as if no variant were flipped.
   RowMajor observed(std::span<const Index> columns) const;
 
   // The sum of the given rows of V.
@@ -30,12 +30,14 @@ class PackedProduct {
   void add_group(std::span<const Index> columns, Index first_panel, RowMajor& out) const;
 
   const PackedMatrix& g_;
-  RowMajor v_;  // padded to whole vectors
+  PanelMatrix v_;
   Index width_;
   Vector column_sums_;
 };
 
 // G'V, over threads.
-RowMajor packed_cross(const PackedMatrix& g, const Array2d& v);
+inline Array2d packed_cross(const PackedMatrix& g, const ArrayView& v) {
+  return g.cross(Vector::Zero(g.cols()), v);
+}
 
 }  // namespace lsq

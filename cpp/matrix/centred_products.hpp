@@ -1,14 +1,18 @@
-// Products of one centred matrix with dense ones, each by the route that suits its storage.
+// Free-function forms of the products of a matrix.
 #pragma once
 
 #include "matrix/matrix.hpp"
 
 namespace lsq {
 
-// (X − center)B
-Array2d centred_times(const Matrix& x, const Vector& center, const ArrayView& b);
+inline Array2d centred_times(const Matrix& x, const Vector& center, const ArrayView& b) {
+  return x.times(center, b);
+}
 
-// (X − center)'V
-Array2d centred_cross(const Matrix& x, const Vector& center, const ArrayView& v);
+inline Array2d centred_cross(const Matrix& x, const Vector& center, const ArrayView& v) {
+  return x.cross(center, v);
+}
+
+inline Vector column_norms(const Matrix& x) { return x.norms(Vector::Zero(x.cols())); }
 
 }  // namespace lsq

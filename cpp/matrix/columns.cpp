@@ -128,6 +128,22 @@ void dots(const double* a, const ColumnPointers& b, Index rows, double* out) {
   });
 }
 
+void sparse_dots(ColumnView a, const PanelMatrix& b, double* out) {
+  for (Index h = 0; h < b.panels(); ++h) {
+    const Lanes* panel = b.panel(h);
+    Lanes even{}, odd{};
+    Index k = 0;
+    for (; k + 1 < a.size(); k += 2) {
+      even = mul_add(splat(a.values[k]), panel[a.rows[k]], even);
+      odd = mul_add(splat(a.values[k + 1]), panel[a.rows[k + 1]], odd);
+    }
+    if (k < a.size()) even = mul_add(splat(a.values[k]), panel[a.rows[k]], even);
+    const Lanes sum = even + odd;
+    const Index count = std::min<Index>(kLanes, b.cols() - h * kLanes);
+    for (Index lane = 0; lane < count; ++lane) out[h * kLanes + lane] = sum[lane];
+  }
+}
+
 double fill_gaps(const double* x, double* out, Index rows, bool shifted, Indices& missing) {
   const double* first = std::find_if(x, x + rows, [](double value) { return !std::isnan(value); });
   const double shift = shifted && first != x + rows ? *first : 0.0;

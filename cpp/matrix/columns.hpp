@@ -36,6 +36,9 @@ LSQ_INLINE double sparse_dot(ColumnView a, const double* b) {
   return (k < a.size() ? mul_add(a.values[k], b[a.rows[k]], even) : even) + odd;
 }
 
+// out = B'a
+void sparse_dots(ColumnView a, const PanelMatrix& b, double* out);
+
 LSQ_INLINE void sparse_axpy(double alpha, ColumnView x, double* y) {
   for (Index k = 0; k < x.size(); ++k) y[x.rows[k]] = mul_add(alpha, x.values[k], y[x.rows[k]]);
 }

@@ -1,5 +1,7 @@
 #include "matrix/dense.hpp"
 
+#include "matrix/moments.hpp"
+
 namespace lsq {
 namespace {
 
@@ -142,6 +144,7 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
     }
   }
   // Row-major data are read in strips of columns, so that each cache line is fetched once.
+  // A strip holds at most 32 MB, and an odd number of cache lines a column, to avoid set conflicts.
   const bool row_major = is_row_major();
   const Index width = row_major ? std::clamp<Index>(4'000'000 / (n + 1), 1, 32) : 1;
   const Index stride = (ceil_div(n, 8) | 1) * 8;
@@ -152,7 +155,10 @@ void DenseMatrix<T>::visit_columns(std::span<const Index> columns, ColumnVisitor
     Index i = 0;
     for (; row_major && i + 3 * kBand <= n; i += kBand) {
       const T *band[kBand], *later[kBand];
-      for (Index b = 0; b < kBand; ++b) band[b] = row(i + b), later[b] = row(i + 2 * kBand + b);
+      for (Index b = 0; b < kBand; ++b) {
+        band[b] = row(i + b);
+        later[b] = row(i + 2 * kBand + b);
+      }
       for (Index c = 0; c < std::ssize(chosen); ++c) {
         const Index offset = column_offset(chosen[c]);
         __builtin_prefetch(later[c % kBand] + offset);
@@ -184,6 +190,28 @@ std::optional<Lines> DenseMatrix<T>::lines() const {
       return Lines{data_, true, rows(), cols(), row_stride_, row_subset_};
   }
   return std::nullopt;
+}
+
+template <typename T>
+Array2d DenseMatrix<T>::times(const Vector& center, const ArrayView& b) const {
+  const auto contiguous = lines();
+  if (contiguous && b.cols() == 1) return sweep_product(*contiguous, center, b, false);
+  return Matrix::times(center, b);
+}
+
+template <typename T>
+Array2d DenseMatrix<T>::cross(const Vector& center, const ArrayView& v) const {
+  const auto contiguous = lines();
+  if (contiguous && v.cols() == 1) return sweep_product(*contiguous, center, v, true);
+  return Matrix::cross(center, v);
+}
+
+template <typename T>
+ColumnMoments DenseMatrix<T>::moments(const Array2d& weights) const {
+  const auto contiguous = lines();
+  if (contiguous && contiguous->are_rows && weights.cols() == 1)
+    return moments_by_rows(*this, *contiguous, weights);
+  return Matrix::moments(weights);
 }
 
 template class DenseMatrix<double>;

@@ -1,6 +1,7 @@
 // A strided array in someone else's memory, or a subset of its rows and columns.
 #pragma once
 
+#include "matrix/lines.hpp"
 #include "matrix/matrix.hpp"
 
 namespace lsq {
@@ -26,10 +27,17 @@ class DenseMatrix final : public Matrix {
   bool is_row_major() const override {
     return cols() > 1 && std::abs(col_stride_) < std::abs(row_stride_);
   }
-  std::optional<Lines> lines() const override;
   double stored() const override { return static_cast<double>(rows()) * cols(); }
+  double bytes() const override { return sizeof(T) * stored(); }
+
+  Array2d times(const Vector& center, const ArrayView& b) const override;
+  Array2d cross(const Vector& center, const ArrayView& v) const override;
+  ColumnMoments moments(const Array2d& weights) const override;
 
  private:
+  // Empty unless floating-point rows or columns lie contiguously.
+  std::optional<Lines> lines() const;
+
   const T* row(Index i) const { return data_ + (row_subset_ ? row_subset_[i] : i) * row_stride_; }
   Index column_offset(Index j) const { return (col_subset_ ? col_subset_[j] : j) * col_stride_; }
 

@@ -1,8 +1,20 @@
 #include "matrix/matrix.hpp"
 
+#include "dense/factor.hpp"
+#include "matrix/columns.hpp"
+#include "matrix/products.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
+namespace {
+
+Design centred(const Matrix& x, const Vector& center) {
+  Design design({&x}, false);
+  design.shift = center;
+  return design;
+}
+
+}  // namespace
 
 void TileTarget::fill(Index rows, Index cols, double value) const {
   if (transposed) std::swap(rows, cols);
@@ -36,6 +48,52 @@ void ColumnView::copy_to(Eigen::Ref<Vector> out) const {
   } else {
     out = Vector::Map(values.data(), size());
   }
+}
+
+Array2d Matrix::times(const Vector& center, const ArrayView& b) const {
+  return lsq::cross(centred(*this, center).transposed(), b);
+}
+
+Array2d Matrix::cross(const Vector& center, const ArrayView& v) const {
+  return lsq::cross(centred(*this, center), v);
+}
+
+void Matrix::cross_blocks(std::span<const Index> columns, const ArrayView& v,
+                          BlockVisitor visitor) const {
+  const Index count = std::ssize(columns);
+  const Index width = v.cols();
+  const ColumnPointers vectors = pointers_to(v);
+  // A sparse column reads scattered rows of V, so the entries of each row are laid side by side.
+  const PanelMatrix by_rows = is_sparse() && width > 1 ? PanelMatrix::from(v) : PanelMatrix();
+  const double per_column = 8 + stored() / std::max<Index>(cols_, 1);
+  // Tasks of about 100,000 entries.
+  const Index length = std::clamp<Index>(static_cast<Index>(1e5 / per_column), 16, 512);
+  parallel_pieces({0, count}, length, (8.0 + 2 * width) * per_column * count, [&](Range piece) {
+    RowMajor products(piece.size(), width);
+    visit_columns(columns.subspan(piece.begin, piece.size()), [&](Index c, ColumnView column) {
+      double* out = products.row(c).data();
+      if (!column.sparse) {
+        dots(column.values.data(), vectors, rows_, out);
+      } else if (width == 1) {
+        *out = sparse_dot(column, v.data());
+      } else {
+        sparse_dots(column, by_rows, out);
+      }
+    });
+    visitor(piece.begin, products);
+    checkpoint();
+  });
+}
+
+Gram Matrix::gram(const GramOptions& options) const {
+  Design design = centred(*this, options.center);
+  design.scale = options.scale;
+  design.set_weights({options.weights.data(), static_cast<std::size_t>(options.weights.size())});
+  if (options.by_rows) design = design.transposed();
+  Gram products = lsq::gram(design, design.cols());
+  // The pass changes the scale only where squares are out of range.
+  if (design.scale != options.scale) throw NonFinite();
+  return products;
 }
 
 void Matrix::visit_dense_columns(std::span<const Index> columns,

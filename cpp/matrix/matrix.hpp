@@ -1,17 +1,19 @@
 // The design-matrix interface. Solvers read data through it and never know the storage.
 //
-// A storage gives two things, both as float64: a tile for the dense kernels, and whole columns for
-// the coordinate methods. Centring, scaling and weights are applied on the way, never stored.
+// A storage must give two things, both as float64: a tile for the dense kernels, and whole columns
+// for the coordinate methods. Its products, Gram matrix and moments have defaults that are built on
+// those two, and it overrides the ones that it can do faster. Centring, scaling and weights are
+// applied on the way, never stored.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
-#include "matrix/lines.hpp"
 #include "matrix/panels.hpp"
 
 namespace lsq {
+
+class Gram;
 
 // (x − shift) · scale along one axis of a tile. A null pointer leaves that step out.
 struct AxisTransform {
@@ -56,7 +58,7 @@ struct TileTarget {
   void fill(Index rows, Index cols, double value) const;
 };
 
-// One column: all its entries, or, if `rows` is set, those that are not zero.
+// One column: all its entries, or, if it is `sparse`, the stored ones with their rows.
 struct ColumnView {
   std::span<const double> values;
   const std::int32_t* rows = nullptr;
@@ -68,9 +70,34 @@ struct ColumnView {
   void copy_to(Eigen::Ref<Vector> out) const;
 };
 
+// One row per column of the matrix, and one column per set of weights.
+struct ColumnMoments {
+  Array2d mean;
+  Array2d sd;  // with divisor Σw; exactly 0 for a column that is constant on the weighted rows
+};
+
+// Sums over d = (x − mean) · unit, with d = 0 where the column x is missing.
+struct ObservedColumn {
+  double mean = 0;     // of the observed entries, or NaN if there are none
+  double unit = 1;     // a power of two that keeps the sums from overflow and underflow
+  double squares = 0;  // d'd
+  Vector products;     // V'd
+  Indices missing;     // rows, in no set order
+};
+
+// The matrix A with entries √wᵢ (xᵢⱼ − centerⱼ) scaleⱼ.
+struct GramOptions {
+  Vector center;
+  Vector scale;
+  Vector weights;  // empty for weights of 1
+  bool by_rows;    // AA' in place of A'A
+};
+
 class Matrix {
  public:
   using ColumnVisitor = FunctionRef<void(Index position, ColumnView column)>;
+  using BlockVisitor = FunctionRef<void(Index first_position, const RowMajor& products)>;
+  using ObservedVisitor = FunctionRef<void(Index j, const ObservedColumn& column)>;
 
   Matrix(Index rows, Index cols) : rows_(rows), cols_(cols) {}
   virtual ~Matrix() = default;
@@ -86,10 +113,33 @@ class Matrix {
   virtual double entry(Index i, Index j) const = 0;
   virtual bool is_sparse() const = 0;
   virtual bool is_row_major() const { return false; }
-  // Where floating-point rows or columns lie contiguously.
-  virtual std::optional<Lines> lines() const { return std::nullopt; }
-  // The number of entries that are stored.
+  // The number of entries that are stored, and the bytes that one pass over them reads.
   virtual double stored() const = 0;
+  virtual double bytes() const { return 8 * stored(); }
+
+  // (X − center)B and (X − center)'V. A centre far from zero costs no digits.
+  virtual Array2d times(const Vector& center, const ArrayView& b) const;
+  virtual Array2d cross(const Vector& center, const ArrayView& v) const;
+
+  // X'V without centring, for some columns of X. Each visit gets the rows of the product for a
+  // block of consecutive positions in `columns`, and may come from any thread.
+  virtual void cross_blocks(std::span<const Index> columns, const ArrayView& v,
+                            BlockVisitor visitor) const;
+
+  // Visits every column, from any thread. NaN counts as missing, and infinity throws NonFinite.
+  virtual void cross_observed(const ArrayView& v, ObservedVisitor visitor) const;
+
+  // A'A or AA'. Throws NonFinite if an entry is not finite, or if its square is out of range.
+  virtual Gram gram(const GramOptions& options) const;
+  // Whether `gram` takes much less time than it would for a dense array of this shape.
+  virtual bool has_fast_gram() const { return false; }
+
+  // For each column of `weights`. Imputed entries count as the weighted mean of the others. Throws
+  // NonFinite, also for a value in a row of weight 0.
+  virtual ColumnMoments moments(const Array2d& weights) const;
+
+  // The Euclidean norms of the centred columns, free of overflow and underflow. A NaN gives NaN.
+  virtual Vector norms(const Vector& center) const;
 
   // visit_columns, with the zeros of sparse columns filled in.
   void visit_dense_columns(std::span<const Index> columns,

@@ -46,4 +46,29 @@ void SparseMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor v
   }
 }
 
+void SparseRowMatrix::copy_tile(Range rows, Range cols, const TileTarget& target) const {
+  TileTarget turned = target;
+  turned.transposed = !target.transposed;
+  transpose_.copy_tile(cols, rows, turned);
+}
+
+// One pass over the rows gathers every column between the first and the last that is asked for.
+void SparseRowMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor visitor) const {
+  if (columns.empty()) return;
+  const Range span{std::ranges::min(columns), std::ranges::max(columns) + 1};
+  std::vector<std::vector<double>> values(span.size());
+  std::vector<std::vector<std::int32_t>> row_indices(span.size());
+  for (std::int32_t i = 0; i < rows(); ++i) {
+    const ColumnView row = transpose_.column(i, span);
+    for (Index k = 0; k < row.size(); ++k) {
+      values[row.rows[k] - span.begin].push_back(row.values[k]);
+      row_indices[row.rows[k] - span.begin].push_back(i);
+    }
+  }
+  for (Index c = 0; c < std::ssize(columns); ++c) {
+    const Index j = columns[c] - span.begin;
+    visitor(c, {values[j], row_indices[j].data(), true});
+  }
+}
+
 }  // namespace lsq

@@ -1,6 +1,6 @@
-#include "matrix/sparse_products.hpp"
-
+// The products and the transpose of a sparse matrix.
 #include "matrix/columns.hpp"
+#include "matrix/sparse.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -8,17 +8,20 @@ namespace {
 
 // Entries of a result that one task scatters into, in the second-level cache.
 constexpr Index kBandEntries = 16384;
+// Two tasks for each core of a large machine.
+constexpr Index kMostTasks = 128;
 
-// Each block of columns fills a result of its own, so it must do much work per entry of that.
-Index block_count(double work, double result_size) {
-  return std::clamp<Index>(static_cast<Index>(work / (16 * (result_size + 1024))), 1, 8);
+// Each block of columns fills a result of its own. With 16 steps of work for each entry of that
+// result, clearing and merging it add a few percent.
+Index block_count(double work, double result_size, Index most) {
+  return std::clamp<Index>(static_cast<Index>(work / (16 * (result_size + 1024))), 1, most);
 }
 
 Range block_of(Index size, Index block, Index blocks) {
   return {size * block / blocks, size * (block + 1) / blocks};
 }
 
-// `out` holds the given rows side by side, and starts at zero.
+// Adds some columns of X − center, times their rows of B, to some rows of the row-major `out`.
 void add_columns(const SparseMatrix& x, std::span<const Index> columns, Range rows,
                  const Vector& center, const RowMajor& b, double* out) {
   const Index width = b.cols();
@@ -61,24 +64,28 @@ Indices columns_that_count(const SparseMatrix& x, const ArrayView& b) {
 
 // A counting sort: place(position, row, column, value) for each entry. Returns where rows start.
 template <typename Place>
-Counts sort_by_rows(const SparseMatrix& x, const Place& place) {
-  const Index n = x.rows(), blocks = block_count(4 * x.stored(), n);
+Indices sort_by_rows(const SparseMatrix& x, const Place& place) {
+  const Index n = x.rows();
+  const Index blocks = block_count(4 * x.stored(), n, kMostTasks);
   require_memory(8.0 * (blocks + 1) * n);
+  // For each block of columns and each row: first its count of entries, then where its next goes.
   std::vector<Indices> next(blocks);
   parallel_for(blocks, 16 * x.stored(), [&](Index block) {
     next[block].resize(n);
     for (const Index row : x.row_indices(block_of(x.cols(), block, blocks))) ++next[block][row];
   });
-  Counts starts(n + 1);
-  Index total = 0;
-  for (Index i = 0; i < n; ++i) {
-    starts[i] = total;
-    for (Indices& cursors : next) total += std::exchange(cursors[i], total);
-  }
-  starts[n] = total;
+  Indices starts(n + 1);
+  parallel_pieces({0, n}, 2048, 8.0 * blocks * n, [&](Range rows) {
+    for (Indices& counts : next) {
+      for (Index i = rows.begin; i < rows.end; ++i)
+        starts[i] += std::exchange(counts[i], starts[i]);
+    }
+  });
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
   parallel_for(blocks, 16 * x.stored(), [&](Index block) {
     const Range own = block_of(x.cols(), block, blocks);
     Index* cursors = next[block].data();
+    for (Index i = 0; i < n; ++i) cursors[i] += starts[i];
     for (Index j = own.begin; j < own.end; ++j) {
       const ColumnView column = x.column(j);
       for (Index k = 0; k < column.size(); ++k)
@@ -110,35 +117,38 @@ Array2d cross_in_row_order(const SparseMatrix& x, const ArrayView& v) {
 
 }  // namespace
 
-SparseArrays sparse_transpose(const SparseMatrix& x) {
-  require_memory(12 * x.stored());
-  Vector values(static_cast<Index>(x.stored()));
-  Eigen::VectorXi columns(values.size());
-  Counts starts = sort_by_rows(x, [&](Index at, Index, Index j, double value) {
-    columns[at] = static_cast<int>(j);
-    values[at] = value;
+SparseArrays SparseMatrix::transposed() const {
+  require_memory(bytes());
+  const Index count = starts_.back();
+  SparseArrays result{cols(), {}, Eigen::VectorXi(count), Vector(count)};
+  result.starts = sort_by_rows(*this, [&](Index at, Index, Index j, double value) {
+    result.row_indices[at] = static_cast<int>(j);
+    result.values[at] = value;
   });
-  return {std::move(values), std::move(columns), std::move(starts)};
+  return result;
 }
 
-Array2d sparse_times(const SparseMatrix& x, const Vector& center, const ArrayView& b) {
-  const Index n = x.rows(), width = b.cols();
+// Tasks are bands of rows within blocks of columns. A band needs no result of its own, but it must
+// search every column for its start, so it has to hold about 64 entries of each.
+Array2d SparseMatrix::times(const Vector& center, const ArrayView& b) const {
+  const Index n = rows();
+  const Index width = b.cols();
   if (width == 0) return Array2d(n, 0);
-  const Indices columns = columns_that_count(x, b);
-  const double work = x.stored() * columns.size() / (x.cols() + 1);
-  // Bands of rows serve where each still holds a long run of every column.
-  const Index height =
-      work * kBandEntries > 64.0 * n * width * columns.size() ? kBandEntries / width + 1 : n + 1;
-  const Index blocks = height < n ? 1 : block_count(work, n);
+  const Indices columns = columns_that_count(*this, b);
+  const double per_column = stored() / (cols() + 1);
+  const double work = per_column * columns.size();
+  const Index bands = 1 + std::min(static_cast<Index>(per_column / 64), n * width / kBandEntries);
+  const Index blocks = block_count(work, n, ceil_div(kMostTasks, bands));
   require_memory(8.0 * (blocks + 1) * n * width);
   const RowMajor factors = b;
   RowMajor result = parallel_sum(blocks, 16 * work * width, [&](Index block) {
     const Range own = block_of(std::ssize(columns), block, blocks);
     RowMajor part(n, width);
-    parallel_pieces({0, n}, height, 16 * work * width, [&](Range rows) {
-      std::fill_n(&part(rows.begin, 0), rows.size() * width, 0.0);
-      add_columns(x, std::span(columns).subspan(own.begin, own.size()), rows, center, factors,
-                  part.data());
+    parallel_for(bands, 16 * work * width / blocks, [&](Index band) {
+      const Range band_rows = block_of(n, band, bands);
+      part.middleRows(band_rows.begin, band_rows.size()).setZero();
+      add_columns(*this, std::span(columns).subspan(own.begin, own.size()), band_rows, center,
+                  factors, part.data());
       checkpoint();
     });
     return part;
@@ -147,37 +157,36 @@ Array2d sparse_times(const SparseMatrix& x, const Vector& center, const ArrayVie
   return result;
 }
 
-std::optional<Vector> sparse_rows_times(const SparseMatrix& transpose, const Vector& center,
-                                        const Vector& b) {
-  constexpr double kLargestCancellation = 1024;
-  const Index n = transpose.cols();
-  const double offset = center.size() ? dot(center.data(), b.data(), b.size()) : 0.0;
-  require_memory(8.0 * n);
-  Vector result(n);
-  const double work = transpose.stored() + 4.0 * n;
-  parallel_pieces({0, n}, 1 + static_cast<Index>(kBandEntries * n / (work + 1)), 16 * work,
-                  [&](Range rows) {
-                    for (Index i = rows.begin; i < rows.end; ++i)
-                      result[i] = sparse_dot(transpose.column(i), b.data()) - offset;
-                    checkpoint();
-                  });
-  if (center.size() == 0) return result;
-  const double least = center.cwiseProduct(b).lpNorm<Eigen::Infinity>() / kLargestCancellation;
-  if (2 * (result.array().abs() < least).count() > n) return std::nullopt;
-  return result;
+// Rows do not show which columns are filled, so the centre is subtracted afterwards. Where that
+// cancels more than three digits in most rows, the product is done again by columns.
+Array2d SparseRowMatrix::times(const Vector& center, const ArrayView& b) const {
+  if (b.cols() == 1) {
+    const double offset = dot(center.data(), b.data(), cols());
+    Array2d result = checked_array(rows(), 1);
+    const double work = stored() + 4.0 * rows();
+    const Index length = 1 + static_cast<Index>(kBandEntries * rows() / (work + 1));
+    parallel_pieces({0, rows()}, length, 16 * work, [&](Range band) {
+      for (Index i = band.begin; i < band.end; ++i)
+        result(i, 0) = sparse_dot(transpose_.column(i), b.data()) - offset;
+      checkpoint();
+    });
+    const double least = center.cwiseProduct(b).lpNorm<Eigen::Infinity>() / 1024;
+    if (least == 0 || 2 * (result.array().abs() < least).count() <= rows()) return result;
+  }
+  return transpose_.transposed().view().times(center, b);
 }
 
-Array2d sparse_cross(const SparseMatrix& x, const Vector& center, const ArrayView& v) {
+Array2d SparseMatrix::cross(const Vector& center, const ArrayView& v) const {
   const Index width = v.cols();
   // Eigen would sum the columns themselves in an order that depends on their address.
   const Eigen::RowVectorXd sums = (1.0 * v).colwise().sum();
   // Laying the rows of V side by side repays only if each is read several times.
-  const bool by_entries = width > 1 && x.stored() < 4.0 * x.rows();
+  const bool by_entries = width > 1 && stored() < 4.0 * rows();
   const RowMajor by_rows = width > 1 && !by_entries ? RowMajor(v) : RowMajor();
-  Array2d result = by_entries ? cross_in_row_order(x, v) : checked_array(x.cols(), width);
-  x.for_each_column([&](Index j, ColumnView column) {
+  Array2d result = by_entries ? cross_in_row_order(*this, v) : checked_array(cols(), width);
+  for_each_column([&](Index j, ColumnView column) {
     if (!column.sparse) {
-      const Vector deviations = Vector::Map(column.values.data(), x.rows()).array() - center[j];
+      const Vector deviations = Vector::Map(column.values.data(), rows()).array() - center[j];
       result.row(j) = deviations.transpose().lazyProduct(v);
     } else if (by_entries) {
       result.row(j) -= center[j] * sums;
@@ -191,27 +200,6 @@ Array2d sparse_cross(const SparseMatrix& x, const Vector& center, const ArrayVie
     }
   });
   return result;
-}
-
-Array2d sparse_outer_products(const SparseMatrix& x) {
-  const Index n = x.rows();
-  const double pairs = x.stored() * x.stored() / (2 * x.cols() + 1);
-  const Index blocks = block_count(2 * pairs, 1.0 * n * n);
-  require_memory(8.0 * (blocks + 1) * n * n);
-  Array2d products = parallel_sum(blocks, 16 * pairs, [&](Index block) {
-    Array2d upper = Array2d::Zero(n, n);
-    for (const Index j : indices(block_of(x.cols(), block, blocks))) {
-      const ColumnView column = x.column(j);
-      for (Index k = 0; k < column.size(); ++k) {
-        sparse_axpy(column.values[k], {column.values.first(k + 1), column.rows, true},
-                    upper.col(column.rows[k]).data());
-      }
-      if (j % 256 == 0) checkpoint();
-    }
-    return upper;
-  });
-  products.triangularView<Eigen::StrictlyLower>() = products.transpose();
-  return products;
 }
 
 }  // namespace lsq

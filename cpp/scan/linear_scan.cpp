@@ -1,8 +1,5 @@
 #include "scan/linear_scan.hpp"
 
-#include "genotypes/packed_products.hpp"
-#include "matrix/columns.hpp"
-#include "matrix/moments.hpp"
 #include "ols/complete_cases.hpp"
 #include "runtime/parallel.hpp"
 
@@ -13,15 +10,6 @@ namespace {
 constexpr double kSmallestShare = 1e-5;
 // Q and E carry the rounding of the projection that made them.
 constexpr double kBasisPrecision = 1e-11;
-
-// A column about its mean, with zeros where it is missing, times `unit`.
-struct ColumnSums {
-  double mean;
-  double unit;
-  double squares;
-  Vector products;  // with [Q E]
-  Indices missing;
-};
 
 class LinearScan {
  public:
@@ -36,8 +24,10 @@ class LinearScan {
 
   ScanResults results;
 
-  void finish(Index j, const ColumnSums& column) {
-    const Index rows = x_.rows() - std::ssize(column.missing), traits = basis_.cols() - rank_;
+  // Solves from the sums where that keeps the digits, and fits the column on its own where not.
+  void finish(Index j, const ObservedColumn& column) {
+    const Index rows = x_.rows() - std::ssize(column.missing);
+    const Index traits = basis_.cols() - rank_;
     results.mean[j] = column.mean;
     results.rows[j] = rows;
     results.df[j] = rows - rank_ - 1;
@@ -48,7 +38,7 @@ class LinearScan {
       return;
     }
     std::optional<Triangle> triangle;
-    Vector along;
+    Vector along;  // the coordinates of the column in the covariates of its complete cases
     if (!column.missing.empty() && (triangle = cases_.without(column.missing)))
       along = triangle->solve_transposed(column.products.head(rank_));
     const double xx = column.squares -
@@ -79,9 +69,11 @@ class LinearScan {
     for (const Index i : missing) extra(i, 0) = kNaN;
     extra.col(1) = basis_.col(rank_ + trait);
     Vector precision = Vector::Constant(rank_ + 2, kBasisPrecision);
-    precision[0] = 0, precision[rank_] = precision_;
+    precision[0] = 0;
+    precision[rank_] = precision_;
     const Ols fit = *ols_on_complete_cases(covariates_, true, {}, extra, precision);
-    const Index df = results.df[j] = results.rows[j] - std::ssize(fit.kept);
+    const Index df = results.rows[j] - std::ssize(fit.kept);
+    results.df[j] = df;
     if (df == 0) return results.set(j, trait, ScanStatus::kTooFew);
     if (fit.kept.back() != rank_) return results.set(j, trait, ScanStatus::kCollinear);
     if (fit.perfect) return results.set(j, trait, ScanStatus::kPerfect, fit.params[rank_], 0);
@@ -96,76 +88,6 @@ class LinearScan {
   Index rank_;
   CompleteCases cases_;
 };
-
-void scan_packed(const PackedMatrix& g, const PackedProduct& product, Range block,
-                 LinearScan& scan) {
-  const RowMajor observed = product.observed(indices(block));
-  ColumnSums column{};
-  for (Index j = block.begin; j < block.end; ++j) {
-    const CallCounts counts = g.counts(j);
-    column.mean = counts.sum() / counts.observed(), column.unit = 1,
-    column.squares = counts.squares();
-    column.missing.clear();
-    if (counts.missing > 0) g.missing_rows(j, column.missing);
-    column.products = observed.row(j - block.begin).transpose() -
-                      column.mean * (product.column_sums() - product.row_sum(column.missing));
-    scan.finish(j, column);
-  }
-}
-
-// One column at a time, for those with missing calls or of an extreme size.
-void scan_columns(const Matrix& x, const Array2d& basis, const Indices& chosen, LinearScan& scan) {
-  const Index n = x.rows(), count = std::ssize(chosen);
-  Array2d centred(n, count);
-  std::vector<ColumnSums> columns(count);
-  x.visit_dense_columns(chosen, [&](Index c, const double* values) {
-    ColumnSums& column = columns[c];
-    auto out = centred.col(c);
-    const double first = fill_gaps(values, out.data(), n, true, column.missing);
-    const double offset = out.sum() / (n - std::ssize(column.missing));
-    out.array() -= offset;
-    for (const Index i : column.missing) out[i] = 0;
-    column.mean = first + offset, column.unit = 1, column.squares = dot(out.data(), out.data(), n);
-    if (safely_squared(std::sqrt(column.squares))) return;
-    out *= column.unit = unit_scale(out.cwiseAbs().maxCoeff());
-    column.squares = dot(out.data(), out.data(), n);
-  });
-  const Array2d products = column_dots(pointers_to(basis), pointers_to(centred), n);
-  for (Index c = 0; c < count; ++c) {
-    columns[c].products = products.col(c);
-    scan.finish(chosen[c], columns[c]);
-  }
-}
-
-// A tile at a time, about each column's first entry. Only the constant in Q sees that shift.
-void scan_tiles(const Design& shifted, const Array2d& basis, const PanelMatrix& basis_panels,
-                Range block, LinearScan& scan) {
-  const Range all{0, shifted.rows()}, panels{0, block.pieces(kLanes)};
-  const PanelMatrix tile(std::min(kTileRows, all.size()), block.size());
-  const PanelMatrix products = PanelMatrix::zeros(basis.cols(), block.size()),
-                    squares = PanelMatrix::zeros(1, block.size());
-  for (Index t = 0; t < all.pieces(kTileRows); ++t) {
-    const Range rows = all.piece(t, kTileRows);
-    shifted.copy_tile(rows, block, tile);
-    for (Index h = 0; h < panels.end; ++h)
-      *squares.panel(h) += panel_squares(tile.panel(h), rows.size());
-    add_cross_product(basis_panels, rows, tile, panels.end, products);
-  }
-  ColumnSums column{0, 1, 0, Vector(basis.cols()), {}};
-  Indices rest;
-  for (Index c = 0; c < block.size(); ++c) {
-    const Index j = block.begin + c;
-    column.squares = squares(0, c) - products(0, c) * products(0, c);
-    if (!(safely_squared(std::sqrt(squares(0, c))) && column.squares > 0.01 * squares(0, c))) {
-      rest.push_back(j);
-      continue;
-    }
-    column.mean = shifted.shift[j] + products(0, c) * basis(0, 0);
-    for (Index k = 0; k < basis.cols(); ++k) column.products[k] = k == 0 ? 0.0 : products(k, c);
-    scan.finish(j, column);
-  }
-  if (!rest.empty()) scan_columns(*shifted.blocks()[0], basis, rest, scan);
-}
 
 }  // namespace
 
@@ -186,24 +108,7 @@ void ScanResults::set(Index j, Index trait, ScanStatus outcome, double estimate,
 ScanResults linear_scan(const Matrix& x, double x_precision, const Array2d& basis, Index rank) {
   const Stage stage("scanning");
   LinearScan scan(x, x_precision, basis, rank);
-  const auto in_blocks = [&](Index width, FunctionRef<void(Range)> scan_block) {
-    parallel_pieces({0, x.cols()}, width, (16.0 + 2 * basis.cols()) * x.rows() * x.cols(),
-                    [&](Range block) {
-                      scan_block(block);
-                      checkpoint(1.0 * block.size() / x.cols());
-                    });
-  };
-  if (const auto* packed = dynamic_cast<const PackedMatrix*>(&x)) {
-    const PackedProduct product(*packed, basis);
-    in_blocks(PackedProduct::kBlock,
-              [&](Range block) { scan_packed(*packed, product, block, scan); });
-  } else {
-    Design shifted({&x}, false);
-    shifted.shift = Vector::NullaryExpr(x.cols(), [&](Index j) { return x.entry(0, j); });
-    const PanelMatrix basis_panels = PanelMatrix::from(basis);
-    in_blocks(std::clamp<Index>(4'000'000 / x.rows(), kLanes, 8 * kGroupColumns),
-              [&](Range block) { scan_tiles(shifted, basis, basis_panels, block, scan); });
-  }
+  x.cross_observed(basis, [&](Index j, const ObservedColumn& column) { scan.finish(j, column); });
   return std::move(scan.results);
 }
 

@@ -8,9 +8,13 @@
 // where ν is one less than the number of eigenvectors. Each evaluation takes O(n).
 #pragma once
 
-#include "matrix/matrix.hpp"
+#include "scan/linear_scan.hpp"
 
 namespace lsq {
+
+// `traits` are already in that basis. Missing calls count as the mean of the others.
+ScanResults mixed_model_scan(const Matrix& x, const ArrayView& eigenvectors,
+                             const Vector& eigenvalues, const Array2d& traits);
 
 // The columns of `rotated`, and y, are in that basis. Returns one row (β, se) per column.
 Array2d mixed_scan(const Matrix& rotated, const Vector& eigenvalues, const Vector& y);

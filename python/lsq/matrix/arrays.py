@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import AnyArray, Data
+from lsq.runtime.errors import InputError
 
 CORE_TYPES = frozenset(
     np.dtype(name) for name in ("float64", "float32", "int64", "int32", "int8", "uint8")
@@ -16,7 +17,7 @@ CORE_TYPES = frozenset(
 
 
 def core_readable(array: AnyArray) -> AnyArray:
-    """The array itself if the core reads its type, and a float64 copy if not."""
+    """The array itself if the core reads its type, and a floating-point copy if not."""
     if array.dtype in CORE_TYPES and array.flags.aligned:
         return array
     if array.dtype.kind == "b":
@@ -37,7 +38,7 @@ def numeric_array(values: Data, name: str) -> AnyArray:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise ValueError(f"the rows of {name} differ in length") from error
+        raise InputError(f"the rows of {name} differ in length") from error
     kind = array.dtype.kind
     if kind in "fiub":
         return core_readable(array)

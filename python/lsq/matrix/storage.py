@@ -9,6 +9,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, AnyArray, Data, Floats, Ints
 from lsq.matrix.arrays import numeric_array
+from lsq.runtime.errors import InputError
 
 SINGLE_EPSILON = 2.0**-23
 
@@ -55,6 +56,19 @@ class Storage(ABC):
         """(X − center)'v, for a matrix v."""
         return self.core().cross(v, center)
 
+    def gram(
+        self,
+        center: Floats | None = None,
+        scale: Floats | None = None,
+        weights: Floats | None = None,
+        by_rows: bool = False,
+    ) -> _core.Gram:
+        """A'A, or AA' if `by_rows`, for A = √w (X − center) scale.
+
+        Raises `_core.NonFinite` if an entry is not finite or its square is out of range.
+        """
+        return self.core().gram(center, scale, weights, by_rows)
+
     def moments(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Column means and standard deviations, with divisor Σw; a column each for a 2-D w."""
         mean, sd = self.core().moments(weights)
@@ -92,7 +106,9 @@ class DenseStorage(Storage):
         rows: Ints | None = None,
         columns: Ints | None = None,
     ) -> None:
-        self.array, self.rows, self.columns = array, rows, columns
+        self.array = array
+        self.rows = rows
+        self.columns = columns
         self.shape = (
             len(array if rows is None else rows),
             array.shape[1] if columns is None else len(columns),
@@ -125,5 +141,5 @@ def array_storage(values: Data, name: str) -> Storage:
     """Storage for an array or a sequence. A vector is one column."""
     array = numeric_array(values, name)
     if array.ndim not in (1, 2):
-        raise ValueError(f"{name} must have one or two dimensions, not {array.ndim}")
+        raise InputError(f"{name} must have one or two dimensions, not {array.ndim}")
     return DenseStorage(array if array.ndim == 2 else array[:, None])
