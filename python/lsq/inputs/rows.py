@@ -9,6 +9,8 @@ import numpy as np
 
 from lsq._types import Data, Ints
 from lsq.inputs.frames import is_frame, pandas_column, row_labels
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,15 +57,27 @@ class Rows:
             return np.arange(self.count)
         ours = self.labels if self.samples is None else full_ids(self.samples)
         positions = locate_samples(full_ids(values), ours, self.samples_name or "G", name)
-        self.n_unmatched[name] = len(values) - int((positions >= 0).sum())
+        shared = int((positions >= 0).sum())
+        self.n_unmatched[name] = len(values) - shared
+        logger.info(
+            "%s and %s share %d samples; left out: %d only in the first, %d only in the second",
+            self.samples_name or "G",
+            name,
+            shared,
+            self.count - shared,
+            len(values) - shared,
+        )
         return positions
 
     def conform(self, values: Data, name: str) -> Data:
         """A labelled input in the order of the samples, with NaN for those that it lacks."""
         if self.samples is None or row_labels(values) is None:
             return values
+        from lsq.inputs.samples import mask_unknown_sex
+
         positions = self.locate(values, name)
-        return values.reset_index(drop=True).reindex(positions).set_axis(self.labels)
+        values = mask_unknown_sex(values.reset_index(drop=True))
+        return values.reindex(positions).set_axis(self.labels)
 
     @property
     def n_kept(self) -> int:
@@ -86,7 +100,7 @@ class Rows:
     def match(self, length: int, labels: Any, name: str) -> Ints | None:
         """The order that puts another input's rows in ours, or None if they are already in it."""
         if length != self.count:
-            raise ValueError(f"{name} has {length} rows, but the other inputs have {self.count}")
+            raise InputError(f"{name} has {length} rows, but the other inputs have {self.count}")
         if labels is None or labels is self.labels:
             return None
         if self.labels is None:
@@ -95,24 +109,21 @@ class Rows:
             return None
         cure = "give both the same index, or pass plain arrays to match by position"
         if not (labels.is_unique and self.labels.is_unique):
-            raise ValueError(f"the index of {name} differs and labels repeat; {cure}")
+            raise InputError(f"the index of {name} differs and labels repeat; {cure}")
         order = np.asarray(labels.get_indexer(self.labels), np.int64)
         if (order < 0).any():
             absent = self.labels[order < 0].tolist()[0]
-            raise ValueError(f"the index of {name} lacks the label {absent!r}; {cure}")
+            raise InputError(f"the index of {name} lacks the label {absent!r}; {cure}")
         return order
 
     def group_codes(self, values: Data, name: str) -> tuple[Ints, int]:
         """One label per row, as codes 0…k − 1 for the kept rows in sorted order, and k."""
         import pandas as pd
 
-        if self.kept is None and are_small_counts(values) and len(values) == self.count:
-            codes, seen = dense_codes(values)
-            return codes, len(seen)
         if is_frame(values) and values.shape[1] == 1:
             values = values[values.columns[0]]
         if np.ndim(values) != 1:
-            raise ValueError(f"{name} must hold one label per row")
+            raise InputError(f"{name} must hold one label per row")
         values = self.conform(values, name)
         labels, column = row_labels(values), pandas_column(values)
         rows = Rows(self.count, self.labels, self.kept)
@@ -123,5 +134,5 @@ class Rows:
         codes, levels = pd.factorize(column.take(positions), sort=True)
         if (codes < 0).any():
             place = self.describe(int(self.positions()[np.argmin(codes)]))
-            raise ValueError(f"{name} is missing at {place}; give every row a label")
+            raise InputError(f"{name} is missing at {place}; give every row a label")
         return codes.astype(np.int64), len(levels)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lsq._types import Ints
+from lsq.runtime.errors import InputError
 
 Table = TypeVar("Table", pd.DataFrame, "pd.Series[Any]")
 
@@ -47,10 +48,18 @@ def label_by_sample(values: Table, families: Any, individuals: Any) -> Table:
 
 
 def family_ids(values: Any) -> Any:
-    """The `Families` of an input, or None. A table that 0.1.0 saved to Parquet has FIDs by IID."""
-    attrs = getattr(values, "attrs", {})
-    saved = attrs.get("families")
-    return [list(saved), list(saved.values())] if saved else attrs.get("family_ids")
+    """The `Families` of an input, or None."""
+    return getattr(values, "attrs", {}).get("family_ids")
+
+
+def mask_unknown_sex(values: Table) -> Table:
+    """With NaN for PLINK's 0 in a column named sex, unless that column is coded 0 and 1."""
+    if isinstance(values, pd.Series):
+        codes = set(values.dropna()) if str(values.name).lower() == "sex" else set()
+        is_plink = (2 in codes and codes <= {0, 1, 2}) or ("0" in codes and len(codes) > 2)
+        return values.mask(values.isin([0, "0"])) if is_plink else values
+    names = [name for name in values.columns if str(name).lower() == "sex"]
+    return values.assign(**{n: mask_unknown_sex(values[n]) for n in names}) if names else values
 
 
 def full_ids(values: Any) -> Any:
@@ -72,7 +81,7 @@ def locate_samples(available: Any, wanted: Any, wanted_name: str, available_name
     """
     if _is_numeric(available) != _is_numeric(wanted):
         name = available_name if _is_numeric(available) else wanted_name
-        raise ValueError(
+        raise InputError(
             f"{name} has an integer index, which may be row numbers rather than sample IDs; index "
             "it by IDs as text (read_phenotypes does), or pass a plain array in sample order"
         )
@@ -81,14 +90,22 @@ def locate_samples(available: Any, wanted: Any, wanted_name: str, available_name
     for keys, name in ((ours, available_name), (theirs, wanted_name)):
         if not keys.is_unique:
             cure = "" if with_family else "; if families reuse IDs, index both by (FID, IID)"
-            raise ValueError(
+            raise InputError(
                 f"{name} has the sample ID {keys[keys.duplicated()][0]!r} more than once{cure}"
             )
     positions = np.asarray(ours.get_indexer(theirs), np.int64)
-    if len(positions) and (positions < 0).all():
-        raise ValueError(
-            f"{wanted_name} and {available_name} have no sample in common: their IDs look like "
-            f"{theirs[0]!r} and {ours[0] if len(ours) else None!r}"
+    shared = int((positions >= 0).sum())
+    if len(theirs) and (shared == 0 or 2 * shared < min(len(ours), len(theirs))):
+        others = ours[~ours.isin(theirs)]
+        common = (
+            f"only {shared} of their {len(theirs)} and {len(ours)} samples"
+            if shared
+            else "no sample"
+        )
+        raise InputError(
+            f"{wanted_name} and {available_name} have {common} in common: other IDs look like "
+            f"{theirs[np.argmin(positions)]!r} and {others[0] if len(others) else None!r}. Write "
+            "the IDs alike, or if the overlap is right, select the shared samples first"
         )
     return positions
 
@@ -97,7 +114,7 @@ def sample_positions(available: Any, wanted: Any, wanted_name: str, available_na
     """`locate_samples`, where every wanted sample must be present."""
     positions = locate_samples(available, wanted, wanted_name, available_name)
     if (positions < 0).any():
-        raise ValueError(
+        raise InputError(
             f"{available_name} lacks the sample {wanted[np.argmin(positions)]!r} of {wanted_name}"
         )
     return positions
