@@ -1,5 +1,10 @@
+import gzip
 import json
+import logging
 import pickle
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lsq
+from lsq.runtime.errors import InputError
 from support import REFERENCE_DATA, close, reference_file
 
 PUBLIC = REFERENCE_DATA / "plink"
@@ -109,7 +115,7 @@ def test_filesets_by_chromosome_read_as_one(cohort, tmp_path):
         (".fam", lambda b: b + b, "74 samples"),
         (".fam", lambda b: b"", "empty"),
         (".fam", lambda b: b[:-8], "row 37 has fewer"),
-        (".bim", lambda b: b.replace(b"\t5000\t", b"\tx\t", 1), "position in row 1"),
+        (".bim", lambda b: b.replace(b"\t5000\t", b"\tx\t", 1), "position .* 'x' in row 1"),
         (".bim", lambda b: b.replace(b"rs9\t", b"rs 9\t"), "different lengths"),
         (".bim", lambda b: b"\xff" + b, "UTF-8"),
     ],
@@ -142,7 +148,7 @@ def test_writing_damages_nothing(cohort, tmp_path, monkeypatch):
     replace = Path.replace
 
     def failing(source, target):
-        if source.name == "new.bed":
+        if source.name == "cohort.bed" and target == tmp_path / "cohort.bed":
             raise OSError("disk full")
         return replace(source, target)
 
@@ -287,17 +293,19 @@ def test_fuzzed_weights_and_the_ends_of_long_files_are_read_or_refused(tmp_path_
             assert "fuzzed" in str(error) or "weights" in str(error)
 
 
-def test_a_file_that_threads_share_is_read_the_same(tmp_path):
-    values = np.random.default_rng(0).standard_normal((90_000, 2)).round(6)
+def test_a_long_file_is_read_to_the_last_bit(tmp_path):
+    values = np.random.default_rng(0).standard_normal((9000, 2)) ** 9
     lines = ["IID a b", *(f"{k:06} {a} {b}" for k, (a, b) in enumerate(values))]
-    (tmp_path / "p").write_text("\n".join(lines))
-    with lsq.threads(3):
-        table = lsq.read_phenotypes(tmp_path / "p")
-        close(table, values, 1e-15)
-        assert table.index.tolist() == [f"{k:06}" for k in range(90_000)]
-        (tmp_path / "p").write_text("\n".join([*lines[:25_000], "x 1", *lines[25_000:]]))
-        with pytest.raises(ValueError, match="row 25001 has fewer"):
-            lsq.read_phenotypes(tmp_path / "p")
+    (tmp_path / "p.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
+    table = lsq.read_phenotypes(tmp_path / "p.gz")
+    assert np.array_equal(table, values)
+    assert table.index.tolist() == [f"{k:06}" for k in range(9000)]
+    (tmp_path / "p").write_text("\n".join([*lines[:2500], "x 1", *lines[2500:]]))
+    with pytest.raises(InputError, match="row 2501 has fewer"):
+        lsq.read_phenotypes(tmp_path / "p")
+    (tmp_path / "p.gz").write_bytes((tmp_path / "p.gz").read_bytes()[:-50])
+    with pytest.raises(InputError, match=r"p\.gz is cut short"):
+        lsq.read_phenotypes(tmp_path / "p.gz")
 
 
 def test_a_long_file_of_tabs_may_have_an_empty_cell_or_a_space_anywhere(tmp_path):
@@ -333,6 +341,130 @@ def test_family_ids_outlive_a_reordering_and_json(tmp_path):
     table.iloc[3, 0] = "other"
     table.to_csv(tmp_path / "p", index=False)
     y = lsq.read_phenotypes(tmp_path / "p").y[::-1]
-    for saved in (y.attrs, {"families": table.fid.to_dict()}):
-        y.attrs = json.loads(json.dumps(saved))
-        assert lsq.scan(G, y).n.tolist() == lsq.scan(G, y[::-1]).n.tolist() == [39] * 5
+    y.attrs = json.loads(json.dumps(y.attrs))
+    assert set(y.attrs) == {"family_ids"}  # the name under which stored tables have them
+    assert lsq.scan(G, y).n.tolist() == lsq.scan(G, y[::-1]).n.tolist() == [39] * 5
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, **options):
+        (tmp_path / "p").write_text(text)
+        return lsq.read_phenotypes(tmp_path / "p", **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"FID" "IID" "y"\n"1" "f" "s1" 1.5\n"2" "f" "s2" 2\n',
+        "IID\ty\n7\ts1\t1.5\n9\ts2\t2\n",
+        '"y"\n"s1" 1.5\n"s2" 2\n',
+        '"";"IID";"y"\n"1";"s1";1,5\n"2";"s2";2\n',
+        ",y\ns1,1.5\ns2,2\n",
+        "Unnamed: 0,iid,y\n5,s1,1.5\n3,s2,2\n",
+        "X IID y\n1 s1 1.5\n2 s2 2\n",
+        "IID y row\ns1 1.5 1\ns2 2 2\n",
+        "#FID IID SID PAT MAT y\nf s1 1 0 0 1.5\nf s2 2 0 0 2\n",
+        "ID_1 ID_2 missing y\n0 0 0 P\nf s1 0 1.5\nf s2 0.1 2\n",
+        "# FID IID y\nf s1 1.5\nf s2 2\n",
+        "##source=lab\nsubject y\ns1 1,5\ns2 2,0\n",
+        " Iid , y \n s1 , 1.5 \n,\n s2 , 2 \n , \n",
+        "IID,y\ns1,1.5,\ns2,2,\n",
+        "IID\t\ty\ns1\t1.5\ns2 \t\t2\n",
+    ],
+)
+def test_layouts_that_hold_one_trait(read, text):
+    assert read(text).to_dict() == {"y": {"s1": 1.5, "s2": 2}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["s1 NA\ns2 1", "s1 urban\ns2 rural", "sample s1 4\nsample s2 1", "#1 2.5\ns2 1", "a 1\nb 2"],
+)
+def test_a_file_without_a_header_keeps_its_first_sample(read, text):
+    assert len(read(text)) == 2
+
+
+@pytest.mark.parametrize(
+    "text", ["s1 X\ns2 1\ns3 2", "ann X\nbob 1\ncy 2", "a u\nb v\nc u", "who 2020\ns1 1\ns2 2"]
+)
+def test_a_first_row_with_two_readings_is_refused(read, text):
+    with pytest.raises(InputError, match="header=True or header=False"):
+        read(text)
+    assert (len(read(text, header=False)), len(read(text, header=True))) == (3, 2)
+
+
+def test_options_decide_the_layout(read):
+    text = "y|who|clan\n1.5|007|a\n2|8|b"
+    assert read(text, sep="|", header=True, id_columns="Who").y.to_dict() == {"007": 1.5, "8": 2}
+    for ids in (["clan", "who"], [2, 1]):
+        assert list(read(text, sep="|", header=True, id_columns=ids)) == ["y"]
+    assert read("a 1 2\nb 1 3", id_columns=1).pheno1.tolist() == [1, 1]
+    with pytest.raises(InputError, match="no column 'IID'"):
+        read(text, sep="|", header=True, id_columns="IID")
+    with pytest.raises(InputError, match="row numbers or sample IDs"):
+        read('"","who","y"\n"1","a",1.5\n"2","b",2')
+
+
+@pytest.mark.parametrize("nine", ["-9", "-9.0", "-9,0"])
+def test_minus_nine_among_its_neighbours_needs_a_decision(read, nine):
+    text = f"IID;y\na;-8\nb;{nine}\nc;-10\nd;NA"
+    with pytest.raises(InputError, match="missing_values="):
+        read(text)
+    close(read(text, missing_values=[]).y, [-8, -9, -10, np.nan])
+    close(read(text, missing_values=-9).y, [-8, np.nan, -10, np.nan])
+    close(read(text.replace("NA", "?"), missing_values=["?", -10]).y, [-8, -9, np.nan, np.nan])
+
+
+def test_plinks_codes_for_unknown_categories_and_sex(read):
+    table = read("IID site SEX smokes\na NONE 0 none\nb x 1 yes\nc y 2 None")
+    assert table.isna().sum().tolist() == [1, 1, 0]
+    assert read("IID sex\na 0\nb 1").sex.tolist() == [0, 1]
+    sex = np.arange(60) % 3
+    calls = lsq.datasets.simulate_genotypes(60, 4).to_numpy()
+    G, y = lsq.Genotypes.from_numpy(calls, samples={"sex": sex}), np.sin(np.arange(60))
+    known = lsq.scan(G[sex > 0], y[sex > 0], covariates=sex[sex > 0])
+    close(lsq.scan(G, y, covariates=G.samples[["sex"]]).t, known.t)
+
+
+def test_a_join_that_loses_most_of_both_sides_is_refused(caplog):
+    G = lsq.datasets.simulate_genotypes(379, 5)
+    good = pd.Series(np.sin(np.arange(379)), G.samples.iid.tolist())
+    bad = good.set_axis([*good.index[:20], *("x" + good.index[20:])])
+    K = lsq.kinship(G).set_axis(bad.index).set_axis(bad.index, axis=1)
+    for join in (
+        lambda: lsq.scan(G, bad),
+        lambda: lsq.scan(G, good, covariates=bad),
+        lambda: lsq.scan(G, good, kinship=K),
+        lambda: lsq.ridge(G, bad, 1.0),
+        lambda: lsq.lmm(None, good, kinship=K),
+    ):
+        with pytest.raises(InputError, match="only 20 of their 379 and 379"):
+            join()
+    with caplog.at_level(logging.INFO, "lsq"):
+        assert lsq.scan(G, good[:20]).n.max() == lsq.scan(G[:20], good).n.max() == 20
+    assert "share 20 samples; left out: 359 only in the first, 0" in caplog.text
+
+
+def test_missing_traits_are_written_as_plink_reads_them(tmp_path):
+    samples = {"site": ["a", None, "b"], "y": [1.5, None, 2]}
+    lsq.Genotypes.from_numpy([0, 1, 2], samples=samples).to_plink(tmp_path / "g")
+    rows = [line.split()[5:] for line in (tmp_path / "g.fam").read_text().splitlines()]
+    assert rows == [["a", "1.5"], ["NONE", "NA"], ["b", "2.0"]]
+    assert lsq.read_plink(tmp_path / "g").samples.pheno1.isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_writer_leaves_nothing_for_good(tmp_path, stop):
+    program = f"""
+import lsq, pathlib, signal
+pathlib.Path.write_text = lambda *_: signal.raise_signal({int(stop)})
+lsq.Genotypes.from_numpy([0, 1]).to_plink("g")
+"""
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=False)
+    assert run.returncode == -stop
+    assert len(list(tmp_path.iterdir())) == (stop == signal.SIGKILL)
+    lsq.Genotypes.from_numpy([0, 1]).to_plink(tmp_path / "g")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["g.bed", "g.bim", "g.fam"]

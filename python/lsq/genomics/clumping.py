@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lsq.genomics.genotypes import Genotypes, require_genotypes
-from lsq.genomics.matching import KEY, key_columns, match_variants
+from lsq.genomics.matching import KEY, match_variants
 from lsq.inputs.checks import fraction, non_negative
 from lsq.runtime.progress import Progress
 
@@ -46,15 +46,15 @@ def clump(
         one_trait(hits)["p"].to_numpy() <= fraction(max_p, "max_p", closed=True)
     )
     found = hits.take(chosen)
-    wanted, columns = key_columns(found), chosen
+    wanted, columns = found, chosen
     # In a whole scan of G, even variants without distinct IDs are known by their place.
     in_place = len(hits) == G.shape[1] and all(
         np.array_equal(wanted[name], G._variants[name][chosen]) for name in KEY
     )
     if not in_place:
-        columns = match_variants(wanted, G._variants).positions
+        columns = match_variants(wanted, G._variants.frame).positions
     if (columns < 0).any():
-        raise ValueError(f"G lacks the variant {wanted['id'][np.argmin(columns)]!r} of hits")
+        raise ValueError(f"G lacks the variant {wanted['id'].iloc[np.argmin(columns)]!r} of hits")
     chromosomes, strength = found["chrom"].factorize()[0], found["neg_log10_p"].to_numpy()
     order, positions = np.lexsort((-strength, chromosomes)), found["pos"].to_numpy()
     positions = np.where(positions > 0, positions, np.nan)[order]

@@ -39,7 +39,8 @@ class Components(Frozen):
             _scores=G._labelled(pd.DataFrame(vectors * signs * np.sqrt(values), columns=names))
         )
         self._set(
-            _schema=VariantSchema(G._variants, markers.mean), _markers_scale=markers.scale / root
+            _schema=VariantSchema(G._variants.frame, markers.mean),
+            _markers_scale=markers.scale / root,
         )
 
     @property

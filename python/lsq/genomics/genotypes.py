@@ -12,7 +12,10 @@ from lsq import _core
 from lsq._types import AnyArray, Data, Floats, Ints
 from lsq.genomics import quality
 from lsq.genomics.annotations import Annotations
+from lsq.genomics.matching import VariantSchema
 from lsq.genomics.packed import PackedStorage
+from lsq.genomics.plink_writing import write_plink
+from lsq.genomics.scores import Match, Strand, score
 from lsq.inputs.checks import fraction, whole_number
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
@@ -95,13 +98,12 @@ class Genotypes(Frozen, Cohort):
 
     def _labelled(self, values: Table) -> Table:
         """Gives a new frame or Series, in the order of the samples, their IDs as its index."""
-        values.index, values.attrs = self._samples.index.view(), self._samples.attrs
+        values.index = self._samples.index.view()
+        values.attrs = {**values.attrs, **self._samples.attrs}
         return values
 
     def as_columns(self) -> tuple[PackedStorage, Schema, Any]:
-        from lsq.genomics.matching import VariantSchema
-
-        return self._storage, VariantSchema(self._variants), self._samples
+        return self._storage, VariantSchema(self._variants.frame), self._samples
 
     def __getitem__(self, key: Any) -> Genotypes:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
@@ -145,9 +147,7 @@ class Genotypes(Frozen, Cohort):
 
     def to_plink(self, prefix: str | os.PathLike[str]) -> None:
         """Write a fileset. The files appear together, and only once they are complete."""
-        from lsq.genomics.plink_writing import write_plink
-
-        write_plink(self, prefix)
+        write_plink(self._storage, self._variants.frame, self._samples, prefix)
 
     @derived
     def _hwe_p(self) -> Floats:
@@ -222,16 +222,31 @@ class Genotypes(Frozen, Cohort):
             )
         return self[:, np.sort(order[places[leaders == np.arange(len(places))]])]
 
-    def score(self, weights: Data, *, min_overlap: float = 0.5) -> pd.Series[Any]:
-        """Σ beta × copies of the effect allele, per sample, over the variants that match.
+    def score(
+        self,
+        weights: Data,
+        *,
+        min_overlap: float = 0.5,
+        strand: Strand | None = None,
+        match: Match | None = None,
+    ) -> pd.Series[Any]:
+        """Σ weight × copies of the effect allele, per sample, over the variants that match.
 
-        `weights` is a table from `score_weights()`, or the path of one. Variants match on ID and
-        both alleles as written, in either order; strands are never guessed. A missing call takes
-        the table's `freq`. The result's `attrs` count what matched.
+        `weights` is a table from `score_weights()` or the PGS Catalog, or the path of one. Variants
+        match on their alleles, and on "id", "position" or "either", as `match` says. If some match
+        only on the other strand, `strand` must decide: "same" leaves them out, "flip" uses them
+        and leaves out A/T and C/G variants, and "flip_keep_palindromic" takes those as written.
+        The result's `attrs` count what matched.
         """
-        from lsq.genomics.scores import score
-
-        return score(self, weights, fraction(min_overlap, "min_overlap", closed=True))
+        result = score(
+            self._storage,
+            self._variants.frame,
+            weights,
+            min_overlap=min_overlap,
+            strand=strand,
+            match=match,
+        )
+        return self._labelled(result)
 
     def __repr__(self) -> str:
         return f"<Genotypes: {self.shape[0]} samples × {self.shape[1]} variants>"

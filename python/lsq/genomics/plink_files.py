@@ -7,61 +7,47 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from lsq.genomics.annotations import VARIANT_COLUMNS, Annotations
+from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import BedFile, PackedStorage
-from lsq.genomics.text_tables import read_utf8, split_fields, to_number, trait_column
+from lsq.genomics.plink_writing import SAMPLE_COLUMNS, VARIANT_COLUMNS, Prefix, fileset
+from lsq.inputs.text_tables import TextTable
+from lsq.inputs.text_values import numbers, numbers_or_labels, positions
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
 
-_SUFFIXES = (".bed", ".bim", ".fam")
-_SEXES = {"1": 1, "M": 1, "m": 1, "2": 2, "F": 2, "f": 2}
-
-Prefix = str | os.PathLike[str]
-
-
-def fileset(prefix: Prefix) -> list[Path]:
-    stem = os.fspath(prefix)
-    stem = stem[:-4] if stem.endswith(_SUFFIXES) else stem
-    return [Path(stem + suffix).expanduser() for suffix in _SUFFIXES]
+_SEXES = {"1": 1, "1.0": 1, "M": 1, "m": 1, "2": 2, "2.0": 2, "F": 2, "f": 2}
 
 
-def _read_fam(path: Path) -> Annotations:
-    fields = split_fields(path, read_utf8(path), None)
+def _read_fam(path: Path) -> pd.DataFrame:
+    fields = TextTable(path, plain=True).columns(0, text=range(5))
     if len(fields) < 5:
-        raise ValueError(f"{path} has {len(fields)} columns, but a .fam file has six or more")
-    columns = dict(zip(("fid", "iid", "father", "mother"), fields[:4], strict=True))
+        raise InputError(f"{path} has {len(fields)} columns, but a .fam file has six or more")
+    columns = dict(zip(SAMPLE_COLUMNS, fields, strict=False))
+    for parent in ("father", "mother"):
+        columns[parent][columns[parent] == "0.0"] = "0"  # as a frame of floats is written
     columns["sex"] = np.array([_SEXES.get(code, 0) for code in fields[4].tolist()], np.int64)
-    for k, text in enumerate(fields[5:], start=1):
+    for k, values in enumerate(fields[5:], start=1):
         try:
-            columns[f"pheno{k}"] = trait_column(text, path, f"pheno{k}")
-        except ValueError:  # a garbled trait should not lock the genotypes away
-            columns[f"pheno{k}"] = text
-    return Annotations(columns)
+            values = numbers_or_labels(values, f"{path}: pheno{k}")
+        except InputError as error:  # a garbled trait should not lock the genotypes away
+            logger.info("%s. It stays text", error)
+        columns[f"pheno{k}"] = np.where(pd.Series(values).isin([-9, "-9"]), np.nan, values)
+    return pd.DataFrame(columns)
 
 
-def _read_bim(path: Path) -> Annotations:
-    fields = split_fields(
-        path, read_utf8(path), None, dtype=dict.fromkeys((0, 1, 4, 5), object), low_memory=False
-    )
+def _read_bim(path: Path) -> pd.DataFrame:
+    fields = TextTable(path, plain=True).columns(0, text=(0, 1, 4, 5))
     if len(fields) != 6:
-        raise ValueError(f"{path} has {len(fields)} columns, but a .bim file has six")
+        raise InputError(f"{path} has {len(fields)} columns, but a .bim file has six")
     columns = dict(zip(VARIANT_COLUMNS, fields, strict=True))
-    cm, pos = (
-        values.astype(np.float64)
-        if values.dtype.kind in "iuf"
-        else np.array([0.0 if v in ("NA", ".") else to_number(str(v)) for v in values])
-        for values in fields[2:4]
+    columns["cm"] = (
+        pd.Series(numbers(columns["cm"], f"{path}: the map distance")).fillna(0).to_numpy()
     )
-    whole = (np.abs(pos) < 2**53) & (np.floor(pos) == pos)
-    if not whole.all():
-        raise ValueError(
-            f"{path}: the position in row {np.argmin(whole) + 1} is not a whole number"
-        )
-    return Annotations(columns | {"cm": cm, "pos": pos.astype(np.int64)})
-
-
-def _same_samples(first: Annotations, second: Annotations) -> bool:
-    return all(np.array_equal(first[name], second[name]) for name in ("fid", "iid"))
+    columns["pos"] = positions(columns["pos"], f"{path}: the position")
+    return pd.DataFrame(columns)
 
 
 def read_plink(prefix: Prefix | Sequence[Prefix]) -> Genotypes:
@@ -78,22 +64,22 @@ def read_plink(prefix: Prefix | Sequence[Prefix]) -> Genotypes:
     filesets = [fileset(p) for p in ([prefix] if isinstance(prefix, str | os.PathLike) else prefix)]
     if not filesets:
         raise ValueError("read_plink needs at least one fileset")
-    samples, files, variants = _read_fam(filesets[0][2]), [], []
+    first_fam = filesets[0][2]
+    samples = _read_fam(first_fam)
+    files, tables = [], []
     for bed, bim, fam in filesets:
-        if fam != filesets[0][2] and not _same_samples(_read_fam(fam), samples):
-            raise ValueError(
-                f"{fam} does not list the samples of {filesets[0][2]} in the same order"
-            )
-        variants.append(_read_bim(bim))
-        files.append(BedFile(bed, len(samples), len(variants[-1])))
+        if fam != first_fam and not _read_fam(fam)[["fid", "iid"]].equals(samples[["fid", "iid"]]):
+            raise InputError(f"{fam} does not list the samples of {first_fam} in the same order")
+        tables.append(_read_bim(bim))
+        files.append(BedFile(bed, len(samples), len(tables[-1])))
         _check_padding(files[-1], len(samples))
-    table = variants[0]
-    if len(variants) > 1:
-        table = Annotations(
-            {name: np.concatenate([v[name] for v in variants]) for name in VARIANT_COLUMNS}
-        )
+        logger.info("%s: read %d samples and %d variants", bed, len(samples), len(tables[-1]))
+    variants = pd.concat(tables, ignore_index=True)
+    storage = PackedStorage(tuple(files), len(samples), None, np.arange(len(variants)))
     return Genotypes(
-        PackedStorage(tuple(files), len(samples), None, np.arange(len(table))), table, samples
+        storage,
+        Annotations.of(len(variants), {}, variants),
+        Annotations.of(len(samples), {}, samples),
     )
 
 
@@ -102,6 +88,6 @@ def _check_padding(file: BedFile, samples: int) -> None:
     if samples % 4:
         padding = file.bytes()[:2000, -1] >> (2 * (samples % 4))
         if (padding != padding[0]).any():
-            raise ValueError(
+            raise InputError(
                 f"{file.path} holds calls for more than the {samples} samples of its .fam file"
             )
