@@ -128,21 +128,23 @@ def record(call):
 
 def parse(start, end, events, lapack_spans):
     clock_cost = np.median(np.diff([time.thread_time() for _ in range(1000)]))
-    trace = Trace([], defaultdict(float), sum(b - a for a, b in lapack_spans))
+    trace = Trace([], defaultdict(float), 0.0)
     spans = deque(lapack_spans)
     published = defaultdict(list)  # by pipeline: (step, number of the event)
     stack = []
 
-    def add_serial(seconds, until, next_place):
+    def add_serial(seconds, since, until, next_place):
         while spans and spans[0][1] <= until:
             first, last = spans.popleft()
-            seconds -= last - first
-        trace.serial[f"{trace.loops[-1].place if trace.loops else 'start'} → {next_place}"] += (
-            seconds
-        )
+            if first >= since:  # inside a task, LAPACK has one thread and is work like any other
+                trace.lapack += last - first
+                seconds -= last - first
+        last_place = trace.loops[-1].place if trace.loops else "start"
+        trace.serial[f"{last_place} → {next_place}"] += seconds
         return seconds
 
-    previous, serial = start, 0.0
+    previous = loop_end = start
+    serial = 0.0
     for number, event in enumerate(events):
         seconds = max(0.0, event.seconds - previous - clock_cost)
         previous, kind, argument = event.seconds, event.kind, event.object
@@ -169,7 +171,7 @@ def parse(start, end, events, lapack_spans):
 
         if kind == LOOP_START:
             if not stack:
-                argument.serial_before = add_serial(serial, previous, place)
+                argument.serial_before = add_serial(serial, loop_end, previous, place)
                 serial = 0.0
                 trace.loops.append(argument)
             stack.append(argument)
@@ -177,7 +179,8 @@ def parse(start, end, events, lapack_spans):
             stack[-1].tasks.append([])
         elif kind == LOOP_END:
             stack.pop().tasks.pop()
-    add_serial(serial + end - previous, end, "end")
+            loop_end = previous
+    add_serial(serial + end - previous, loop_end, end, "end")
     return trace
 
 

@@ -1,7 +1,19 @@
 #include "bindings/bindings.hpp"
+#include "runtime/limits.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
+namespace {
+
+void run_tasks(Index count, const py::function& task) {
+  const Released released;
+  parallel_for(count, kInfinity, [&](Index i) {
+    const py::gil_scoped_acquire acquire;
+    task(i);
+  });
+}
+
+}  // namespace
 
 void poll_python(const char* stage, double fraction) {
   const py::gil_scoped_acquire acquire;
@@ -18,6 +30,9 @@ void bind_runtime(py::module_& module) {
   module.def("thread_count", &thread_count);
   module.def("exchange_thread_count", &exchange_thread_count);
   module.def("require_memory", &require_memory);
+  module.def("available_memory", &available_memory, "root"_a = "");
+  module.def("cpu_quota", &cpu_quota, "root"_a = "");
+  module.def("run_tasks", &run_tasks);
 
   py::class_<TraceEvent>(module, "TraceEvent", py::module_local())
       .def_property_readonly("kind", [](const TraceEvent& event) { return int{event.kind}; })

@@ -14,7 +14,10 @@ Call*& Call::current() {
 void checkpoint(double fraction) {
   Call* call = Call::current();
   if (call == nullptr) return;
-  if (call->cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
+  // A call has an outer one when a task of that one runs Python code.
+  for (const Call* level = call; level != nullptr; level = level->outer_) {
+    if (level->cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
+  }
   if (fraction > 0 && call->open_stages_ == 1) {
     for (double done = call->done_; !call->done_.compare_exchange_weak(done, done + fraction);) {
     }
@@ -22,7 +25,7 @@ void checkpoint(double fraction) {
   if (std::this_thread::get_id() != call->owner_) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - call->last_poll_ < std::chrono::milliseconds(50)) return;
-  call->poll_(call->stage_, call->done_);
+  call->poll_(call->outer_ == nullptr ? call->stage_.load() : nullptr, call->done_);
   call->last_poll_ = std::chrono::steady_clock::now();
 }
 

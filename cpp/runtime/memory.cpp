@@ -1,47 +1,19 @@
 #include "runtime/memory.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <cstdio>
-#include <fstream>
-#include <string>
 
+#include "runtime/limits.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-// Asking the system costs about 50 µs, which only a request of this size hides.
+// Asking the system costs about 0.2 ms, which only a request of this size hides.
 constexpr double kSmallestChecked = 64e6;
 constexpr std::size_t kHugePage = 2 << 20;
-
-// The number after `key` in a file of "key number" lines; with no key, the file's first number.
-double read_number(const char* path, const std::string& key, double fallback) {
-  std::ifstream file(path);
-  for (std::string word; !key.empty() && word != key && file >> word;) {
-  }
-  double number = 0;
-  return file >> number ? number : fallback;
-}
-
-double available_memory() {
-  const double page = static_cast<double>(sysconf(_SC_PAGESIZE));
-  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * page;
-  const double system = 1024 * read_number("/proc/meminfo", "MemAvailable:", installed / 1024);
-  const double container_v2 = read_number("/sys/fs/cgroup/memory.max", "", kInfinity) -
-                              read_number("/sys/fs/cgroup/memory.stat", "anon", 0);
-  const double container_v1 =
-      read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", kInfinity) -
-      read_number("/sys/fs/cgroup/memory/memory.stat", "total_rss", 0);
-  rlimit limit{};
-  getrlimit(RLIMIT_AS, &limit);
-  const double address_space =
-      static_cast<double>(limit.rlim_cur) - page * read_number("/proc/self/statm", "", 0);
-  return std::max(0.0, std::min({system, container_v2, container_v1, address_space}));
-}
 
 [[noreturn]] void refuse(double bytes) {
   char message[128];

@@ -90,8 +90,9 @@ class Loop {
   }
 
   void rethrow() const {
-    // All threads have left an outermost loop, and its caller may catch the exception and go on.
-    if (parent_ == nullptr && call_ != nullptr) call_->set_cancelled(false);
+    // Once all threads have left a call's outermost loop, it may catch the exception and go on.
+    const bool outermost = parent_ == nullptr || parent_->call_ != call_;
+    if (outermost && call_ != nullptr) call_->set_cancelled(false);
     if (error_) std::rethrow_exception(error_);
     if (cancelled_) throw Cancelled{};
   }

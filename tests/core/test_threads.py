@@ -5,10 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import lsq
 from lsq import _core
+from lsq.runtime.settings import cache_bytes
+from lsq.runtime.tasks import map_tasks
 from support import regression
 
 
@@ -50,7 +54,7 @@ def test_the_thread_count_changes_no_bit():
     with lsq.threads(1):
         expected = fingerprint()
     for count in (2, 5, 16):
-        with lsq.threads(count):
+        with lsq.threads(count), threadpool_limits(1):  # LAPACK's bits do depend on its threads
             assert _core.thread_count() == count
             assert fingerprint() == expected
 
@@ -76,3 +80,30 @@ def test_python_runs_during_a_fit():
         ticks += 1
         time.sleep(0.001)
     assert ticks > 3
+
+
+def test_python_tasks_run_together_and_keep_their_order_and_context():
+    X, y = regression(20_000, 40)
+    together = threading.Barrier(3, timeout=60)
+
+    def task(columns):
+        together.wait()
+        return lsq.lstsq(X[:, :columns], y)[0].tobytes(), cache_bytes(0)
+
+    with lsq.threads(3), lsq.cache_budget(5.0):
+        results = map_tasks(task, [40, 20, 30])
+    assert results == [(lsq.lstsq(X[:, :k], y)[0].tobytes(), 5.0) for k in (40, 20, 30)]
+
+
+def test_an_error_in_one_python_task_ends_the_others():
+    row = np.random.default_rng(0).standard_normal(20_001_000)
+    hours_of_work = np.lib.stride_tricks.sliding_window_view(row, 1000)[:20_000_000]
+
+    def task(fails):
+        if fails:
+            time.sleep(0.1)
+            raise KeyError("the first error")
+        lsq.lstsq(hours_of_work, row[:20_000_000])
+
+    with lsq.threads(3), pytest.raises(KeyError, match="the first error"):
+        map_tasks(task, [False, True])

@@ -2,37 +2,79 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING
 
 from lsq import _core
 
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
 _MOST_THREADS = 1024
+_lapack_owner = threading.RLock()
 _cache_bytes: ContextVar[float | None] = ContextVar("cache_bytes", default=None)
 
 
-def _default_threads() -> int:
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _usable_cores() -> int:
+    return math.ceil(min(_visible_cores(), _core.cpu_quota()))
+
+
+def _set_default_threads() -> None:
+    cores = _usable_cores()
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if requested.isdecimal() and int(requested) > 0:
-        return min(int(requested), _MOST_THREADS)
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    count = int(requested) if requested.isdecimal() and int(requested) > 0 else cores
+    _core.exchange_thread_count(min(count, _MOST_THREADS), True)
+    if count < _visible_cores() and not requested:
+        # OpenBLAS does not see a CPU quota. SciPy's copy reads the variable when it loads.
+        from threadpoolctl import ThreadpoolController
+
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", str(count))
+        for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+            library.set_num_threads(min(count, library.num_threads))
 
 
-_core.exchange_thread_count(_default_threads(), True)
+_set_default_threads()
+
+
+@cache
+def _lapack() -> tuple[ThreadpoolController, int]:
+    """The BLAS libraries, and the most threads worth giving them: more than the cores is slow."""
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be set)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas"), _usable_cores()
+
+
+@contextmanager
+def lapack_threads(count: int) -> Iterator[None]:
+    """LAPACK has one count for the whole process, so the first thread to ask sets it."""
+    libraries, most = _lapack()
+    with ExitStack() as stack:
+        if _lapack_owner.acquire(blocking=False):
+            stack.callback(_lapack_owner.release)
+            stack.enter_context(libraries.limit(limits=min(count, most)))
+        yield
 
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Use `count` threads inside a `with` block. No result depends on the count.
+    """Use `count` threads inside a `with` block, in lsq and in the LAPACK of NumPy and SciPy.
 
     Set in the main thread it holds for the whole process, and in any other for that thread alone.
+    LAPACK has one count a process, which the first thread to open a block sets. No result of lsq's
+    own kernels depends on the count; LAPACK's eigenvalues and SVDs may differ in their last bits.
 
     >>> import lsq
     >>> with lsq.threads(1):
@@ -43,7 +85,8 @@ def threads(count: int) -> Iterator[None]:
     whole_process = threading.current_thread() is threading.main_thread()
     previous = _core.exchange_thread_count(count, whole_process)
     try:
-        yield
+        with lapack_threads(count):
+            yield
     finally:
         _core.exchange_thread_count(previous, whole_process)
 
