@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -19,13 +20,17 @@ from scipy import sparse
 
 from lsq import _core
 from lsq._types import EPSILON, Ints
+from lsq.inputs.formula.functions import WIDEST_BASIS
 from lsq.inputs.formula.variables import Factor, Numeric, Value
 from lsq.inputs.schema import Term
 from lsq.matrix.sparse import SparseStorage
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime.errors import InputError
 
 # A matrix with more entries than this is kept sparse if factors leave most of them zero.
 _LARGEST_DENSE = 500_000
+# A term may have this many columns, or one per row. Listing their names takes about a second.
+_WIDEST_TERM = 2**20
 
 
 def level_codes(values: Any, levels: pd.Index[Any]) -> Ints:
@@ -45,16 +50,16 @@ class _Coding(NamedTuple):
     def block(self, value: Value, as_sparse: bool) -> Any:
         if self.levels is None:
             if not isinstance(value, Numeric) or value.values.shape[1] != len(self.names):
-                raise ValueError(f"{self.variable} must hold numbers, as it did in the fit")
-            return sparse.csc_array(value.values) if as_sparse else value.values
+                raise InputError(f"{self.variable} must hold numbers, as it did in the fit")
+            return sparse.csr_array(value.values) if as_sparse else value.values
         values = value.values if isinstance(value, Factor) else pd.Categorical(value.values[:, 0])
         codes = level_codes(values, self.levels)
         if (codes < 0).any():
             level = values[codes < 0].tolist()[0]
-            raise ValueError(f"{self.variable} has the level {level!r}, which the fit has not seen")
+            raise InputError(f"{self.variable} has the level {level!r}, which the fit has not seen")
         if as_sparse or self.matrix.shape[0] > len(codes):
             coded = self.matrix[codes]
-            return coded.tocsc() if as_sparse else coded.toarray()
+            return coded if as_sparse else coded.toarray()
         return self.matrix.toarray()[codes]
 
 
@@ -63,20 +68,24 @@ def _code(name: str, value: Value, reduced: bool, sum_to_zero: bool) -> _Coding:
         return _Coding(name, [name + suffix for suffix in value.suffixes])
     levels = value.values.categories
     logical = levels.dtype == bool and len(levels) == 2
-    if not logical:
+    if not (logical or value.every_level):
         levels = levels[np.bincount(value.values.codes, minlength=len(levels)) > 0]
     labels = levels.tolist()
     if not reduced:
         identity = sparse.eye_array(len(labels), format="csr")
         return _Coding(name, [f"{name}[{level}]" for level in labels], levels, identity)
     if len(labels) < 2:
-        raise ValueError(f"the factor {name} has only the level {labels[0]!r}; leave it out")
+        raise InputError(f"the factor {name} has only the level {labels[0]!r}; leave it out")
     contrasts = SumContrasts() if sum_to_zero else value.contrasts
     plain = contrasts is None
     try:
         contrasts = TreatmentContrasts() if plain else contrasts
         contrasts = contrasts() if isinstance(contrasts, type) else contrasts
         contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+        if len(labels) > WIDEST_BASIS and not isinstance(
+            contrasts, TreatmentContrasts | SumContrasts
+        ):
+            raise ValueError(f"these contrasts are dense, and take {WIDEST_BASIS:,} levels at most")
         matrix = sparse.csr_array(contrasts.get_coding_matrix(labels, sparse=True), dtype=float)
         fields = contrasts.get_coding_column_names(labels)
     except (ValueError, TypeError, KeyError) as error:
@@ -90,7 +99,14 @@ def _code(name: str, value: Value, reduced: bool, sum_to_zero: bool) -> _Coding:
 def _interact(left: Any, right: Any) -> Any:
     """All products of a left and a right column, the left one varying fastest."""
     a, b = left.shape[1], right.shape[1]
-    return left[:, np.tile(np.arange(a), b)] * right[:, np.repeat(np.arange(b), a)]
+    if isinstance(left, np.ndarray):
+        return (right.T[:, None] * left.T).reshape(a * b, -1).T
+    # Each stored entry on the right scales a copy of the same row on the left.
+    entries = right.tocoo()
+    copies = left[entries.row].tocoo()
+    columns = entries.col[copies.row].astype(np.int64) * a + copies.col
+    products = entries.data[copies.row] * copies.data
+    return sparse.csr_array((products, (entries.row[copies.row], columns)), (left.shape[0], a * b))
 
 
 @dataclass
@@ -117,11 +133,15 @@ class Layout:
         for term in terms:
             coded = []
             for name in term:
-                is_factor = isinstance(values[name], Factor)
+                value = values[name]
+                is_factor = isinstance(value, Factor) and not value.every_level
                 reduced = is_factor and any(set(term) - {name} <= other for other in earlier)
                 if is_factor and not spans_intercept:
                     reduced, spans_intercept = False, True
-                coded.append(_code(name, values[name], reduced, sum_to_zero))
+                coded.append(_code(name, value, reduced, sum_to_zero))
+            width = math.prod(len(coding.names) for coding in coded)
+            if width > max(_WIDEST_TERM, len(value.values)):
+                raise InputError(f"the term {':'.join(term)} has {width:,} columns; merge levels")
             codings.append(coded)
             earlier.append(frozenset(term))
         return cls(codings, intercept)
@@ -137,7 +157,7 @@ class Layout:
         terms, start = [], 0
         for term in self.codings:
             variables = [coding.variable for coding in term]
-            end = start + int(np.prod([len(coding.names) for coding in term]))
+            end = start + math.prod(len(coding.names) for coding in term)
             terms.append(Term(":".join(variables), range(start, end), frozenset(variables)))
             start = end
         return terms
@@ -155,7 +175,8 @@ class Layout:
         precision = np.full(count, EPSILON)
         dense = np.empty((0 if as_sparse else rows, count), order="F")
         for term, codings in zip(terms, self.codings, strict=True):
-            columns, block = slice(term.columns.start, term.columns.stop), None
+            columns = slice(term.columns.start, term.columns.stop)
+            block: Any = None
             for coding in codings:
                 value = values[coding.variable]
                 factor = coding.block(value, as_sparse)
@@ -163,7 +184,7 @@ class Layout:
                 if isinstance(value, Numeric):
                     precision[columns] = np.maximum(precision[columns], np.max(value.precision))
             if as_sparse:
-                blocks.append(block)
+                blocks.append(sparse.csc_array(block))
             else:
                 dense[:, columns] = block
         if not as_sparse:

@@ -1,4 +1,4 @@
-"""The variables of a formula, evaluated on the rows that have all of them."""
+"""The variables of a formula, evaluated on all rows and kept on the complete ones."""
 
 from __future__ import annotations
 
@@ -9,22 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsq._types import Bools, Data, Floats, Ints
+from lsq._types import EPSILON, Bools, Data, Floats, Ints
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.coding import Layout
-from lsq.inputs.formula.variables import Factor, Numeric, Value, Variable, caller_namespace
-from lsq.inputs.frames import (
-    as_frame,
-    column_at,
-    column_names,
-    is_frame,
-    is_series,
-    pandas_column,
-    read_matrix,
-    row_labels,
-)
+from lsq.inputs.formula.columns import Columns
+from lsq.inputs.formula.expressions import Variable
+from lsq.inputs.formula.parser import name_node, parse
+from lsq.inputs.formula.variables import Numeric, Value
+from lsq.inputs.frames import read_matrix
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors, Schema, Term
+from lsq.runtime.errors import InputError
 
 
 class Terms(NamedTuple):
@@ -36,121 +31,83 @@ class Terms(NamedTuple):
 
 
 class Table:
-    """The columns of a frame by name, and the variables that a formula makes of them."""
+    """The variables that a formula makes of a frame. Names not in it are looked up in `scope`."""
 
-    def __init__(self, data: Data, name: str) -> None:
-        self.frame, self.name = as_frame(data, name), name
-        self.positions = {column: j for j, column in enumerate(column_names(self.frame, name))}
-        self.rows = Rows(len(self.frame), row_labels(self.frame))
+    def __init__(self, data: Data, name: str, scope: Mapping[str, Any] | None = None) -> None:
+        self.data = Columns(data, name)
+        self.rows = self.data.rows
+        self.scope = scope or {}
         self.variables: dict[str, Variable] = {}
-        self._borrowed: dict[str, Any] = {}
-        self._scope: Mapping[str, Any] = {}
+        self._values: dict[str, Value] = {}
 
-    def borrow_from_caller(self, formula: str) -> None:
-        """As in R, a name that is not a column is looked up where the formula was written."""
-        self._scope = caller_namespace()
-        for name in syntax.columns_named(formula, self._scope) - set(self.positions):
-            value = self._scope[name]
-            is_data = isinstance(value, np.ndarray) or is_series(value) or is_frame(value)
-            if not (is_data and value.shape and len(value) == self.rows.count):
-                continue
-            order = self.rows.match(len(value), row_labels(value), name)
-            if len(value.shape) == 1:
-                value = pandas_column(value)
-            else:
-                storage, names, _ = read_matrix(value, name)
-                value = pd.DataFrame(storage.to_array(), columns=names, copy=False)
-            self._borrowed[name] = value if order is None else _take(value, order)
-
-    def columns(self) -> set[str]:
-        return {*self.positions, *self._borrowed}
-
-    def column(self, name: str) -> Any:
-        if name in self._borrowed:
-            return self._borrowed[name]
-        if name not in self.positions:
-            raise ValueError(f"{self.name} has no column {name!r}")
-        return pandas_column(column_at(self.frame, self.positions[name]))
-
-    def mask_categories(self, codes: list[Any]) -> None:
-        """Makes `codes` missing in every column of text or categories."""
-        for name in self.positions:
-            column = self.column(name)
-            if column.dtype.kind == "O":
-                self._borrowed[name] = column.mask(column.isin(codes))
-
-    def declare(self, text: str, is_column: bool | None = None) -> str:
-        """Adds a column or normalised code to the variables, and returns its name."""
-        if is_column is None:
-            match = syntax.TOKEN.fullmatch(text)
-            name = match and (match["quoted"] or match["name"])
-            text, is_column = name or text, bool(name)
-        if is_column:
-            variable = Variable(text, [text])
-        else:
-            variable = Variable.from_code(text, self.columns(), self._scope)
-        return self.variables.setdefault(variable.name, variable).name
+    def declare(self, text: str, is_column: bool = False) -> str:
+        """Evaluates a column or code on all rows, and returns the name of that variable."""
+        node = name_node(text) if is_column else parse(text)
+        name: str = node.value if node.kind == "name" else node.text
+        if name not in self.variables:
+            self.variables[name], self._values[name] = Variable.learn(
+                name, node, self.data, self.scope
+            )
+        elif name in self.data.positions and (node.kind == "name") != (
+            self.variables[name].columns == [name]
+        ):
+            raise InputError(f"{name} is both a column and an expression; rename the column")
+        return name
 
     def declare_terms(self, text: str, dot: list[str]) -> Terms:
         side = syntax.expand(text, dot)
+        for name, is_column in side.removed:
+            if is_column and name not in self.data and name not in self.scope:
+                raise InputError(f"{self.data.name} has no column {name!r} to leave out")
         terms = [tuple(self.declare(*variable) for variable in term) for term in side.terms]
         return Terms(terms, side.intercept, [self.declare(*offset) for offset in side.offsets])
 
     def evaluate(
         self, variables: Iterable[Variable], drop: bool, partial: Iterable[str] = ()
     ) -> dict[str, Value]:
-        """Evaluates on the rows that `self.rows` keeps, and drops or refuses incomplete ones.
+        """The values on the rows that `self.rows` keeps. Incomplete rows are dropped or refused.
 
         The `partial` variables keep their missing values.
         """
         variables, partial = list(variables), set(partial)
-        table = {
-            name: self.column(name)
-            for name in dict.fromkeys(c for v in variables for c in v.columns)
-        }
-        if self.rows.kept is not None:
-            table = {name: _take(column, self.rows.kept) for name, column in table.items()}
-        needed = dict.fromkeys(c for v in variables if v.name not in partial for c in v.columns)
-        for name, column in table.items():
-            if isinstance(column, pd.Series) and column.dtype.kind == "f":
-                self._refuse(np.isinf(column.to_numpy(na_value=np.nan)), f"{name} is infinite")
-        kept = self._drop({name: np.asarray(pd.isna(table[name].values)) for name in needed}, drop)
-        if kept is not None:
-            table = {name: _take(column, kept) for name, column in table.items()}
+        computed = {c for v in variables if v.columns != [v.name] for c in v.columns}
+        kept = np.zeros(self.rows.count, bool)
+        kept[self.rows.positions()] = True
+        for name in dict.fromkeys(c for v in variables for c in v.columns):
+            column = self.data[name]
+            if column.ndim == 1 and column.dtype.kind == "f":
+                self._refuse(
+                    kept & np.isinf(column.to_numpy(na_value=np.nan)), f"{name} is infinite"
+                )
         if self.rows.n_kept == 0:
             return {}
-        values = {v.name: v.evaluate(table, self.rows.n_kept) for v in variables}
-        gaps = {}
+        values = {v.name: self._values.get(v.name) or v.evaluate(self.data) for v in variables}
+        infinite = {}
         for name, value in values.items():
-            if isinstance(value, Factor):
-                gaps[name] = np.asarray(value.values.isna())
-            elif not np.isfinite(value.values).all():
-                self._refuse(np.isinf(value.values), f"{name} is infinite")
-                gaps[name] = np.isnan(value.values)
-        kept = self._drop({name: gap for name, gap in gaps.items() if name not in partial}, drop)
-        return values if kept is None else take_values(values, kept)
+            if isinstance(value, Numeric):
+                # Rounding in a float32 column cannot alias the terms that are computed from it.
+                if name in computed:
+                    values[name] = value._replace(precision=EPSILON)
+                if np.isfinite(value.values).all():
+                    continue
+                infinite[name] = np.isinf(value.values).any(axis=1)
+            if name not in partial:
+                missing = pd.isna(value.values).reshape(len(kept), -1).any(axis=1)
+                if not drop:
+                    cure = '; pass missing="drop" to leave it out'
+                    self._refuse(kept & missing, f"{name} is missing", cure)
+                kept &= ~missing
+        for name, bad in infinite.items():
+            self._refuse(kept & bad, f"{name} is infinite")
+        if kept.all():
+            return values
+        self.rows.n_dropped += self.rows.n_kept - int(kept.sum())
+        self.rows.kept = np.flatnonzero(kept)
+        return take_values(values, self.rows.kept)
 
     def _refuse(self, bad: Bools, complaint: str, cure: str = "") -> None:
         if bad.any():
-            row = int(self.rows.positions()[np.argwhere(bad)[0, 0]])
-            raise ValueError(f"{complaint} at {self.rows.describe(row)}{cure}")
-
-    def _drop(self, gaps: dict[str, Bools], drop: bool) -> Ints | None:
-        incomplete = np.zeros(self.rows.n_kept, bool)
-        for name, gap in gaps.items():
-            if not drop:
-                self._refuse(gap, f"{name} is missing", '; pass missing="drop" to leave it out')
-            incomplete |= gap if gap.ndim == 1 else gap.any(axis=1)
-        if not incomplete.any():
-            return None
-        kept = np.flatnonzero(~incomplete)
-        self.rows.kept = self.rows.positions()[kept]
-        self.rows.n_dropped += int(incomplete.sum())
-        return kept
-
-
-def _take(column: Any, rows: Ints) -> Any:
-    return column.take(rows).reset_index(drop=True)
+            raise InputError(f"{complaint} at {self.rows.describe(int(np.argmax(bad)))}{cure}")
 
 
 def take_values(values: Mapping[str, Value], rows: Ints) -> dict[str, Value]:
@@ -170,7 +127,7 @@ def numbers(values: Mapping[str, Value], name: str) -> Floats:
 def vector(values: Mapping[str, Value], name: str) -> Floats:
     matrix = numbers(values, name)
     if matrix.shape[1] != 1:
-        raise ValueError(f"{name} has {matrix.shape[1]} columns, but it must have one")
+        raise InputError(f"{name} has {matrix.shape[1]} columns, but it must have one")
     return matrix[:, 0]
 
 

@@ -11,13 +11,17 @@ import numpy as np
 from lsq._types import EPSILON, Data, Floats
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.coding import Layout
+from lsq.inputs.formula.columns import FittedColumns
+from lsq.inputs.formula.expressions import caller_namespace
 from lsq.inputs.formula.model_frame import FormulaSchema, Table, numbers, vector
 from lsq.inputs.formula.variables import Numeric, Value
-from lsq.inputs.frames import row_labels
+from lsq.inputs.frames import numeric_column, row_labels
 from lsq.inputs.model_data import Covariates, ModelData
 from lsq.inputs.side_arrays import RowFilter, require_rows
 
 T = TypeVar("T")
+
+_PLINK_MISSING = ["NA", "NONE", "-9", -9]
 
 
 class FormulaReader:
@@ -25,9 +29,8 @@ class FormulaReader:
 
     def __init__(self, formula: str, data: Data, drop: bool) -> None:
         self.formula, self.drop = formula, drop
-        self.table = Table(data, "data")
-        self.table.borrow_from_caller(formula)
-        self.left, self.terms = syntax.split_sides(syntax.normalize(formula, self.table.columns()))
+        self.table = Table(data, "data", caller_namespace())
+        self.left, self.terms = syntax.split_sides(formula)
 
     def take_terms(self, recognise: Callable[[str], T | None]) -> list[T]:
         """Removes the summands that `recognise` accepts, and returns what it made of them."""
@@ -51,9 +54,8 @@ class FormulaReader:
     ) -> ModelData:
         response = self.table.declare(self.left)
         data = self._read([response], intercept, weights, covariates, partial=())
-        data.y = numbers(data.variables, response)
-        if not (several and data.y.shape[1] > 1):
-            data.y = vector(data.variables, response)
+        y = numbers(data.variables, response)
+        data.y = np.array(y if several and y.shape[1] > 1 else vector(data.variables, response))
         if not any_size:
             data.require_squarable()
         value = data.variables[response]
@@ -79,17 +81,12 @@ class FormulaReader:
         named = [covariates] if isinstance(covariates, str) else covariates
         by_name = isinstance(named, list | tuple) and all(isinstance(c, str) for c in named)
         covariate_terms = [(table.declare(name, True),) for name in named] if by_name else []
-        taken = {column for variable in table.variables.values() for column in variable.columns}
         if isinstance(weights, str):
-            taken, weights = (
-                taken | {weights},
-                table.column(weights).to_numpy(float, na_value=np.nan),
-            )
-        side = table.declare_terms(self.terms, [c for c in table.positions if c not in taken])
-        if repeated := next(
-            (term for term in side.terms if term[0] in responses and not term[1:]), 0
-        ):
-            raise ValueError(f"the response {repeated} is also a term of the formula")
+            weights = numeric_column(table.data[weights], "weights").astype(np.float64)
+        unused = [name for name in table.data.positions if name not in table.data.used]
+        side = table.declare_terms(self.terms, unused)
+        if repeated := set(side.terms) & {(response,) for response in responses}:
+            raise ValueError(f"the response {min(repeated)[0]} is also a term of the formula")
 
         row_filter = RowFilter(rows, self.drop)
         row_weights = row_filter.read_weights(weights)
@@ -123,7 +120,7 @@ class FormulaReader:
             drops_missing=self.drop,
             formula=self.formula,
             variables=values,
-            table=table.frame,
+            table=FittedColumns(table.data),
         )
 
 
@@ -138,8 +135,10 @@ def frame_covariates(frame: Data, row_filter: RowFilter) -> Covariates:
     order = row_filter.rows.match(len(frame), row_labels(frame), "covariates")
     table = Table(frame if order is None else frame.iloc[order], "covariates")
     if row_filter.rows.samples is not None:
-        table.mask_categories(["NA", "-9", -9])  # PLINK's codes for a missing value
-    terms = [(table.declare(name, True),) for name in table.positions]
+        for name in table.data.positions:
+            if (column := table.data[name]).dtype.kind == "O":
+                table.data.used[name] = column.mask(column.isin(_PLINK_MISSING))
+    terms = [(table.declare(name, True),) for name in table.data.positions]
     values = table.evaluate(table.variables.values(), row_filter.drop)
     require_rows(table.rows)
     covariates = _coded(table, terms, values)

@@ -1,22 +1,17 @@
-"""The text of a formula: its two sides, and where it refers to columns of the data.
-
-formulaic expands the algebra of terms. This module prepares R's spellings for it.
-"""
+"""The two sides of a formula, its summands, and R's algebra of terms."""
 
 from __future__ import annotations
 
-import keyword
 import re
-from collections.abc import Collection, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-_QUOTED = r"""(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`(?P<quoted>[^`]*)`"""
-# A name that is not called, not a keyword argument, and not part of a number or an attribute.
-_NAME = r"(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
-TOKEN = re.compile(f"{_QUOTED}|{_NAME}|(?P<power>\\^)")
-_PATSY_QUOTE = re.compile(r"""(?<![\w.`])Q\((['"])([^`]+?)\1\)""")
-_STRUCTURE = re.compile(f"{_QUOTED}|(?P<symbol>[][(){{}}~+|/:,-])")
+from lsq.inputs.formula.parser import QUOTED, Node, parse
+
+_STRUCTURE = re.compile(f"{QUOTED}|(?P<symbol>[][(){{}}~+|/:,-])")
+# Enough for all pairs of 1,000 variables, which take a few seconds to list.
+_MOST_PRODUCTS = 1_000_000
 
 
 class Reference(NamedTuple):
@@ -26,10 +21,14 @@ class Reference(NamedTuple):
     is_column: bool
 
 
+_Term = tuple[Reference, ...]
+
+
 class RightSide(NamedTuple):
-    terms: list[tuple[Reference, ...]]
+    terms: list[_Term]
     intercept: bool
     offsets: list[Reference]
+    removed: list[Reference]  # the variables after a minus
 
 
 def top_level(text: str, symbols: str) -> Iterator[int]:
@@ -63,82 +62,13 @@ def split_sides(formula: str) -> tuple[str, str]:
     sides = split(formula, "~")
     if len(sides) != 2 or not all(sides):
         raise ValueError(f"a formula reads 'response ~ terms', which {formula!r} does not")
-    return sides[0], sides[1]
-
-
-def _needs_quotes(name: str) -> bool:
-    return "." in name or keyword.iskeyword(name)
-
-
-def normalize(text: str, columns: Collection[str]) -> str:
-    """Quotes column names that are not Python names, and reads ^ as a power, as R does."""
-
-    def replace(match: re.Match[str]) -> str:
-        name = match["name"]
-        if name in columns and _needs_quotes(name):
-            return f"`{name}`"
-        return "**" if match["power"] else match[0]
-
-    return TOKEN.sub(replace, _PATSY_QUOTE.sub(r"`\2`", text))
+    left, right = sides
+    # A bar binds less tightly than any other operator, so `y ~ 1 | g` is `y ~ (1 | g)`.
+    return left, f"({right})" if len(split(right, "|")) > 1 else right
 
 
 def display(code: str) -> str:
-    """Code without the quotes that `normalize` adds."""
-    return re.sub(r"`([^\W\d][\w.]*)`", r"\1", code)
-
-
-def columns_named(code: str, columns: Collection[str]) -> set[str]:
-    names = (match["quoted"] or match["name"] for match in TOKEN.finditer(code))
-    return {name for name in names if name in columns}
-
-
-def expand(text: str, available: list[str]) -> RightSide:
-    """The terms of normalised text, by degree and then as written. `.` stands for `available`."""
-    from formulaic import Formula, SimpleFormula
-    from formulaic.errors import FormulaicError
-
-    if any(grouping_term(part) for _, part in summands(text)):
-        raise ValueError(f"{text!r} has a random-effects term; fit it with lsq.lmm")
-    # formulaic sees an alias for each name that is not a Python name.
-    aliases: dict[str, str] = {}
-
-    def alias(name: str) -> str:
-        plain = name.isidentifier() and not _needs_quotes(name)
-        return name if plain else aliases.setdefault(name, f"_quoted{len(aliases)}_")
-
-    aliased = TOKEN.sub(lambda m: m[0] if m["quoted"] is None else alias(m["quoted"]), text)
-    context = {"__formulaic_variables_available__": [alias(name) for name in available]}
-    quoted = list(aliases)
-
-    def restore(code: str, quote: str = "`") -> str:
-        return re.sub(r"_quoted(\d+)_", lambda m: quote + quoted[int(m[1])] + quote, code)
-
-    try:
-        parsed = Formula(aliased, _context=context)
-    except (FormulaicError, SyntaxError, AttributeError, StopIteration) as error:
-        reason = restore(re.sub(r"\x1b\[[\d;]*m", "", str(error)))
-        raise ValueError(f"cannot read the formula terms {text!r}: {reason}") from error
-    if not isinstance(parsed, SimpleFormula):
-        raise ValueError(f"cannot read the formula terms {text!r}: it has several parts")
-    terms, offsets, intercept = [], [], False
-    for term in parsed:
-        methods = [factor.eval_method.value for factor in term.factors]
-        variables = tuple(
-            Reference(restore(factor.expr, "" if method == "lookup" else "`"), method == "lookup")
-            for factor, method in zip(term.factors, methods, strict=True)
-        )
-        offset = any(not v.is_column and v.text.startswith("offset(") for v in variables)
-        if variables == (("1", False),):
-            intercept = True
-        elif "literal" in methods or (offset and len(variables) > 1):
-            raise ValueError(
-                f"the term {restore(str(term))} multiplies by a number or an offset; use I(…)"
-            )
-        elif offset:
-            offsets.append(variables[0])
-        else:
-            terms.append(variables)
-    return RightSide(terms, intercept, offsets)
+    return code
 
 
 def grouping_term(part: str) -> list[str] | None:
@@ -147,3 +77,97 @@ def grouping_term(part: str) -> list[str] | None:
         return None
     pieces = split(part[1:-1], "|")
     return pieces if len(pieces) > 1 else None
+
+
+def expand(text: str, available: list[str]) -> RightSide:
+    """The terms, by degree and then as written. `.` stands for the columns `available`."""
+    if any(grouping_term(part) for _, part in summands(text)):
+        raise ValueError(f"{text!r} has a random-effects term; fit it with lsq.lmm")
+    algebra = _Algebra(available)
+    terms = sorted(algebra.terms(parse(text), adding=True), key=len)
+    return RightSide(terms, algebra.intercept, list(algebra.offsets), algebra.removed)
+
+
+def _distinct(terms: Iterable[Iterable[Reference]]) -> list[_Term]:
+    """a:b:a is a:b, and so is b:a."""
+    first: dict[frozenset[Reference], _Term] = {}
+    for term in terms:
+        variables = tuple(dict.fromkeys(term))
+        first.setdefault(frozenset(variables), variables)
+    return list(first.values())
+
+
+def _products(left: list[_Term], right: list[_Term], node: Node) -> list[_Term]:
+    if not (left and right):
+        raise ValueError(f"the term {node.text} multiplies by a number or an offset; use I(…)")
+    if len(left) * len(right) > _MOST_PRODUCTS:
+        raise ValueError(f"{node.text} expands to too many terms; list those that you need")
+    return _distinct(a + b for a in left for b in right)
+
+
+class _Algebra:
+    """Expands a tree to terms, and notes the intercept and the offsets on the way."""
+
+    def __init__(self, available: list[str]) -> None:
+        self.available = available
+        self.intercept = True
+        self.offsets: dict[Reference, None] = {}
+        self.removed: list[Reference] = []
+
+    def terms(self, node: Node, adding: bool) -> list[_Term]:
+        if node.kind == "brackets":
+            return self.terms(node.arguments[0], adding)
+        if node.kind == "sum":
+            return self.sum(node, adding)
+        if node.kind == "literal":
+            if node.value not in (0, 1):
+                raise ValueError(f"a term multiplies by, or is, the constant {node.text}; use I(…)")
+            self.intercept = adding == (node.value == 1)
+            return []
+        if node.text == ".":
+            return [(Reference(name, True),) for name in self.available]
+        if node.kind == "operator" and node.value != "I":
+            return self.combine(node, adding)
+        if node.text.startswith("offset("):
+            self.offsets[Reference(node.text, False)] = None  # R adds it, whatever its sign
+            return []
+        is_column = node.kind == "name"
+        variable = Reference(node.value if is_column else node.text, is_column)
+        if not adding:
+            self.removed.append(variable)
+        return [(variable,)]
+
+    def sum(self, node: Node, adding: bool) -> list[_Term]:
+        terms: dict[frozenset[Reference], _Term] = {}
+        for sign, part in zip(node.value, node.arguments, strict=True):
+            for term in self.terms(part, adding == (sign == "+")):
+                if sign == "+":
+                    terms.setdefault(frozenset(term), term)
+                else:
+                    terms.pop(frozenset(term), None)
+        return list(terms.values())
+
+    def combine(self, node: Node, adding: bool) -> list[_Term]:
+        if node.value not in ("**", ":", "*", "/", "%in%"):
+            raise ValueError(f"cannot read the term {node.text}; to compute it, write I(…)")
+        left = self.terms(node.arguments[0], adding)
+        if node.value == "**":
+            power = node.arguments[1].value
+            if not isinstance(power, int) or power < 1:
+                raise ValueError(f"cannot read the term {node.text}; for a power, write I(…)")
+            terms = left
+            for _ in range(min(power, len(left)) - 1):
+                terms = _products(terms, left, node)
+            return terms
+        right = self.terms(node.arguments[1], adding)
+        if node.value == "/":
+            return _distinct(left + _products(_joined(left), right, node))
+        if node.value == "%in%":
+            return _products(left, _joined(right), node)
+        products = _products(left, right, node)
+        return products if node.value == ":" else _distinct(left + right + products)
+
+
+def _joined(terms: list[_Term]) -> list[_Term]:
+    """The one term that has all their variables, or no term if they have none."""
+    return [tuple(chain(*terms))] if terms else []
