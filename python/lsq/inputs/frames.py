@@ -15,12 +15,13 @@ from lsq._types import EPSILON, AnyArray, Data
 from lsq.matrix.arrays import numeric_array
 from lsq.matrix.sparse import is_sparse, sparse_storage
 from lsq.matrix.storage import SINGLE_EPSILON, DenseStorage, Storage, array_storage
+from lsq.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-_LARGEST_TRIED = 20_000
+# Frames of these types convert to one array that holds what float64 would.
 _EXACT_TYPES = {"float64", "int64", "int32", "int16", "int8", "uint8"}
 
 
@@ -45,10 +46,8 @@ def is_series(values: object) -> bool:
 
 
 def row_labels(values: Data) -> Any:
-    pandas = sys.modules.get("pandas")
-    return (
-        values.index if pandas and isinstance(values, (pandas.DataFrame, pandas.Series)) else None
-    )
+    is_pandas = _is(values, "pandas", "DataFrame") or _is(values, "pandas", "Series")
+    return values.index if is_pandas else None
 
 
 def given_column_names(frame: Data) -> list[Any]:
@@ -58,23 +57,19 @@ def given_column_names(frame: Data) -> list[Any]:
 
 def column_names(frame: Data, name: str) -> list[str]:
     names = given_column_names(frame)
-    if row_labels(frame) is None:
+    if row_labels(frame) is None or (
+        frame.columns.inferred_type == "string" and frame.columns.is_unique
+    ):
         return names  # Polars has only distinct text
-    if frame.columns.inferred_type != "string":
-        names = list(map(str, frame.columns))
-    elif frame.columns.is_unique:
-        return names
+    names = list(map(str, frame.columns))
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
-        raise ValueError(f"{name} has more than one column named {repeated!r}; rename one")
+        raise InputError(f"{name} has more than one column named {repeated!r}; rename one")
     return names
 
 
 def column_at(frame: Data, position: int) -> Any:
-    if row_labels(frame) is None:
-        return frame.to_series(position)
-    flat = frame.columns.nlevels == 1 and frame.columns.is_unique
-    return frame[frame.columns[position]] if flat else frame.iloc[:, position]
+    return frame.to_series(position) if row_labels(frame) is None else frame.iloc[:, position]
 
 
 def select_columns(frame: Data, positions: list[int]) -> Any:
@@ -133,12 +128,8 @@ def pandas_column(column: Data) -> pd.Series[Any]:
             values, absent = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
             return pd.Series(pd.arrays.IntegerArray(values, absent))
         column = column.to_numpy()
-    series: pd.Series[Any] = (
-        column if isinstance(column, pd.Series) else pd.Series(column, copy=False)
-    )
-    index = series.index
-    by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
-    return series if by_position else series.reset_index(drop=True)
+    series: pd.Series[Any] = pd.Series(column, copy=False)
+    return series.reset_index(drop=True)
 
 
 def numeric_column(column: Data, name: str) -> AnyArray:
@@ -164,11 +155,6 @@ def plain_array(frame: Data) -> AnyArray | None:
         alike = types and types.count(types[0]) == len(types)
         kinds = {kind.__name__.lower() for kind in (types[:1] if alike else types)}
     else:
-        # Listing the types takes longer than converting a small frame. A view has only one.
-        if frame.shape[0] * frame.shape[1] <= _LARGEST_TRIED:
-            view: AnyArray = frame.to_numpy()
-            if view.dtype.kind in "fiu" and not view.flags.writeable:
-                return view
         kinds = {str(dtype).lower() for dtype in set(frame.dtypes.values)}
     if kinds == {"float32"} or kinds <= _EXACT_TYPES:
         array: AnyArray = frame.to_numpy()
@@ -193,16 +179,15 @@ def frame_storage(frame: Data, name: str) -> Storage:
 
 def read_matrix(values: Data, name: str) -> Labelled:
     """Any numeric matrix or vector that a user may pass."""
-    if type(values) is not np.ndarray:
-        if is_sparse(values):
-            return Labelled(sparse_storage(values, name))
-        if is_frame(values):
-            names = column_names(values, name)
-            return Labelled(frame_storage(values, name), names, row_labels(values))
-        if is_series(values):
-            storage = DenseStorage(numeric_column(values, name)[:, None])
-            unnamed = values.name is None or values.name == ""
-            return Labelled(storage, None if unnamed else [str(values.name)], row_labels(values))
-        if _is(values, "polars", "LazyFrame"):
-            raise TypeError(f"{name} is a LazyFrame; call .collect() on it")
+    if is_sparse(values):
+        return Labelled(sparse_storage(values, name))
+    if is_frame(values):
+        names = column_names(values, name)
+        return Labelled(frame_storage(values, name), names, row_labels(values))
+    if is_series(values):
+        storage = DenseStorage(numeric_column(values, name)[:, None])
+        unnamed = values.name is None or values.name == ""
+        return Labelled(storage, None if unnamed else [str(values.name)], row_labels(values))
+    if _is(values, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame; call .collect() on it")
     return Labelled(array_storage(values, name))
