@@ -101,7 +101,7 @@ def quality(d):
 
 @cohort("`prune`", "plink2")
 def prune(d):
-    return lambda: lsq.read_plink(d.bed).prune(), plink2(d, "--indep-pairwise 200 1 0.2")
+    return lambda: lsq.read_plink(d.bed).prune(window=199), plink2(d, "--indep-pairwise 200 1 0.2")
 
 
 @cohort("`scan`", "plink2")

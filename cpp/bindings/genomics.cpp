@@ -1,6 +1,5 @@
 #include "bindings/bindings.hpp"
 #include "genotypes/linkage.hpp"
-#include "genotypes/packed_products.hpp"
 #include "genotypes/packing.hpp"
 #include "genotypes/quality.hpp"
 #include "scan/linear_scan.hpp"
@@ -28,8 +27,8 @@ std::unique_ptr<PackedMatrix> packed(const py::tuple& files, Index file_rows, co
   }
   std::vector<PackedMatrix::Variant> variants;
   for (Index c = 0; c < columns.size(); ++c) {
-    const Index j = columns.at(c),
-                file = std::upper_bound(ends.begin(), ends.end(), j) - ends.begin() - 1;
+    const Index j = columns.at(c);
+    const Index file = std::upper_bound(ends.begin(), ends.end(), j) - ends.begin() - 1;
     if (j < 0 || j >= ends.back()) throw py::index_error("a variant lies outside the files");
     variants.push_back(
         {starts[file] + (j - ends[file]) * stride, fill.at(c), flipped.at(c), incomplete.at(c)});
@@ -39,10 +38,10 @@ std::unique_ptr<PackedMatrix> packed(const py::tuple& files, Index file_rows, co
   return std::make_unique<PackedMatrix>(std::move(variants), file_rows, std::move(rows));
 }
 
-auto scan(const Matrix& x, double precision, const Array2d& basis, Index rank) {
-  ScanResults found = linear_scan(x, precision, basis, rank);
-  return std::tuple(std::move(found.mean), std::move(found.rows), std::move(found.df),
-                    std::move(found.beta), std::move(found.se), std::move(found.status));
+Counts pruned_columns(const PackedMatrix& g, const Counts& chromosomes, const Vector& maf,
+                      Index window, double r2) {
+  const Indices kept = prune(g, chromosomes, maf, window, r2);
+  return Eigen::Map<const Counts>(kept.data(), std::ssize(kept));
 }
 
 }  // namespace
@@ -50,15 +49,22 @@ auto scan(const Matrix& x, double precision, const Array2d& basis, Index rank) {
 void bind_genomics(py::module_& module) {
   py::class_<PackedMatrix, Matrix>(module, "Packed", py::module_local())
       .def(py::init(&packed), py::keep_alive<1, 2>())
-      .def("cross_by_lookup", &packed_cross, Unlocked())
       .def("repack", &repack, Unlocked())
       .def("count_calls", &count_calls, Unlocked())
       .def("count_missing_by_sample", &count_missing_by_sample, Unlocked())
-      .def("linkage_leaders", &linkage_leaders, Unlocked());
+      .def("prune", &pruned_columns, Unlocked())
+      .def("clump", &clump, Unlocked());
+  py::class_<ScanResults>(module, "ScanResults", py::module_local())
+      .def_readonly("mean", &ScanResults::mean)
+      .def_readonly("n", &ScanResults::rows)
+      .def_readonly("df", &ScanResults::df)
+      .def_readonly("beta", &ScanResults::beta)
+      .def_readonly("se", &ScanResults::se)
+      .def_readonly("status", &ScanResults::status);
   module.def("pack_calls", &pack_calls, Unlocked());
   module.def("hardy_weinberg", &hardy_weinberg, Unlocked());
-  module.def("linear_scan", &scan, Unlocked());
-  module.def("mixed_scan", &mixed_scan, Unlocked());
+  module.def("linear_scan", &linear_scan, Unlocked());
+  module.def("mixed_model_scan", &mixed_model_scan, Unlocked());
 }
 
 }  // namespace lsq

@@ -34,7 +34,7 @@ struct Sums {
   double count;
 };
 
-// Of a's values over the samples that b has called.
+// The sums of a's values over the samples that b has called.
 Sums shared_sums(const Planes& a, const Planes& b) {
   Index homozygous = a.counts.copies[0] + a.counts.copies[2], positive = a.counts.copies[2];
   Index count = a.counts.observed();
@@ -62,37 +62,191 @@ bool linked(const Planes& a, const Planes& b, double r2) {
          r2 * (x.count * x.squares - x.sum * x.sum) * (y.count * y.squares - y.sum * y.sum);
 }
 
+std::vector<Range> runs_of(const Counts& labels) {
+  std::vector<Range> runs;
+  for (Index j = 0; j < labels.size(); ++j) {
+    if (j == 0 || labels[j] != labels[j - 1]) runs.push_back({j, j});
+    runs.back().end = j + 1;
+  }
+  return runs;
+}
+
+// A stretch of a chromosome, with the columns in the window on entering it and on leaving it.
+struct Segment {
+  Range chromosome;
+  Range columns;
+  Indices entry, exit;
+  Indices kept;  // the columns that the window left behind on the way
+};
+
+class PruningWindow {
+ public:
+  PruningWindow(const PackedMatrix& g, const Vector& maf, Index width, double r2)
+      : g_(g), maf_(maf), width_(width), r2_(r2) {}
+
+  Indices members() const {
+    Indices columns;
+    for (const Planes& member : members_) columns.push_back(member.column);
+    return columns;
+  }
+
+  void insert(const Indices& columns) {
+    for (const Index j : columns) {
+      if (Planes planes(g_, j); planes.counts.squares() > 0) members_.push_back(std::move(planes));
+    }
+  }
+
+  // Prunes a chromosome's first window, whose variants all arrive at once. In each round every
+  // variant settles with the next later one that it is linked to. This order gives plink2's choice.
+  void prune_all_pairs() {
+    const Index count = std::ssize(members_);
+    Indices next = indices({1, count + 1});
+    std::vector<bool> gone(count);
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (Index a = 0; a < count; ++a) {
+        while (!gone[a] && next[a] < count) {
+          const Index b = next[a]++;
+          if (gone[b] || !linked(members_[a], members_[b], r2_)) continue;
+          gone[rarer(members_[a], members_[b]) ? a : b] = changed = true;
+          break;
+        }
+        checkpoint();
+      }
+    }
+    for (Index a = count - 1; a >= 0; --a) {
+      if (gone[a]) members_.erase(members_.begin() + a);
+    }
+  }
+
+  // Takes in these columns one by one, and returns those that leave the window unpruned.
+  Indices slide(Range columns) {
+    Indices kept;
+    for (Index j = columns.begin; j < columns.end; ++j) {
+      if (!members_.empty() && j - members_.front().column > width_) {
+        kept.push_back(members_.front().column);
+        members_.pop_front();
+      }
+      Planes planes(g_, j);
+      if (planes.counts.squares() > 0 && admit(planes)) members_.push_back(std::move(planes));
+      if (j % 16 == 0) checkpoint(16.0 / g_.cols());
+    }
+    return kept;
+  }
+
+ private:
+  bool rarer(const Planes& a, const Planes& b) const { return maf_[a.column] < maf_[b.column]; }
+
+  // Removes the rarer members that the newcomer meets before a commoner one removes it. Commoner
+  // members are tested only when the answer is needed, and nearest first, where linkage is likely.
+  bool admit(const Planes& newcomer) {
+    const auto loses_to = [&](Range candidates) {
+      for (Index k = candidates.end - 1; k >= candidates.begin; --k) {
+        if (!rarer(members_[k], newcomer) && linked(members_[k], newcomer, r2_)) return true;
+      }
+      return false;
+    };
+    Index passed = 0;
+    for (Index k = 0; k < std::ssize(members_); ++k) {
+      if (!rarer(members_[k], newcomer) || !linked(members_[k], newcomer, r2_)) continue;
+      if (loses_to({passed, k})) return false;
+      members_.erase(members_.begin() + k);
+      passed = k--;
+    }
+    return !loses_to({passed, std::ssize(members_)});
+  }
+
+  const PackedMatrix& g_;
+  const Vector& maf_;
+  Index width_;
+  double r2_;
+  std::deque<Planes> members_;
+};
+
+// A segment's task guesses its entry by pruning this many windows before it. A longer lead-in
+// guesses right more often, and a longer segment hides its cost but makes fewer tasks.
+constexpr Index kLeadInWindows = 2;
+constexpr Index kSegmentWindows = 16;
+constexpr Index kShortestSegment = 1024;
+
 }  // namespace
 
-Counts linkage_leaders(const PackedMatrix& g, const Counts& groups, const Vector& positions,
-                       double window, double r2, bool first_wins) {
-  const Stage stage("linkage");
-  Indices starts;
-  for (Index j = 0; j <= g.cols(); ++j) {
-    if (j == 0 || j == g.cols() || groups[j] != groups[j - 1]) starts.push_back(j);
+// The window soon forgets how it started, so segments are pruned independently. One whose guessed
+// entry differs from the exit of the one before is pruned again, which keeps the result exact.
+Indices prune(const PackedMatrix& g, const Counts& chromosomes, const Vector& maf, Index window,
+              double r2) {
+  const Stage stage("pruning");
+  window = std::min(window, g.cols());
+  const Index length = std::max(kSegmentWindows * window, kShortestSegment);
+  std::vector<Segment> segments;
+  for (const Range chromosome : runs_of(chromosomes)) {
+    for (Index s = 0; s < chromosome.pieces(length); ++s)
+      segments.push_back({chromosome, chromosome.piece(s, length), {}, {}, {}});
   }
-  Counts leaders(g.cols());
-  parallel_for(std::ssize(starts) - 1, 16 * g.stored(), [&](Index group) {
-    const Range members{starts[group], starts[group + 1]};
-    const auto own = positions.segment(members.begin, members.size());
-    const bool rising = own.allFinite() && std::is_sorted(own.begin(), own.end());
-    std::deque<Planes> kept;
-    for (Index j = members.begin; j < members.end; ++j) {
-      const auto far = [&](const Planes& other) {
-        return std::abs(positions[j] - positions[other.column]) > window;
-      };
-      while (rising && !kept.empty() && far(kept.front())) kept.pop_front();
+  const auto is_first = [](const Segment& s) { return s.columns.begin == s.chromosome.begin; };
+
+  parallel_for(std::ssize(segments), 16 * g.stored(), [&](Index s) {
+    Segment& segment = segments[s];
+    PruningWindow pruner(g, maf, window, r2);
+    Range rest = segment.columns;
+    if (is_first(segment)) {
+      rest.begin = std::min(rest.begin + window + 1, rest.end);
+      pruner.insert(indices({segment.columns.begin, rest.begin}));
+      pruner.prune_all_pairs();
+    } else {
+      pruner.slide({rest.begin - kLeadInWindows * window, rest.begin});
+      segment.entry = pruner.members();
+    }
+    segment.kept = pruner.slide(rest);
+    segment.exit = pruner.members();
+  });
+
+  // Each round settles at least the first wrong segment of every chromosome, and seldom is there
+  // a second round: a corrected entry has been forgotten by the segment's exit.
+  for (;;) {
+    Indices wrong;
+    for (Index s = 0; s < std::ssize(segments); ++s) {
+      if (is_first(segments[s]) || segments[s].entry == segments[s - 1].exit) continue;
+      segments[s].entry = segments[s - 1].exit;
+      wrong.push_back(s);
+    }
+    if (wrong.empty()) break;
+    parallel_for(std::ssize(wrong), 16.0 * g.rows() * length * wrong.size(), [&](Index w) {
+      Segment& segment = segments[wrong[w]];
+      PruningWindow pruner(g, maf, window, r2);
+      pruner.insert(segment.entry);
+      segment.kept = pruner.slide(segment.columns);
+      segment.exit = pruner.members();
+    });
+  }
+
+  Indices kept;
+  for (const Segment& segment : segments) {
+    kept.insert(kept.end(), segment.kept.begin(), segment.kept.end());
+    if (segment.columns.end == segment.chromosome.end)
+      kept.insert(kept.end(), segment.exit.begin(), segment.exit.end());
+  }
+  return kept;
+}
+
+Counts clump(const PackedMatrix& g, const Counts& chromosomes, const Vector& positions,
+             double window, double r2) {
+  const Stage stage("clumping");
+  const std::vector<Range> runs = runs_of(chromosomes);
+  Counts lead_of(g.cols());
+  parallel_for(std::ssize(runs), 16 * g.stored(), [&](Index run) {
+    std::vector<Planes> leads;
+    for (Index j = runs[run].begin; j < runs[run].end; ++j) {
       Planes planes(g, j);
-      leaders[j] = j;
-      for (std::size_t k = 0; k < kept.size() && leaders[j] == j; ++k) {
-        const Planes& other = kept[first_wins ? k : kept.size() - 1 - k];
-        if (!far(other) && linked(planes, other, r2)) leaders[j] = other.column;
-      }
-      if (leaders[j] == j) kept.push_back(std::move(planes));
+      const auto lead = std::find_if(leads.begin(), leads.end(), [&](const Planes& other) {
+        const bool far = std::abs(positions[j] - positions[other.column]) > window;
+        return !far && linked(planes, other, r2);
+      });
+      lead_of[j] = lead == leads.end() ? j : lead->column;
+      if (lead == leads.end()) leads.push_back(std::move(planes));
       if (j % 16 == 0) checkpoint(16.0 / g.cols());
     }
   });
-  return leaders;
+  return lead_of;
 }
 
 }  // namespace lsq

@@ -1,17 +1,24 @@
 // Greedy selection of variants that are not in linkage disequilibrium: pruning and clumping.
+//
+// Two variants are linked if their squared correlation, over the samples that have both calls, is
+// above `r2`. The columns of one chromosome must be consecutive.
 #pragma once
 
 #include "genotypes/packed.hpp"
 
 namespace lsq {
 
-// Goes through the columns in order. A column is kept unless an earlier kept one of the same group,
-// within `window` of its position, has a squared correlation above `r2` over the samples that both
-// have called. A NaN position is near everything. Groups must be consecutive.
+// The columns that stay, in order, once no two within `window` columns of each other are linked.
 //
-// Returns, for each column, itself if it is kept, and otherwise the column that displaced it: the
-// first such with `first_wins`, and else the latest, which is found sooner.
-Counts linkage_leaders(const PackedMatrix& g, const Counts& groups, const Vector& positions,
-                       double window, double r2, bool first_wins);
+// A window slides along each chromosome. The variant that enters it meets those already there,
+// oldest first, and of a linked pair the one with the lower `maf` goes; a tie keeps the earlier.
+// Variants that do not vary go too.
+Indices prune(const PackedMatrix& g, const Counts& chromosomes, const Vector& maf, Index window,
+              double r2);
+
+// For each column, the first earlier lead within `window` of its position that it is linked to. A
+// column that has none is a lead, and gets its own number. A NaN position is near everything.
+Counts clump(const PackedMatrix& g, const Counts& chromosomes, const Vector& positions,
+             double window, double r2);
 
 }  // namespace lsq

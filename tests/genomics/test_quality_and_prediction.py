@@ -1,12 +1,15 @@
 import io
+import os
 from math import comb
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import lsq
-from support import close, each_close, regression
+from lsq.runtime.errors import InputError
+from support import close, each_close, regression, search_seeds
 
 
 def filled(calls, reference=None):
@@ -51,7 +54,35 @@ def test_filters(study):
     close(found.to_numpy(), calls[:, keep])
 
 
-def test_pruning_and_clumping_against_brute_force(study):
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(60, 4))
+def test_pruning_in_segments_equals_one_sliding_window(seed):
+    """With few samples, chance linkage makes a segment's guess of its first window fail."""
+    n, window, r2 = [(12, 20, 0.3), (90, 6, 0.2), (25, 70, 0.25), (40, 1, 0.1)][seed % 4]
+    calls = lsq.datasets.simulate_genotypes(n, 3500, seed=seed, missing=0.02).to_numpy()
+    calls[:, : window + 1] = 0  # the first window has an order of its own, tested against plink2
+    G = lsq.Genotypes.from_numpy(calls)
+    called, values, maf = (
+        np.isfinite(calls) * 1.0,
+        np.nan_to_num(calls),
+        G.variant_stats().maf.array,
+    )
+    kept = []
+    for j in np.flatnonzero(np.nanstd(calls, axis=0) > 0):
+        near = [k for k in kept[-window:] if j - k <= window]
+        x, y, both = values[:, near], values[:, [j]], called[:, near] * called[:, [j]]
+        count, sx, sy, xx, yy, xy = ((both * v).sum(axis=0) for v in (1, x, y, x * x, y * y, x * y))
+        linked = (count * xy - sx * sy) ** 2 > r2 * (count * xx - sx**2) * (count * yy - sy**2)
+        for k in np.array(near, int)[linked]:
+            if maf[k] >= maf[j]:
+                break
+            kept.remove(k)
+        else:
+            kept.append(j)
+    assert G.prune(r2=r2, window=window).variants.id.tolist() == G.variants.id[kept].tolist()
+
+
+def test_clumping_against_brute_force(study):
     G, y = study
     linked = (pd.DataFrame(G.to_numpy()).corr() ** 2 > 0.2).to_numpy()
     linked = linked & (G.variants.chrom.to_numpy()[:, None] == G.variants.chrom.to_numpy())
@@ -63,7 +94,6 @@ def test_pruning_and_clumping_against_brute_force(study):
                 kept.append(j)
         return G.variants.id[kept].tolist()
 
-    assert G.prune(r2=0.2, window=6).variants.id.tolist() == greedy(range(900), 6)
     hits = lsq.scan(G, y)
     order, leads = (
         hits[hits.p <= 0.01].p.sort_values().index,
@@ -75,6 +105,8 @@ def test_pruning_and_clumping_against_brute_force(study):
         order[order % 2 == 1], 2
     )
     assert len(lsq.clump(hits, G, max_p=0)) == 0
+    edited = hits.assign(p=hits.p.mask(hits.index == 500, 1e-200))
+    assert lsq.clump(edited, G).index[0] == 500
 
 
 @pytest.mark.parametrize("n", [150, 3100])
@@ -88,9 +120,36 @@ def test_principal_components_and_projection(n):
     close(result.eigenvalues, values[:4] ** 2)
     close(result.scores, Z @ loadings, 1e-6)
     close(
-        result.project(G[n:, ::-1]), (filled(calls[n:], calls[:n]) - mean) / scale @ loadings, 1e-6
+        result.project(G[n:, ::-1], rescale=False),
+        (filled(calls[n:], calls[:n]) - mean) / scale @ loadings,
+        1e-6,
     )
     assert result.scores.index.tolist() == G.samples.iid[:n].tolist()
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_projected_scores_are_on_the_training_scale(direct, monkeypatch):
+    if not direct:
+        monkeypatch.setattr("lsq.genomics.components._LARGEST_DIRECT", 0)
+    random, population = np.random.default_rng(0), np.arange(400) % 3
+    frequencies = random.uniform(0.2, 0.8, 6000) + 0.035 * random.standard_normal((3, 6000))
+    calls = random.binomial(2, frequencies[population]).astype(float)
+    # Both cohorts have the IDs s1, s2, …
+    fitted, new = lsq.Genotypes.from_numpy(calls[:201]), lsq.Genotypes.from_numpy(calls[201:])
+    result = lsq.pca(fitted, 4)
+    close(result.project(fitted[::-1]), result.scores[::-1], 1e-6)
+
+    def size(cohort, **options):
+        return (result.project(cohort, **options).std() / result.scores.std()).to_numpy()
+
+    assert (size(new, rescale=False) < [0.75, 0.75, 0.25, 0.25]).all()
+    close(size(new), np.ones(4), 0.25)
+    close(size(new)[:2], np.ones(2), 0.07)
+    gapped = lsq.Genotypes.from_numpy(np.where(random.random((199, 6000)) < 0.5, np.nan, new))
+    for partial in (new[:, ::2], fitted[:, ::2], gapped):
+        close(size(partial)[:2], np.ones(2), 0.12)
+    with pytest.raises(InputError, match="only 300 of the 6000"):
+        result.project(new[:, :300])
 
 
 @pytest.mark.parametrize("columns", [12, 900, 5000])
@@ -180,6 +239,51 @@ def test_plots_of_a_million_variants():
     assert ax.collections[2].get_offsets()[:, 1].max() == 400
     assert sum(len(c.get_offsets()) for c in ax.collections) < 100_000
     assert abs(float(lsq.plot.qq(hits).get_title().split()[-1]) - 1) < 0.01
+
+
+def test_plots_follow_the_column_p():
+    p = np.append(np.linspace(0.01, 1, 99), 0)
+    plain = {"chrom": ["chr1", "1", "23", "chr23"] * 25, "pos": np.arange(1, 101), "p": p}
+    edited = pd.DataFrame(plain).assign(neg_log10_p=[*np.ones(99), 400])
+    for hits, top in ((plain, 307.65), (pl.DataFrame(plain), 307.65), (edited, 400)):
+        expected = [top, *-np.log10(p[:99])]
+        close(lsq.plot.qq(hits).collections[1].get_offsets()[:, 1], expected, 1e-5)
+        ax = lsq.plot.manhattan(hits)
+        heights = np.concatenate([points.get_offsets()[:, 1] for points in ax.collections])
+        close(np.sort(heights)[::-1], expected, 1e-5)
+        assert [label.get_text() for label in ax.get_xticklabels()] == ["chr1", "23"]
+    with pytest.raises(InputError, match="p = 2"):
+        lsq.plot.qq({"p": [0.5, 2]})
+    with pytest.raises(InputError, match="no column 'chrom'"):
+        lsq.plot.manhattan({"p": p})
+
+
+def test_centred_coding_is_not_read_as_missing_calls():
+    calls = np.random.default_rng(0).integers(-1, 2, (30, 8))
+    for centred in (calls, pd.DataFrame(calls), np.sign(calls + 0.5)):
+        with pytest.raises(InputError, match=r"calls \+ 1"):
+            lsq.Genotypes.from_numpy(centred)
+    calls[0, 0] = 2
+    close(lsq.Genotypes.from_numpy(calls).to_numpy(), np.where(calls < 0, np.nan, calls))
+
+
+@pytest.mark.parametrize("keep_time", [False, True])
+def test_a_bed_file_overwritten_in_place_is_noticed(tmp_path, keep_time):
+    # Only the time tells of a change in the middle of a large file.
+    G = lsq.datasets.simulate_genotypes(40, 100 if keep_time else 5000)
+    G.to_plink(tmp_path / "g")
+    bed = tmp_path / "g.bed"
+    os.utime(bed, (1000, 1000))
+    mapped = lsq.read_plink(bed)
+    mapped.variant_stats()
+    with bed.open("r+b") as file:
+        file.seek(bed.stat().st_size // 2)
+        file.write(b"\x55" * 8)
+    if keep_time:
+        os.utime(bed, (1000, 1000))
+    for use in (mapped.variant_stats, mapped.to_numpy, lambda: lsq.scan(mapped, np.arange(40))):
+        with pytest.raises(InputError, match="has changed"):
+            use()
 
 
 def test_plinks_numbers_are_sex_chromosomes_only_where_the_calls_are_haploid():

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import lsq
+from lsq.runtime.errors import InputError
 from oracles.genomics import gapped_study, mouse_study
 from support import close, each_close, oracle, regression
 
@@ -27,7 +28,9 @@ def by_id_and_allele(hits, rows):
 
 def test_against_plink2(study):
     G, y, covariates, answers = study
-    hits = lsq.scan(G, y, covariates=covariates).assign(hwe=G.variant_stats().hwe_p)
+    hits = lsq.scan(G, y, covariates=covariates).assign(
+        hwe=G.variant_stats(founders_only=False).hwe_p
+    )
     found, expected = by_id_and_allele(hits, answers["plink2"])
     each_close(found[["n", "beta", "se", "p", "hwe"]], expected, 6e-6)
 
@@ -95,6 +98,28 @@ def test_untestable_variants_get_a_status(mixed):
         assert hits.p.isna().tolist() == (hits.status != "ok").tolist()
         assert hits.attrs["dropped_covariates"] == ["covariate1"]
         assert hits.attrs["two_valued"]
+
+
+def test_a_trait_of_zeros_ones_and_twos_needs_a_family(caplog):
+    G, y = lsq.datasets.simulate_genotypes(60, 20), np.arange(60) % 3
+    with pytest.raises(InputError, match=r"y1 has the values 0, 1 and 2.*family="):
+        lsq.scan(G, np.column_stack([np.arange(60), y]))
+    with caplog.at_level("INFO", "lsq"):
+        close(lsq.scan(G, y, family="binomial").t, lsq.scan(G[y > 0], y[y > 0]).t)
+    assert caplog.messages == ["the scan of y leaves out 20 samples: no trait"]
+    close(lsq.scan(G, y, family="gaussian").t, lsq.scan(G, y + 5).t)
+    with pytest.raises(InputError, match="needs two"):
+        lsq.scan(G, y + 5, family="binomial")
+
+
+@pytest.mark.parametrize("code", [-127, -9, -1, 9])
+@pytest.mark.parametrize("store", [np.int8, np.float32, pd.DataFrame, sparse.csr_array])
+def test_a_code_for_a_missing_call_is_not_a_dosage(code, store):
+    calls, y = lsq.datasets.simulate_genotypes(90, 80).to_numpy(), np.sin(np.arange(90))
+    close(lsq.scan(store(calls - 1), y).t, lsq.scan(calls, y).t)
+    calls[85, 70] = code
+    with pytest.raises(InputError, match=f"G == {code}, np.nan"):
+        lsq.scan(store(calls), y)
 
 
 def test_samples_are_joined_on_their_ids(tmp_path):

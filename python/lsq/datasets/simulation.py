@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from lsq import _core
-from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage, bytes_per_variant
 from lsq.inputs.checks import fraction, whole_number
 
-_POPULATIONS, _FOUNDERS, _SIBLINGS, _BLOCK, _CHROMOSOMES = 3, 10, 4, 25, 22
+_POPULATIONS = 3
+_FOUNDERS = 10
+_SIBLINGS = 4
+_BLOCK = 25
+_CHROMOSOMES = 22
 
 
 def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -> Genotypes:
@@ -22,15 +26,13 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
     >>> simulate_genotypes(8, 100).samples.fid.nunique()
     2
     """
-    n, p, missing = (
-        whole_number(n, "n"),
-        whole_number(p, "p"),
-        fraction(missing, "missing", closed=True),
-    )
+    n, p = whole_number(n, "n"), whole_number(p, "p")
+    missing = fraction(missing, "missing", closed=True)
     _core.require_memory(p * (bytes_per_variant(n) + 300.0))
-    random, family = np.random.default_rng(seed), np.arange(n) // _SIBLINGS
+    random = np.random.default_rng(seed)
+    family = np.arange(n) // _SIBLINGS
     population = random.integers(_POPULATIONS, size=family[-1] + 1)
-    packed, blocks = np.empty((p, bytes_per_variant(n)), np.uint8), -(-p // _BLOCK)
+    packed = np.empty((p, bytes_per_variant(n)), np.uint8)
     inherited = random.integers(2, size=(2, n))  # which haplotype of each parent
     for start in range(0, p, _BLOCK):
         count = min(_BLOCK, p - start)
@@ -51,6 +53,7 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
         calls.ravel()[gaps] = -1
         packed[start : start + count] = _core.pack_calls(_core.dense(calls.T))
 
+    blocks = -(-p // _BLOCK)
     chromosome = np.arange(p) // _BLOCK * min(_CHROMOSOMES, blocks) // blocks
     along = np.arange(p) - np.searchsorted(chromosome, chromosome)
     bases = np.array([["A", "G"], ["C", "T"], ["G", "A"], ["T", "C"]])[random.integers(4, size=p)]
@@ -63,5 +66,5 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
     }
     samples = {"fid": [f"f{f + 1}" for f in family], "iid": [f"s{i + 1}" for i in range(n)]}
     others = {"father": "0", "mother": "0", "sex": random.integers(1, 3, n), "pheno1": np.nan}
-    storage = PackedStorage((packed,), n, None, np.arange(p))
-    return Genotypes(storage, Annotations.of(p, variants), Annotations.of(n, {**samples, **others}))
+    storage = PackedStorage.in_memory(packed, n)
+    return Genotypes(storage, pd.DataFrame(variants), pd.DataFrame({**samples, **others}))

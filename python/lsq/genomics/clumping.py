@@ -5,22 +5,18 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from lsq._types import Data
+from lsq.genomics.chromosomes import standard_names
 from lsq.genomics.genotypes import Genotypes, require_genotypes
+from lsq.genomics.hits import read_hits
 from lsq.genomics.matching import KEY, match_variants
 from lsq.inputs.checks import fraction, non_negative
+from lsq.runtime.errors import InputError
 from lsq.runtime.progress import Progress
 
 
-def one_trait(hits: pd.DataFrame) -> pd.DataFrame:
-    if not isinstance(hits, pd.DataFrame) or "neg_log10_p" not in hits:
-        raise TypeError("hits must be a table from lsq.scan")
-    if "trait" in hits and hits["trait"].nunique() > 1:
-        raise ValueError("hits has several traits; choose one, as in hits[hits.trait == name]")
-    return hits
-
-
 def clump(
-    hits: pd.DataFrame,
+    hits: Data,
     G: Genotypes,
     *,
     r2: float = 0.1,
@@ -42,29 +38,26 @@ def clump(
     """
     require_genotypes(G)
     window = np.inf if window_kb is None else 1000 * non_negative(window_kb, "window_kb")
-    chosen = np.flatnonzero(
-        one_trait(hits)["p"].to_numpy() <= fraction(max_p, "max_p", closed=True)
-    )
-    found = hits.take(chosen)
-    wanted, columns = found, chosen
+    hits, strength = read_hits(hits, ("chrom", "pos", "p", *KEY))
+    chosen = np.flatnonzero(hits["p"] <= fraction(max_p, "max_p", closed=True))
+    found, strength = hits.take(chosen), strength[chosen]
     # In a whole scan of G, even variants without distinct IDs are known by their place.
-    in_place = len(hits) == G.shape[1] and all(
-        np.array_equal(wanted[name], G._variants[name][chosen]) for name in KEY
-    )
-    if not in_place:
-        columns = match_variants(wanted, G._variants.frame).positions
+    in_place = len(hits) == G.shape[1] and np.array_equal(found[KEY], G._variants.take(chosen)[KEY])
+    columns = chosen if in_place else match_variants(found, G._variants, "either").positions
     if (columns < 0).any():
-        raise ValueError(f"G lacks the variant {wanted['id'].iloc[np.argmin(columns)]!r} of hits")
-    chromosomes, strength = found["chrom"].factorize()[0], found["neg_log10_p"].to_numpy()
-    order, positions = np.lexsort((-strength, chromosomes)), found["pos"].to_numpy()
-    positions = np.where(positions > 0, positions, np.nan)[order]
+        raise InputError(f"G lacks the variant {found['id'].iloc[np.argmin(columns)]!r} of hits")
+    chromosomes = pd.factorize(standard_names(found["chrom"])[0])[0]
+    order = np.lexsort((-strength, chromosomes))
+    positions = found["pos"].to_numpy(float)[order]
     with Progress(progress):
-        calls = G._storage.take_columns(columns[order]).core()
-        leaders = calls.linkage_leaders(
-            chromosomes[order], positions, window, fraction(r2, "r2", closed=True), True
+        leaders = G._storage.take_columns(columns[order]).clump(
+            chromosomes[order],
+            np.where(positions > 0, positions, np.nan),
+            window,
+            fraction(r2, "r2", closed=True),
         )
     leads, sizes = np.unique(leaders, return_counts=True)
     ranked = np.argsort(-strength[order[leads]], kind="stable")
-    result = found.take(order[leads[ranked]])
+    result: pd.DataFrame = found.take(order[leads[ranked]])
     result["n_clumped"] = sizes[ranked] - 1
     return result

@@ -2,45 +2,100 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from lsq._types import Floats
+from lsq._types import AnyArray, Bools, Floats, Ints
+from lsq.genomics.eigenpairs import Eigenpairs, leading_by_lanczos, leading_of_matrix
 from lsq.genomics.genotypes import Genotypes, require_genotypes
-from lsq.genomics.matching import VariantSchema
+from lsq.genomics.matching import match_on_one_strand
+from lsq.genomics.packed import PackedStorage
 from lsq.genomics.relatedness import Markers
-from lsq.inputs.checks import whole_number
-from lsq.linalg.dense import product
+from lsq.inputs.checks import flag, fraction, whole_number
 from lsq.results.base import Frozen
-from lsq.runtime.progress import Progress, report
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
+from lsq.runtime.progress import Progress
 
 # Up to this many samples, forming the kinship matrix costs less than iterating.
 _LARGEST_DIRECT = 3000
+# Two samples with one ID are the same if this share of their calls agree, at up to this many
+# common variants. Siblings agree at about 60%.
+_SAME_CALLS = 0.9
+_FINGERPRINT_VARIANTS = 256
+
+
+class _Fingerprints(NamedTuple):
+    """The calls of the training samples at a few of their variants, with −1 for a missing one."""
+
+    ids: pd.Index[str]
+    columns: Ints
+    calls: AnyArray
+
+    @classmethod
+    def of(cls, G: Genotypes, calls: PackedStorage, means: Floats) -> _Fingerprints:
+        distance = np.abs(means - 1)
+        common = np.flatnonzero(distance <= np.median(distance))
+        columns = common[:: -(-len(common) // _FINGERPRINT_VARIANTS)]
+        values = np.nan_to_num(calls.take_columns(columns).to_array(), nan=-1)
+        return cls(pd.Index(G._pedigree["iid"]), columns, values.astype(np.int8))
+
+    def recognize(self, G: Genotypes, calls: PackedStorage, present: Bools) -> Bools:
+        """Which samples of G were trained on. Two cohorts may use the same IDs."""
+        ours, theirs = (
+            pd.DataFrame({"iid": np.asarray(ids), "row": np.arange(len(ids))})
+            for ids in (self.ids, G._pedigree["iid"])
+        )
+        pairs = ours.merge(theirs, on="iid")
+        shared = present[self.columns]
+        old = self.calls[pairs["row_x"]][:, shared]
+        new = calls.take_columns(self.columns[shared]).to_array()[pairs["row_y"]]
+        compared = ((old >= 0) & (new >= 0)).sum(axis=1)
+        same = (old == new).sum(axis=1) > _SAME_CALLS * compared
+        return np.isin(np.arange(len(G)), pairs["row_y"][same])
 
 
 class Components(Frozen):
     """`scores` is Z `loadings`/√p, so each column's sum of squares is its entry of `eigenvalues`,
-    those of the standardized kinship matrix. `variance_explained` gives them as shares."""
+    those of the standardized kinship matrix. `variance_explained` gives them as shares.
+
+    Fitted scores include noise that the loadings were fitted to. Under the same loadings, new
+    samples score closer to 0, by the factors `shrinkage`, which `project` undoes.
+    """
 
     eigenvalues: Floats
     variance_explained: Floats
     loadings: Floats
+    shrinkage: Floats
     _scores: pd.DataFrame
-    _schema: VariantSchema
-    _markers_scale: Floats
+    # Of the variants that were used: their table, means, loadings, and 1/(sd·√p).
+    _variants: pd.DataFrame
+    _means: Floats
+    _loadings: Floats
+    _scale: Floats
+    _call_rate: float
+    _fingerprints: _Fingerprints
 
-    def __init__(self, G: Genotypes, markers: Markers, values: Floats, vectors: Floats) -> None:
-        root = np.sqrt(np.count_nonzero(markers.scale))
-        loadings = markers.cross(vectors) / (np.sqrt(values) * root)
-        signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    def __init__(self, G: Genotypes, markers: Markers, pairs: Eigenpairs) -> None:
+        used, values = np.flatnonzero(markers.scale), pairs.values
+        largest = pairs.vectors[np.abs(pairs.vectors).argmax(axis=0), np.arange(len(values))]
+        vectors = pairs.vectors * np.sign(largest)
+        loadings = markers.cross(vectors) / np.sqrt(values * len(used))
         names = [f"PC{k + 1}" for k in range(len(values))]
-        self._set(eigenvalues=values, variance_explained=values / len(G), loadings=loadings * signs)
         self._set(
-            _scores=G._labelled(pd.DataFrame(vectors * signs * np.sqrt(values), columns=names))
-        )
-        self._set(
-            _schema=VariantSchema(G._variants.frame, markers.mean),
-            _markers_scale=markers.scale / root,
+            eigenvalues=values,
+            variance_explained=values / len(G),
+            loadings=loadings,
+            shrinkage=_shrinkage(pairs, len(G)),
+            _scores=G._labelled(pd.DataFrame(vectors * np.sqrt(values), columns=names)),
+            _variants=G._variants.take(used).reset_index(drop=True),
+            _means=markers.mean[used],
+            _loadings=loadings[used],
+            _scale=markers.scale[used] / np.sqrt(len(used)),
+            _call_rate=1 - G._storage.counts[used, 3].mean() / len(G),
+            _fingerprints=_Fingerprints.of(G, G._storage.take_columns(used), markers.mean[used]),
         )
 
     @property
@@ -48,86 +103,79 @@ class Components(Frozen):
         """Columns PC1, PC2, …, indexed by sample ID."""
         return self._scores.copy()
 
-    def project(self, other: Genotypes) -> pd.DataFrame:
-        """The scores of other samples, with the means, scales and loadings of the first ones.
+    def project(
+        self, other: Genotypes, *, rescale: bool = True, min_overlap: float = 0.1
+    ) -> pd.DataFrame:
+        """The scores of other samples, on the scale of `scores`.
 
-        With far more variants than samples, projected scores lie closer to 0 than fitted ones.
+        They are fitted by least squares to the variants that `other` has, which must be the share
+        `min_overlap` of those used. `rescale` makes up for `shrinkage` and for missing calls,
+        except in samples that the components were fitted to.
         """
         require_genotypes(other)
-        used = np.flatnonzero(self._markers_scale)
-        storage = self._schema.read(other, "other").X.take_columns(used)
-        assert self._schema.means is not None
-        scores = storage.times(
-            (self.loadings * self._markers_scale[:, None])[used], self._schema.means[used]
+        matches = match_on_one_strand(self._variants, other._variants, "other")
+        present = matches.positions >= 0
+        found, total = np.flatnonzero(present), len(present)
+        fewest = max(fraction(min_overlap, "min_overlap", closed=True) * total, len(self.shrinkage))
+        if len(found) < fewest:
+            raise InputError(
+                f"other has only {len(found)} of the {total} variants of the components; check "
+                "the IDs and alleles, or lower min_overlap"
+            )
+        if len(found) < total:
+            logger.info("the projection leaves out %d variants: absent", total - len(found))
+        whole = matches.storage(other._storage, np.full(total, np.nan), self._variants["id"])
+        calls, means, loadings = (
+            whole.take_columns(found),
+            self._means[found],
+            self._loadings[found],
         )
-        return other._labelled(
-            pd.DataFrame(scores, columns=self._scores.columns.view(), copy=False)
-        )
+        sums = calls.imputed(means).times(loadings * self._scale[found, None], means)
+        scores = np.linalg.solve(loadings.T @ loadings, sums.T).T
+        if flag(rescale, "rescale"):
+            new = ~self._fingerprints.recognize(other, whole, present)
+            called = (1 - calls.missing_by_sample() / len(found)) / self._call_rate
+            scores[new] /= np.outer(np.where(called > 0, called, np.nan)[new], self.shrinkage)
+        return other._labelled(pd.DataFrame(scores, columns=self._scores.columns.copy()))
 
     def __repr__(self) -> str:
         return f"<Components: {len(self.eigenvalues)} of {len(self._scores)} samples>"
 
 
-def pca(G: Genotypes, count: int = 10, *, progress: bool = True) -> Components:
+def _shrinkage(pairs: Eigenpairs, n: int) -> Floats:
+    """The size of a new sample's score over that of a fitted one, for unrelated samples.
+
+    Random matrix theory gives 1/(λ|m(λ)|), where m(z) is the mean of 1/(λⱼ − z) over all the
+    eigenvalues. Stepping off the real axis smooths over the gaps between them.
+    """
+    z = pairs.values + 1j * np.maximum(np.abs(pairs.values - 1), 1e-6) / np.sqrt(n)
+    transform = (pairs.weights / (pairs.nodes - z[:, None])).sum(axis=1)
+    return np.asarray(np.minimum(1 / (pairs.values * np.abs(transform)), 1))
+
+
+def pca(
+    G: Genotypes, count: int = 10, *, autosomes_only: bool = True, progress: bool = True
+) -> Components:
     """The leading eigenvectors of the kinship matrix ZZ'/p, scaled by their eigenvalues' roots.
 
-    Z holds the standardised calls. Prune linked variants first.
+    Z holds the standardised calls, without X, Y and MT unless `autosomes_only` is False. Prune
+    linked variants first.
 
     >>> import lsq
     >>> pca(lsq.datasets.simulate_genotypes(40, 500), 2).scores.columns.tolist()
     ['PC1', 'PC2']
     """
-    from scipy.linalg import eigh
-
     require_genotypes(G)
     n = len(G)
     if whole_number(count, "count") > min(n - 1, G.shape[1]):
-        raise ValueError(f"{n} samples and {G.shape[1]} variants do not have {count} components")
+        raise InputError(f"{n} samples and {G.shape[1]} variants do not have {count} components")
     with Progress(progress):
-        markers = Markers(G, "standardized")
+        markers = Markers(G, "standardized", autosomes_only)
         if n <= max(_LARGEST_DIRECT, 30 * count):
             matrix, variants = markers.gram()
-            pairs: tuple[Floats, Floats] = eigh(
-                matrix / variants, subset_by_index=(n - count, n - 1)
-            )
+            pairs = leading_of_matrix(matrix / variants, count)
         else:
-            pairs = _block_lanczos(markers, n, count)
-        values, vectors = pairs
-        if values[0] < 1e-10 * values[-1]:
-            raise ValueError(f"the calls have fewer than {count} components")
-        return Components(G, markers, values[::-1].copy(), vectors[:, ::-1])
-
-
-def _block_lanczos(markers: Markers, n: int, count: int) -> tuple[Floats, Floats]:
-    """The largest eigenpairs, to residuals of 1e-8, with one pass over the calls per block."""
-    width = 12 * (count // 12 + 1)
-    block: Floats = np.random.default_rng(0).standard_normal((n, width))
-    basis: Floats = np.zeros((n, 0))
-    images, projected = basis, basis[:0]
-    while True:
-        for _ in range(2):
-            block = np.linalg.qr(block - product(basis, product(basis.T, block)))[0]
-        image = markers.kinship_times(block)
-        basis, images = np.hstack([basis, block]), np.hstack([images, image])
-        projected = np.pad(projected, (0, width))
-        projected[-width:] = product(basis.T, image).T
-        values, rotation = np.linalg.eigh(projected)
-        vectors = product(basis, rotation[:, -count:])
-        error = np.linalg.norm(
-            product(images, rotation[:, -count:]) - vectors * values[-count:], axis=0
-        )
-        worst = float(np.max(error / np.maximum(values[-count:], 1e-6 * values[-1])))
-        if worst < 1e-8:
-            return values[-count:], vectors
-        report("principal components", -np.log10(min(worst, 1)) / 8)
-        block = image
-        if basis.shape[1] >= min(
-            25 * width, n // 2
-        ):  # restart from the best vectors, to bound memory
-            block = block - product(basis, product(basis.T, block))
-            best = rotation[:, -5 * width :]
-            basis, images, projected = (
-                product(basis, best),
-                product(images, best),
-                np.diag(values[-5 * width :]),
-            )
+            pairs = leading_by_lanczos(markers.kinship_times, n, count)
+        if pairs.values[-1] < 1e-10 * pairs.values[0]:
+            raise InputError(f"the calls have fewer than {count} components")
+        return Components(G, markers, pairs)

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lsq import _core
-from lsq._types import AnyArray, Data, Floats, Ints
-from lsq.genomics import quality
-from lsq.genomics.annotations import Annotations
+from lsq._types import AnyArray, Bools, Data, Floats, Ints
+from lsq.genomics import pruning, quality
+from lsq.genomics.inheritance import FEMALE, MALE, Inheritance
 from lsq.genomics.matching import VariantSchema
+from lsq.genomics.missing_codes import refuse_centred_coding
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.plink_writing import write_plink
 from lsq.genomics.scores import Match, Strand, score
-from lsq.inputs.checks import fraction, whole_number
+from lsq.inputs.checks import flag, fraction, whole_number
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
 from lsq.inputs.schema import Cohort, Schema
 from lsq.results.base import Frozen, derived
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 
-_STANDARD_FILTERS = (0.01, 0.05, 0.1, 1e-10)
+_TEXT_COLUMNS = {"chrom", "id", "effect_allele", "other_allele", "fid", "iid", "father", "mother"}
+_SEXES = {"1": MALE, "M": MALE, "MALE": MALE, "2": FEMALE, "F": FEMALE, "FEMALE": FEMALE}
 
 
 class Genotypes(Frozen, Cohort):
@@ -38,19 +42,23 @@ class Genotypes(Frozen, Cohort):
     """
 
     _storage: PackedStorage
-    _variants: Annotations
-    _pedigree: Annotations
+    _variants: pd.DataFrame
+    _pedigree: pd.DataFrame
+    _removed: tuple[pd.DataFrame, ...] = ()
 
-    def __init__(self, storage: PackedStorage, variants: Annotations, samples: Annotations) -> None:
+    def __init__(
+        self, storage: PackedStorage, variants: pd.DataFrame, samples: pd.DataFrame
+    ) -> None:
         self._set(_storage=storage, _variants=variants, _pedigree=samples)
 
     @derived
     def _samples(self) -> pd.DataFrame:
-        return label_by_sample(
-            pd.DataFrame(self._pedigree.columns, copy=False),
-            self._pedigree["fid"],
-            self._pedigree["iid"],
-        )
+        table = self._pedigree.copy()
+        return label_by_sample(table, table["fid"].to_numpy(), table["iid"].to_numpy())
+
+    @derived
+    def _inheritance(self) -> Inheritance:
+        return Inheritance.of(self._storage, self._variants, self._pedigree)
 
     @classmethod
     def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:
@@ -60,7 +68,9 @@ class Genotypes(Frozen, Cohort):
         """
         storage, names, labels = read_matrix(calls, "calls")
         n, p = storage.shape
-        packed = _core.pack_calls(storage.core())
+        packed = PackedStorage.of_calls(storage)
+        if not packed.counts[:, 2].any():
+            refuse_centred_coding(calls, storage)
         ids = names or [f"v{j + 1}" for j in range(p)]
         usual = {
             "chrom": "1",
@@ -72,11 +82,9 @@ class Genotypes(Frozen, Cohort):
         }
         iids = [f"s{i + 1}" for i in range(n)] if labels is None else list(map(str, labels))
         people = {"fid": "0", "iid": iids, "father": "0", "mother": "0", "sex": 0}
-        tables = (
-            Annotations.of(p, usual, variants, "variants"),
-            Annotations.of(n, people, samples, "samples"),
-        )
-        return cls(PackedStorage((packed,), n, None, np.arange(p)), *tables)
+        pedigree = _table(people, samples, "samples")
+        sex = pedigree["sex"].map(lambda code: _SEXES.get(_as_text(code).upper(), 0))
+        return cls(packed, _table(usual, variants, "variants"), pedigree.assign(sex=sex))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -89,12 +97,23 @@ class Genotypes(Frozen, Cohort):
     @property
     def variants(self) -> pd.DataFrame:
         """Columns chrom, id, cm, pos, effect_allele (the one that is counted) and other_allele."""
-        return self._variants.frame.copy()
+        return self._variants.copy()
 
     @property
     def samples(self) -> pd.DataFrame:
         """Columns fid, iid, father, mother, sex, pheno1, …, indexed by sample ID."""
         return self._samples.copy()
+
+    @property
+    def removed(self) -> pd.DataFrame:
+        """What the calls of `filter` and `prune` that made this view left out.
+
+        Columns kind ("sample" or "variant"), id and reason: the first limit that it failed, or
+        "linked" or "constant".
+        """
+        if not self._removed:
+            return pd.DataFrame(columns=["kind", "id", "reason"], dtype=str)
+        return pd.concat(self._removed, ignore_index=True)
 
     def _labelled(self, values: Table) -> Table:
         """Gives a new frame or Series, in the order of the samples, their IDs as its index."""
@@ -103,20 +122,34 @@ class Genotypes(Frozen, Cohort):
         return values
 
     def as_columns(self) -> tuple[PackedStorage, Schema, Any]:
-        return self._storage, VariantSchema(self._variants.frame), self._samples
+        return self._storage, VariantSchema(self._variants), self._samples
 
     def __getitem__(self, key: Any) -> Genotypes:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         rows, columns = self._sample_positions(rows), self._variant_positions(columns)
-        storage = self._storage.take_columns(columns)
-        if np.bincount(rows).max(initial=0) > 1:  # a view cannot repeat a sample
-            parts = np.array_split(np.arange(len(columns)), 1 + storage.nbytes // 2**21)
-            bands = (_core.dense(storage.take_columns(part).to_array(), rows) for part in parts)
-            packed = np.vstack([_core.pack_calls(band) for band in bands])
-            storage = PackedStorage((packed,), len(rows), None, np.arange(len(columns)))
-        elif not np.array_equal(rows, np.arange(self.shape[0])):
-            storage = storage.take_rows(rows)
-        return Genotypes(storage, self._variants.take(columns), self._pedigree.take(rows))
+        storage, pedigree = self._storage.take_columns(columns), self._pedigree
+        if not np.array_equal(rows, np.arange(len(self))):
+            storage = storage.select_rows(rows)
+            pedigree = pedigree.take(rows).reset_index(drop=True)
+        view = Genotypes(storage, self._variants.take(columns).reset_index(drop=True), pedigree)
+        # What chromosome 23 is was decided on the whole cohort, and holds for any part of it.
+        view._set(_inheritance=self._inheritance.take(rows, columns))
+        return view
+
+    def _without(self, kind: str, reasons: Mapping[str, Bools]) -> Genotypes:
+        """A view that records the first reason for which each sample or variant went."""
+        ids = self._pedigree["iid"] if kind == "sample" else self._variants["id"]
+        kept, removed = np.ones(len(ids), bool), list(self._removed)
+        for reason, failed in reasons.items():
+            if len(gone := ids[failed & kept]):
+                logger.info("left out %d of %d %ss: %s", len(gone), len(ids), kind, reason)
+                removed.append(pd.DataFrame({"kind": kind, "id": gone, "reason": reason}))
+            kept &= ~failed
+        if kept.all():
+            return self
+        view = self[kept] if kind == "sample" else self[:, kept]
+        view._set(_removed=tuple(removed))
+        return view
 
     def _sample_positions(self, key: Any) -> Ints:
         if isinstance(key, pd.Series) and key.dtype == bool and key.index.dtype.kind not in "iu":
@@ -135,7 +168,7 @@ class Genotypes(Frozen, Cohort):
         wanted = pd.Index(np.atleast_1d(key))
         positions, absent = pd.Index(self._variants["id"]).get_indexer_non_unique(wanted)
         if len(absent):
-            raise ValueError(f"there is no variant {wanted[absent[0]]!r}")
+            raise InputError(f"there is no variant {wanted[absent[0]]!r}")
         return np.asarray(positions, np.int64)
 
     def to_numpy(self) -> Floats:
@@ -147,26 +180,25 @@ class Genotypes(Frozen, Cohort):
 
     def to_plink(self, prefix: str | os.PathLike[str]) -> None:
         """Write a fileset. The files appear together, and only once they are complete."""
-        write_plink(self._storage, self._variants.frame, self._samples, prefix)
+        write_plink(self._storage, self._variants, self._samples, prefix)
 
-    @derived
-    def _hwe_p(self) -> Floats:
-        return quality.hardy_weinberg(self._storage, self._variants["chrom"], self._pedigree["sex"])
+    def variant_stats(self, *, founders_only: bool = True, progress: bool = True) -> pd.DataFrame:
+        """Per variant: id, n (calls), freq (of the effect allele), maf, missing, het and hwe_p.
 
-    def variant_stats(self, *, progress: bool = True) -> pd.DataFrame:
-        """Per variant: id, n (calls), freq (of the effect allele), maf, missing, het and hwe_p."""
+        As in plink2, the frequencies and the test use the samples that name no parent, unless
+        `founders_only` is False. With hardly any of those, the frequencies use everyone.
+        """
+        inputs = self._storage, self._inheritance, flag(founders_only, "founders_only")
         with Progress(progress):
-            columns = {"id": self._variants["id"], **quality.frequencies(self._storage)}
-            return pd.DataFrame({**columns, "hwe_p": self._hwe_p})
+            rates = quality.call_rates(self._storage, self._inheritance)
+            columns = {"id": self._variants["id"], "n": rates.pop("n")}
+            columns |= quality.frequencies(*inputs) | rates
+            return pd.DataFrame({**columns, "hwe_p": quality.hardy_weinberg(*inputs)})
 
     def sample_stats(self) -> pd.DataFrame:
-        """Per sample: `missing`, the share of variants with no call."""
-        return self._labelled(pd.DataFrame({"missing": self._missing_by_sample()}))
-
-    def _missing_by_sample(self) -> Floats:
-        incomplete = np.flatnonzero(self._storage.counts[:, 3])
-        counts = self._storage.take_columns(incomplete).core().count_missing_by_sample()
-        return counts / max(self.shape[1], 1)
+        """Per sample: `missing`, the share of variants with no call. Y counts for males alone."""
+        missing = quality.missing_by_sample(self._storage, self._inheritance)
+        return self._labelled(pd.DataFrame({"missing": missing}))
 
     def filter(
         self,
@@ -175,52 +207,62 @@ class Genotypes(Frozen, Cohort):
         max_missing: float | None = None,
         max_sample_missing: float | None = None,
         min_hwe_p: float | None = None,
+        founders_only: bool = True,
         progress: bool = True,
     ) -> Genotypes:
         """A view without the samples, and then the variants, that fail the given limits.
 
-        With no limit given it applies the usual four: 0.01, 0.05, 0.1 and 1e-10.
+        With no limit given it applies the usual four (0.01, 0.05, 0.1 and 1e-10), and raises if
+        one of them would remove most of the data. The view's `removed` tells what went, and why.
         """
-        limits = (min_maf, max_missing, max_sample_missing, min_hwe_p)
-        names = ("min_maf", "max_missing", "max_sample_missing", "min_hwe_p")
-        maf, missing, sample_missing, hwe = (
-            None if limit is None else fraction(limit, name, closed=True)
-            for name, limit in zip(
-                names, _STANDARD_FILTERS if limits == (None,) * 4 else limits, strict=True
-            )
-        )
+        flag(founders_only, "founders_only")
+        given = {
+            "max_sample_missing": max_sample_missing,
+            "max_missing": max_missing,
+            "min_maf": min_maf,
+            "min_hwe_p": min_hwe_p,
+        }
+        chosen = {
+            name: fraction(v, name, closed=True) for name, v in given.items() if v is not None
+        }
+        limits = chosen or {name: limit.default for name, limit in quality.LIMITS.items()}
+        view = self
         with Progress(progress):
-            view = self
-            if sample_missing is not None:
-                kept = self._missing_by_sample() <= sample_missing
-                view = self if kept.all() else self[kept]
-            stats = quality.frequencies(view._storage)
-            keep = np.nan_to_num(stats["maf"]) >= (maf or 0)
-            keep &= stats["missing"] <= (1 if missing is None else missing)
-            keep = keep & ~(view._hwe_p < hwe) if hwe else keep
-            return view if keep.all() else view[:, keep]
+            for kind in ("sample", "variant"):
+                inputs = view._storage, view._inheritance, founders_only
+                reasons = {
+                    name: quality.failing(name, limit, *inputs)
+                    for name, limit in limits.items()
+                    if quality.LIMITS[name].removes == kind
+                }
+                for name in () if chosen else reasons:
+                    quality.refuse_removing_most(name, reasons[name])
+                view = view._without(kind, reasons)
+        return view
 
-    def prune(self, *, r2: float = 0.2, window: int = 200, progress: bool = True) -> Genotypes:
+    def prune(
+        self,
+        *,
+        r2: float = 0.2,
+        window: int = 200,
+        founders_only: bool = True,
+        progress: bool = True,
+    ) -> Genotypes:
         """A view in which no two variants within `window` of each other on a chromosome pass `r2`.
 
-        Of a linked pair the earlier variant stays. Variants that do not vary are left out.
+        Of a linked pair the commoner variant stays, and variants that do not vary are left out.
+        Linkage is measured in the founders, if there are 50 and `founders_only` is True.
         """
-        chromosomes = pd.factorize(self._variants["chrom"])[0]
-        order = np.argsort(chromosomes, kind="stable")
         with Progress(progress):
-            places = np.flatnonzero(self._storage.moments()[1][order] > 0)
-            leaders = (
-                self._storage.take_columns(order[places])
-                .core()
-                .linkage_leaders(
-                    chromosomes[order[places]],
-                    places * 1.0,
-                    whole_number(window, "window"),
-                    fraction(r2, "r2", closed=True),
-                    False,
-                )
+            reasons = pruning.prune(
+                self._storage,
+                self._inheritance,
+                self._variants["chrom"],
+                fraction(r2, "r2", closed=True),
+                whole_number(window, "window"),
+                flag(founders_only, "founders_only"),
             )
-        return self[:, np.sort(order[places[leaders == np.arange(len(places))]])]
+        return self._without("variant", reasons)
 
     def score(
         self,
@@ -240,7 +282,7 @@ class Genotypes(Frozen, Cohort):
         """
         result = score(
             self._storage,
-            self._variants.frame,
+            self._variants,
             weights,
             min_overlap=min_overlap,
             strand=strand,
@@ -255,6 +297,25 @@ class Genotypes(Frozen, Cohort):
 def require_genotypes(G: Any) -> None:
     if not isinstance(G, Genotypes):
         raise TypeError(f"G must be Genotypes, not {type(G).__name__}; see Genotypes.from_numpy")
+
+
+def _as_text(value: Any) -> str:
+    """0 is PLINK's code for an unknown parent, allele, chromosome or sex."""
+    if pd.isna(value):
+        return "0"
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _table(usual: Mapping[str, Any], given: Data, name: str) -> pd.DataFrame:
+    """The usual columns, with those of a user's table in their place or after them."""
+    table = pd.DataFrame(usual)
+    if given is not None:
+        given = pd.DataFrame(given).reset_index(drop=True)
+        if len(given) != len(table):
+            raise InputError(f"{name} has {len(given)} rows, but calls needs {len(table)}")
+        for key, column in given.items():
+            table[str(key)] = list(map(_as_text, column)) if key in _TEXT_COLUMNS else column.copy()
+    return table
 
 
 def _is_text(key: Any) -> bool:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import EPSILON, AnyArray, Floats, Ints
-from lsq.inputs.model_data import Covariates, ModelData
+from lsq.inputs.model_data import ModelData
 from lsq.inputs.rows import Rows
+from lsq.inputs.schema import MatrixSchema
 from lsq.linalg.dense import product, reorthogonalized, row_norms
-from lsq.matrix.storage import DenseStorage
+from lsq.matrix.storage import Storage
 from lsq.solvers.least_squares import solve
 
 # In the order of ScanStatus in cpp/scan/linear_scan.hpp.
@@ -27,43 +29,46 @@ class Estimates(NamedTuple):
     se: Floats
     status: AnyArray
 
+    @classmethod
+    def untested(cls, variants: int, traits: int, status: str) -> Estimates:
+        n, df = np.zeros((2, variants), np.int64)
+        beta, se = np.full((2, variants, traits), np.nan)
+        codes = np.full((variants, traits), STATUSES.index(status), np.int8)
+        return cls(np.full(variants, np.nan), n, df, beta, se, codes)
+
+    @classmethod
+    def of(cls, results: _core.ScanResults) -> Estimates:
+        return cls(*(np.array(getattr(results, name)) for name in cls._fields))
+
+    def put(self, variants: Ints, part: Estimates) -> None:
+        for whole, values in zip(self, part, strict=True):
+            whole[variants] = values
+
 
 class NullModel(NamedTuple):
-    """Traits that share their samples: [Q E], with the norms that E was divided by."""
+    """Traits that share their samples: [Q E], where E holds their residuals divided by `norms`.
 
-    rows: Ints
+    A trait that the covariates explain exactly has a norm of 0, and no column in E.
+    """
+
     basis: Floats
     rank: int
     norms: Floats
-    redundant: list[str]
+    redundant: Ints  # the covariates that earlier ones explain
 
 
-def _covariate_basis(covariates: Covariates | None, rows: Ints) -> tuple[Floats, list[str]]:
-    """An orthonormal Q for the intercept and the covariates, and the names of redundant ones."""
-    if covariates is None:
-        return np.full((len(rows), 1), len(rows) ** -0.5), []
-    storage, schema = DenseStorage(covariates.values[rows], covariates.precision), covariates.schema
-    data = ModelData(storage, np.zeros(len(rows)), schema, Rows(len(rows)), True, [])
-    solution = solve(data)
-    Q = reorthogonalized(solution.basis(data))[0]
-    return Q, [schema.names()[j - 1] for j in solution.aliased]
-
-
-def null_model(
-    Y: Floats, traits: list[str], covariates: Covariates | None, rows: Ints
-) -> NullModel:
-    if len(rows) < 3:
-        raise ValueError(f"only {len(rows)} samples have {traits[0]} and every covariate")
-    Q, redundant = _covariate_basis(covariates, rows)
-    if len(rows) < Q.shape[1] + 2:
-        raise ValueError(f"{len(rows)} samples are too few for {Q.shape[1] - 1} covariates")
-    E = Y[rows] - Y[rows[0]]
-    noise = 64 * EPSILON * row_norms(E.T)
+def null_model(Y: Floats, covariates: Storage) -> NullModel:
+    n, count = covariates.shape
+    data = ModelData(covariates, np.zeros(n), MatrixSchema(count, None), Rows(n), True, [])
+    Q, aliased = np.full((n, 1), n**-0.5), np.zeros(0, np.int64)
+    if count:
+        solution = solve(data)
+        Q, aliased = reorthogonalized(solution.basis(data))[0], np.array(solution.aliased, np.int64)
+    residuals = Y - Y[0]
+    rounding = 64 * EPSILON * row_norms(residuals.T)
     for _ in range(2):
-        E -= product(Q, product(Q.T, E))
-    norms = row_norms(E.T)
-    if (norms <= noise).any():
-        raise ValueError(
-            f"{traits[np.argmax(norms <= noise)]} is constant, or the covariates explain it exactly"
-        )
-    return NullModel(rows, np.hstack([Q, E / norms]), Q.shape[1], norms, redundant)
+        residuals -= product(Q, product(Q.T, residuals))
+    residuals[:, row_norms(residuals.T) <= rounding] = 0
+    norms = row_norms(residuals.T)
+    basis = np.hstack([Q, residuals[:, norms > 0] / norms[norms > 0]])
+    return NullModel(basis, Q.shape[1], norms, aliased - 1)

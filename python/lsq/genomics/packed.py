@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import mmap
 import os
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +16,13 @@ import numpy as np
 from lsq import _core
 from lsq._types import AnyArray, Bools, Floats, Ints
 from lsq.matrix.storage import Storage, compose
+from lsq.runtime.errors import InputError
 
 BED_HEADER = b"\x6c\x1b\x01"
+# A file's time may not tell two quick writes apart, so this much of each end is compared too.
+_CHECKED_BYTES = 2**14
+# Calls are decoded to float64 in bands of about this many.
+_BAND_CALLS = 2**23
 
 
 def bytes_per_variant(samples: int) -> int:
@@ -25,39 +32,51 @@ def bytes_per_variant(samples: int) -> int:
 class BedFile:
     """A mapped .bed file. A pickle holds only its path, and maps it again."""
 
-    def __init__(self, path: Path, samples: int, variants: int, stamp: int | None = None) -> None:
+    def __init__(self, path: Path, samples: int, variants: int, stamp: Any = None) -> None:
         self.path, self._shape = path.resolve(), (samples, variants)
         expected = 3 + variants * bytes_per_variant(samples)
         with path.open("rb") as file:
             header, status = file.read(3), os.fstat(file.fileno())
             if header == b"\x6c\x1b\x00":
-                raise ValueError(
+                raise InputError(
                     f"{path} is in the old sample-major order; rewrite it with --make-bed"
                 )
             if header != BED_HEADER:
-                raise ValueError(
+                raise InputError(
                     f"{path} is not a PLINK 1 .bed file: its header should be the bytes "
                     f"{BED_HEADER.hex(' ')}, not {header.hex(' ') or 'empty'}"
                 )
             if status.st_size != expected:
-                raise ValueError(
+                raise InputError(
                     f"{path} has {status.st_size} bytes, but {samples} samples (.fam) and "
-                    f"{variants} "
-                    f"variants (.bim) need {expected}; it is truncated, or the files do not "
-                    "belong together"
+                    f"{variants} variants (.bim) need {expected}; it is truncated, or the files "
+                    "do not belong together"
                 )
-            self._stamp = status.st_mtime_ns
-            if stamp not in (None, self._stamp):
-                raise ValueError(f"{path} has changed since it was read; read it again")
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._status = status
+        self._stamp = stamp or (status.st_mtime_ns, self._checksum())
         self._bytes = np.frombuffer(self._map, np.uint8, offset=3).reshape(variants, -1)
+        self.require_unchanged()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BedFile, (self.path, *self._shape, self._stamp)
 
+    def _checksum(self) -> int:
+        return zlib.crc32(self._map[:_CHECKED_BYTES] + self._map[-_CHECKED_BYTES:])
+
+    def require_unchanged(self) -> None:
+        if self._map.size() != self._status.st_size:  # reading past its end would crash
+            raise InputError(f"{self.path} has changed size since it was read; read it again")
+        # A file that was deleted, or replaced by another, lives on in the mapping as it was.
+        status = self._status
+        with suppress(FileNotFoundError):
+            if os.path.samestat(current := self.path.stat(), status):
+                status = current
+        if (status.st_mtime_ns, self._checksum()) != self._stamp:
+            raise InputError(f"{self.path} has changed since it was read; read it again")
+
     def bytes(self) -> AnyArray:
-        if self._map.size() != self._bytes.size + 3:  # reading past its end would crash
-            raise ValueError(f"{self.path} has changed size since it was read; read it again")
+        self.require_unchanged()
         return self._bytes
 
 
@@ -80,6 +99,18 @@ class PackedStorage(Storage):
 
     imputes = True
 
+    @classmethod
+    def in_memory(cls, packed: AnyArray, samples: int) -> PackedStorage:
+        """From a row of bytes per variant."""
+        return cls((packed,), samples, None, np.arange(len(packed)))
+
+    @classmethod
+    def of_calls(cls, calls: Storage) -> PackedStorage:
+        try:
+            return cls.in_memory(_core.pack_calls(calls.core()), calls.shape[0])
+        except ValueError as error:  # it names a value that is no call
+            raise InputError(str(error)) from None
+
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return self.file_samples if self.rows is None else len(self.rows), len(self.columns)
@@ -91,7 +122,7 @@ class PackedStorage(Storage):
     def core(self) -> _core.Packed:
         count = len(self.columns)
         if self.absent is not None and (self.columns < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"new lacks the variant {self.absent[np.argmin(self.columns)]!r} with the fit's "
                 "alleles; to use the variants that it has, call new.score(fit.score_weights())"
             )
@@ -108,6 +139,18 @@ class PackedStorage(Storage):
     def take_rows(self, rows: Ints) -> PackedStorage:
         return replace(self, rows=compose(self.rows, rows))
 
+    def select_rows(self, rows: Ints) -> PackedStorage:
+        """`take_rows`, where a sample may be repeated. That takes a copy."""
+        if np.bincount(rows).max(initial=0) <= 1:
+            return self.take_rows(rows)
+        n, p = self.shape
+        bands = np.array_split(np.arange(p), 1 + n * p // _BAND_CALLS)
+        decoded = (_core.dense(self.take_columns(band).to_array(), rows) for band in bands)
+        return self.in_memory(np.vstack([_core.pack_calls(band) for band in decoded]), len(rows))
+
+    def among(self, samples: Bools) -> PackedStorage:
+        return self if samples.all() else self.take_rows(np.flatnonzero(samples))
+
     def take_columns(self, columns: Ints) -> PackedStorage:
         names = ("columns", "fill", "flipped", "incomplete", "absent")
         values = {name: getattr(self, name) for name in names}
@@ -116,52 +159,39 @@ class PackedStorage(Storage):
     def detached(self) -> PackedStorage:
         if all(isinstance(file, BedFile) for file in self.files):
             return self
-        count = len(self.columns)
-        return PackedStorage(
-            (self.core().repack(),), self.shape[0], None, np.arange(count), self.fill
-        )
+        return replace(self.in_memory(self.core().repack(), self.shape[0]), fill=self.fill)
 
     @cached_property
-    def counts(self) -> Ints:
-        """Per variant: the samples with 0, 1 and 2 copies, and with no call."""
+    def _counts(self) -> Ints:
         return self.core().count_calls()
 
-    def moments(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
-        """From call counts, if each set of weights is equal on the rows that it keeps."""
-        sets = (
-            np.ones((1, self.shape[0])) if weights is None else weights.reshape(len(weights), -1).T
-        )
-        if any(np.ptp(w[w > 0]) for w in sets):
-            return Storage.moments(replace(self, fill=np.zeros(self.shape[1])), weights)
-        means, sds = [], []
-        for w in sets:
-            none, one, two, _ = (
-                self if w.all() else self.take_rows(np.flatnonzero(w))
-            ).counts.T * 1.0
-            observed = np.maximum(none + one + two, 1)
-            means.append((one + 2 * two) / observed)
-            sds.append(
-                np.sqrt((one * (none + two) + 4 * none * two) / observed / np.count_nonzero(w))
-            )
-        several = weights is not None and weights.ndim == 2
-        return (np.array(means).T, np.array(sds).T) if several else (means[0], sds[0])
+    @property
+    def counts(self) -> Ints:
+        """Per variant: the samples with 0, 1 and 2 copies, and with no call."""
+        for file in self.files:
+            if isinstance(file, BedFile):
+                file.require_unchanged()
+        return self._counts
+
+    def missing_by_sample(self) -> Ints:
+        return self.core().count_missing_by_sample()
+
+    def prune(self, chromosomes: Ints, maf: Floats, window: int, r2: float) -> Ints:
+        """The columns that stay; see cpp/genotypes/linkage.hpp."""
+        return self.core().prune(chromosomes, maf, window, r2)
+
+    def clump(self, chromosomes: Ints, positions: Floats, window: float, r2: float) -> Ints:
+        """The lead of each column; see cpp/genotypes/linkage.hpp."""
+        return self.core().clump(chromosomes, positions, window, r2)
 
     def imputed(self, means: Floats) -> PackedStorage:
-        result = replace(self, fill=np.ascontiguousarray(means))
-        if "counts" in vars(self):
-            result = replace(result, incomplete=self.counts[:, 3] > 0)
-            vars(result)["counts"] = self.counts
+        result = replace(self, fill=np.ascontiguousarray(means), incomplete=self.counts[:, 3] > 0)
+        vars(result)["_counts"] = self._counts
         return result
 
     def imputation_slack(self, means: Floats) -> Floats:
         assert self.fill is not None
         return np.asarray(np.abs(means - self.fill) * np.sqrt(self.counts[:, 3]))
-
-    def cross(self, v: Floats, center: Floats | None = None) -> Floats:
-        result = self.core().cross_by_lookup(v)
-        if center is not None:
-            result -= np.outer(center, v.sum(axis=0))
-        return result
 
     def non_finite_rows(self) -> Ints:
         return np.zeros(0, np.int64)

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lsq.genomics.annotations import Annotations
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import BedFile, PackedStorage
 from lsq.genomics.plink_writing import SAMPLE_COLUMNS, VARIANT_COLUMNS, Prefix, fileset
@@ -76,11 +75,7 @@ def read_plink(prefix: Prefix | Sequence[Prefix]) -> Genotypes:
         logger.info("%s: read %d samples and %d variants", bed, len(samples), len(tables[-1]))
     variants = pd.concat(tables, ignore_index=True)
     storage = PackedStorage(tuple(files), len(samples), None, np.arange(len(variants)))
-    return Genotypes(
-        storage,
-        Annotations.of(len(variants), {}, variants),
-        Annotations.of(len(samples), {}, samples),
-    )
+    return Genotypes(storage, variants, samples)
 
 
 def _check_padding(file: BedFile, samples: int) -> None:

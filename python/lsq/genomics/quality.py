@@ -1,55 +1,118 @@
-"""Allele frequencies and the Hardy–Weinberg test, from the counts of calls."""
+"""Frequencies, missing calls and the Hardy–Weinberg test, and the limits that `filter` sets."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lsq import _core
-from lsq._types import AnyArray, Floats
+from lsq._types import AnyArray, Bools, Floats, Ints
+from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
 from lsq.genomics.packed import PackedStorage
+from lsq.runtime.errors import InputError
 
-_NAMED = {"X": "X", "Y": "haploid", "MT": "haploid", "M": "haploid"}
-# PLINK's numbers for X, Y and MT in humans. In other species they are autosomes.
-_NUMBERED = {"23": "X", "24": "haploid", "26": "haploid"}
-# Calls are haploid if they are heterozygous less than this share as often as the rest.
-_HAPLOID_SHARE = 0.2
+# plink2 refuses to estimate linkage, or frequencies for a PCA, from fewer founders than this.
+FEWEST_FOUNDERS = 50
+# Up to this many failures are not "most" of a cohort, unless nothing else is left.
+_HANDFUL = 10
 
 
-def frequencies(calls: PackedStorage) -> dict[str, Any]:
-    none, one, two, absent = calls.counts.T
-    n = none + one + two
-    alleles = np.where(n > 0, 2.0 * n, np.nan)
+class Limit(NamedTuple):
+    """An option of `filter`, and the likely cause if most of a cohort fails its default."""
+
+    default: float
+    removes: str
+    likely_cause: str
+
+
+LIMITS = {
+    "max_sample_missing": Limit(0.1, "sample", "merged panels leave many calls missing"),
+    "max_missing": Limit(0.05, "variant", "merged panels leave many calls missing"),
+    "min_maf": Limit(0.01, "variant", "most variants of sequenced samples are rare"),
+    "min_hwe_p": Limit(
+        1e-10,
+        "variant",
+        "Hardy–Weinberg proportions do not hold in inbred lines, mixed populations or families "
+        "whose parents are not named",
+    ),
+}
+
+
+def refuse_removing_most(name: str, failed: Bools) -> None:
+    count, limit = int(failed.sum()), LIMITS[name]
+    if count > max(len(failed) / 2, min(_HANDFUL, len(failed) - 1), 0):
+        raise InputError(
+            f"the default {name}={limit.default} would remove {count} of {len(failed)} "
+            f"{limit.removes}s; {limit.likely_cause}. Give filter the limits that suit these data: "
+            "it then applies only those"
+        )
+
+
+def _share(part: AnyArray, whole: AnyArray) -> Floats:
+    return np.asarray(part / np.where(whole > 0, whole, np.nan))
+
+
+def _counts(calls: PackedStorage, inheritance: Inheritance, kind: Kind, samples: Bools) -> Ints:
+    return calls.take_columns(np.flatnonzero(inheritance.kinds == kind)).among(samples).counts
+
+
+def call_rates(calls: PackedStorage, inheritance: Inheritance) -> dict[str, Any]:
+    """n, missing and het. Only males can miss a call on Y."""
+    counts, on_y = calls.counts.copy(), inheritance.kinds == Kind.Y
+    counts[on_y] = _counts(calls, inheritance, Kind.Y, inheritance.y_carriers)
+    n = counts[:, :3].sum(axis=1)
+    missing = _share(counts[:, 3], counts.sum(axis=1))
+    if MALE not in inheritance.sex:
+        missing[on_y] = np.nan
+    return {"n": n, "missing": missing, "het": _share(counts[:, 1], n)}
+
+
+def frequencies(
+    calls: PackedStorage, inheritance: Inheritance, founders_only: bool
+) -> dict[str, Floats]:
+    """freq and maf. A male has one copy of X where the others have two."""
+    samples = inheritance.reference(founders_only, min(FEWEST_FOUNDERS, calls.shape[0] / 10))
+    counts, kinds = calls.among(samples).counts * 1.0, inheritance.kinds
+    males = samples & (inheritance.sex == MALE)
+    counts[kinds == Kind.X] -= _counts(calls, inheritance, Kind.X, males) / 2
+    counts[kinds == Kind.Y] = _counts(calls, inheritance, Kind.Y, samples & inheritance.y_carriers)
+    none, one, two, _ = counts.T
+    alleles = 2 * (none + one + two)
     return {
-        "n": n,
-        "freq": (one + 2 * two) / alleles,
-        "maf": (one + 2 * np.minimum(none, two)) / alleles,
-        "missing": absent / max(calls.shape[0], 1),
-        "het": 2 * one / alleles,
+        "freq": _share(one + 2 * two, alleles),
+        "maf": _share(one + 2 * np.minimum(none, two), alleles),
     }
 
 
-def _heterozygosity(counts: AnyArray) -> float:
-    return float(counts[:, 1].sum() / (counts[:, :3].sum() or np.nan))
-
-
-def hardy_weinberg(calls: PackedStorage, chromosomes: AnyArray, sex: AnyArray) -> Floats:
-    """On chromosome X the test uses females alone, and on Y and MT it does not apply."""
-    counts, (codes, labels) = calls.counts.copy(), pd.factorize(chromosomes)
-    males, females = np.flatnonzero(sex == 1), np.flatnonzero(sex == 2)
-    for code, label in enumerate(label.upper().removeprefix("CHR") for label in labels):
-        kind = _NAMED.get(label) or _NUMBERED.get(label)
-        if kind is None or (kind == "X" and males.size == 0):
-            continue
-        own = np.flatnonzero(codes == code)
-        part = calls.take_columns(own)
-        tested = part.take_rows(females).counts if kind == "X" else 0
-        if label in _NUMBERED:
-            single = part.take_rows(males).counts if kind == "X" else counts[own]
-            double = tested if kind == "X" and females.size else np.delete(calls.counts, own, 0)
-            if not _heterozygosity(single) < _HAPLOID_SHARE * _heterozygosity(np.asarray(double)):
-                continue
-        counts[own] = tested
+def hardy_weinberg(calls: PackedStorage, inheritance: Inheritance, founders_only: bool) -> Floats:
+    """The exact test, on known females for X. It does not apply to Y and MT."""
+    samples, kinds = inheritance.reference(founders_only, 0), inheritance.kinds
+    counts = np.where((kinds == Kind.AUTOSOMAL)[:, None], calls.among(samples).counts, 0)
+    females = samples & (inheritance.sex == FEMALE)
+    counts[kinds == Kind.X] = _counts(calls, inheritance, Kind.X, females)
     return np.where(counts[:, :3].any(axis=1), _core.hardy_weinberg(counts), np.nan)
+
+
+def missing_by_sample(calls: PackedStorage, inheritance: Inheritance) -> Floats:
+    """The share of its variants at which a sample has no call. Y counts for males alone."""
+    on_y, males = inheritance.kinds == Kind.Y, inheritance.sex == MALE
+    incomplete = calls.counts[:, 3] > 0
+    elsewhere, y_only = (
+        calls.take_columns(np.flatnonzero(incomplete & chosen)).missing_by_sample()
+        for chosen in (~on_y, on_y)
+    )
+    return _share(elsewhere + males * y_only, (~on_y).sum() + males * on_y.sum())
+
+
+def failing(
+    name: str, limit: float, calls: PackedStorage, inheritance: Inheritance, founders_only: bool
+) -> Bools:
+    """The samples or variants that fail one of `LIMITS`."""
+    if name == "max_sample_missing":
+        return missing_by_sample(calls, inheritance) > limit
+    if name == "max_missing":
+        return np.asarray(call_rates(calls, inheritance)["missing"] > limit)
+    if name == "min_maf":
+        return np.nan_to_num(frequencies(calls, inheritance, founders_only)["maf"]) < limit
+    return hardy_weinberg(calls, inheritance, founders_only) < limit

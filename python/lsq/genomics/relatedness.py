@@ -8,26 +8,43 @@ import pandas as pd
 from lsq import _core
 from lsq._types import Floats, Ints
 from lsq.genomics.genotypes import Genotypes, require_genotypes
-from lsq.inputs.checks import one_of
+from lsq.genomics.inheritance import Kind
+from lsq.inputs.checks import flag, one_of
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 
 METHODS = ("standardized", "centered")
 
 
 class Markers:
-    """Z: the calls about their means, with missing ones at 0, and scaled by `method`."""
+    """Z: the calls about their means, with missing ones at 0, and scaled by `method`.
 
-    def __init__(self, G: Genotypes, method: str) -> None:
+    A variant that is not used has a `scale` of 0.
+    """
+
+    def __init__(self, G: Genotypes, method: str, autosomes_only: bool = True) -> None:
         one_of(method, "method", METHODS)
         if len(G) < 2:
-            raise ValueError(f"G has {len(G)} samples, but relatedness needs at least two")
+            raise InputError(f"G has {len(G)} samples, but relatedness needs at least two")
+        skipped = (G._inheritance.kinds != Kind.AUTOSOMAL) & flag(autosomes_only, "autosomes_only")
         self.mean, sd = G._storage.moments()
         if not sd.any():
-            raise ValueError("no variant varies among these samples")
+            raise InputError("no variant varies among these samples")
+        if not sd[~skipped].any():
+            raise InputError(
+                "no autosomal variant varies among these samples; to use X, Y and MT, pass "
+                "autosomes_only=False to kinship or pca"
+            )
         self.storage = G._storage.imputed(self.mean)
-        self.scale = (
-            np.ones(len(sd)) if method == "centered" else (sd > 0) / np.where(sd > 0, sd, 1)
-        )
+        divisor = np.ones(len(sd)) if method == "centered" else np.where(sd > 0, sd, np.inf)
+        self.scale = np.where(skipped, 0, 1 / divisor)
+        for reason, gone in (
+            ("on X, Y or MT", skipped),
+            ("constant", np.isinf(divisor) & ~skipped),
+        ):
+            if gone.any():
+                logger.info("relatedness leaves out %d variants: %s", gone.sum(), reason)
 
     def gram(self, columns: Ints | None = None, rows: Ints | None = None) -> tuple[Floats, int]:
         """ZZ' over some variants and samples, and the number of those variants that count."""
@@ -37,23 +54,29 @@ class Markers:
         storage = self.storage.take_columns(columns)
         storage = storage if rows is None else storage.take_rows(rows)
         _core.require_memory(16.0 * storage.shape[0] ** 2)
-        design = _core.Design((storage.core(),), False, self.mean[columns], self.scale[columns])
-        return _core.Gram.of(design.transposed()).to_array(), len(columns)
+        gram = storage.gram(self.mean[columns], self.scale[columns], by_rows=True)
+        return gram.to_array(), len(columns)
 
     def cross(self, v: Floats) -> Floats:
         return self.storage.cross(v, self.mean) * self.scale[:, None]
 
     def kinship_times(self, v: Floats) -> Floats:
-        return self.storage.times(
-            self.cross(v) * self.scale[:, None], self.mean
-        ) / np.count_nonzero(self.scale)
+        weights = self.cross(v) * self.scale[:, None]
+        return self.storage.times(weights, self.mean) / np.count_nonzero(self.scale)
 
 
-def kinship(G: Genotypes, *, method: str = "standardized", progress: bool = True) -> pd.DataFrame:
+def kinship(
+    G: Genotypes,
+    *,
+    method: str = "standardized",
+    autosomes_only: bool = True,
+    progress: bool = True,
+) -> pd.DataFrame:
     """ZZ'/p, as a frame indexed by sample ID on both sides.
 
     Z holds the calls about their means, with missing ones at the mean. "standardized" also divides
     by the standard deviation, and skips variants that do not vary; "centered" does neither.
+    Variants on X, Y and MT are left out, unless `autosomes_only` is False.
 
     >>> import lsq
     >>> K = kinship(lsq.datasets.simulate_genotypes(40, 500))
@@ -62,6 +85,6 @@ def kinship(G: Genotypes, *, method: str = "standardized", progress: bool = True
     """
     require_genotypes(G)
     with Progress(progress):
-        matrix, count = Markers(G, method).gram()
+        matrix, count = Markers(G, method, autosomes_only).gram()
     matrix /= count
     return G._labelled(pd.DataFrame(matrix, columns=G._samples.index.view(), copy=False))
