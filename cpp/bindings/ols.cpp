@@ -1,8 +1,11 @@
 #include "ols/ols.hpp"
 #include "bindings/bindings.hpp"
+#include "ols/exact_product.hpp"
 #include "ols/leverage.hpp"
 #include "ols/lstsq.hpp"
 #include "ols/many.hpp"
+#include "ols/precision.hpp"
+#include "ols/t_distribution.hpp"
 
 namespace lsq {
 namespace {
@@ -14,12 +17,16 @@ py::object give(Dense& values) {
                               : py::cast(std::move(values));
 }
 
+// Runs a call into the core, for a binding that makes its own Python objects from the result.
+template <typename Function>
+auto released(const Function& call) {
+  const Released scope;
+  return call();
+}
+
 py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
   const auto a_view = dense_view(a), b_view = dense_view(b);
-  Lstsq result = [&] {
-    const Released released;
-    return lstsq(*a_view, *b_view, rcond);
-  }();
+  Lstsq result = released([&] { return lstsq(*a_view, *b_view, rcond); });
   py::object x = py::none();
   if (result.solved) {
     const std::vector<Index> shape =
@@ -31,37 +38,62 @@ py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
   return py::make_tuple(x, give(result.rss), give(result.triangle));
 }
 
-py::tuple solve_ols(const Design& design, const Vector& precision, bool with_leverage) {
-  Ols fit = [&] {
-    const Released released;
-    return ols(design, precision, with_leverage);
-  }();
-  return py::make_tuple(to_numpy(fit.kept), give(fit.shift), give(fit.scale), give(fit.noise),
-                        give(fit.triangle), give(fit.inverse), give(fit.aliases), give(fit.params),
-                        give(fit.unit_se), fit.level, fit.residual_norm, fit.perfect,
-                        give(fit.residuals), give(fit.leverage));
+py::dict fields_of(Factorization& found) {
+  return py::dict("kept"_a = to_numpy(found.kept), "shift"_a = give(found.shift),
+                  "scale"_a = give(found.scale), "noise"_a = give(found.noise),
+                  "triangle"_a = give(found.triangle), "inverse"_a = give(found.inverse),
+                  "aliases"_a = give(found.aliases), "by_cholesky"_a = found.by_cholesky);
 }
 
-auto solve_many(const Design& design, const Vector& precision, const Array2d& q,
-                const Array2d& to_params, const Matrix& responses, double response_precision) {
-  ManyFits fits = ols_many({design, precision, q, to_params}, responses, response_precision);
-  const auto sizes = fits.extreme_sizes();
-  return std::tuple(std::move(fits.params), std::move(fits.unit_se), std::move(fits.sigma2),
-                    std::move(fits.rows), std::move(fits.df), sizes);
+py::dict factorize_design(const Design& design, const Vector& precision) {
+  Factorization found = released([&] { return factorize(design, precision); });
+  return fields_of(found);
 }
 
-Vector leverage_given(const Design& design, const Array2d& r, const Indices& kept) {
-  return leverage(design, Triangle(PanelMatrix::from(r), Vector()), kept);
+py::dict solve_ols(const Design& design, const Vector& precision, bool with_leverage,
+                   const std::optional<Vector>& shift_norms) {
+  Ols fit = released([&] { return ols(design, precision, with_leverage, shift_norms); });
+  py::dict fields = fields_of(fit);
+  fields["params"] = give(fit.params);
+  fields["unit_se"] = give(fit.unit_se);
+  fields["level"] = fit.level;
+  fields["residual_norm"] = fit.residual_norm;
+  fields["residual_noise"] = fit.residual_noise;
+  fields["perfect"] = fit.perfect;
+  fields["residuals"] = give(fit.residuals);
+  fields["leverage"] = give(fit.leverage);
+  return fields;
+}
+
+ManyFits solve_many(const Design& design, const Vector& precision, const ArrayView& q,
+                    const Array2d& to_params, const Matrix& responses) {
+  return ols_many({design, precision, q, to_params}, responses);
+}
+
+Vector leverage_given(const Design& design, const ArrayView& r, const Indices& kept) {
+  return leverage(design, Triangle(PanelMatrix::from(r), Vector()), kept, kInfinity);
 }
 
 }  // namespace
 
 void bind_ols(py::module_& module) {
   module.def("lstsq", &solve_lstsq);
+  module.def("factorize", &factorize_design);
   module.def("ols", &solve_ols);
+  py::class_<ManyFits>(module, "ManyFits", py::module_local())
+      .def_readonly("params", &ManyFits::params)
+      .def_readonly("unit_se", &ManyFits::unit_se)
+      .def_readonly("sigma2", &ManyFits::sigma2)
+      .def_readonly("rows", &ManyFits::rows)
+      .def_readonly("df", &ManyFits::df)
+      .def_readonly("alone", &ManyFits::alone)
+      .def("extreme_sizes", &ManyFits::extreme_sizes, Unlocked());
   module.def("ols_many", &solve_many, Unlocked());
   module.def("leverage", py::overload_cast<Design, const Vector&>(&leverage), Unlocked());
   module.def("leverage_given", &leverage_given, Unlocked());
+  module.def("observed_precision", &observed_precision, Unlocked());
+  module.def("exact_product", &exact_product, Unlocked());
+  module.def("log_t_tails", &log_t_tails, Unlocked());
 }
 
 }  // namespace lsq

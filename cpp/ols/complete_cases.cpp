@@ -1,21 +1,26 @@
 #include "ols/complete_cases.hpp"
 
 #include "matrix/dense.hpp"
+#include "runtime/parallel.hpp"
 
 namespace lsq {
 
-CompleteCases::CompleteCases(const Array2d& basis, Index rank)
+CompleteCases::CompleteCases(const ArrayView& basis, Index rank)
     : rank_(rank),
       cols_(basis.cols()),
       panels_(ceil_div(cols_, kLanes)),
       rows_(basis.rows() * panels_) {
-  rows_.set_zero();
-  for (Index i = 0; i < basis.rows(); ++i) {
-    for (Index j = 0; j < cols_; ++j) rows_[i * panels_ + j / kLanes][j % kLanes] = basis(i, j);
-  }
+  parallel_pieces({0, basis.rows()}, kTileRows, 16.0 * basis.size(), [&](Range rows) {
+    std::fill_n(&rows_[rows.begin * panels_], rows.size() * panels_, Lanes{});
+    for (Index j = 0; j < cols_; ++j) {
+      for (Index i = rows.begin; i < rows.end; ++i)
+        rows_[i * panels_ + j / kLanes][j % kLanes] = basis(i, j);
+    }
+  });
 }
 
 std::optional<Triangle> CompleteCases::without(std::span<const Index> missing) const {
+  // Of Q'Q on the remaining rows. The subtraction then costs three digits at most.
   constexpr double kSmallestEigenvalue = 1e-3;
   const Range all{0, std::ssize(missing)};
   const PanelMatrix tile(std::min(kTileRows, all.size()), cols_);

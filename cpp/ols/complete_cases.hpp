@@ -15,7 +15,7 @@ namespace lsq {
 class CompleteCases {
  public:
   // The first `rank` columns of `basis` are Q. The others have unit length.
-  CompleteCases(const Array2d& basis, Index rank);
+  CompleteCases(const ArrayView& basis, Index rank);
 
   // Empty where the remaining rows so nearly lose a direction of Q that the subtraction would cost
   // digits; the caller then uses `ols_on_complete_cases`.

@@ -5,13 +5,14 @@
 
 namespace lsq {
 
-Vector leverage(const Design& design, const Triangle& triangle, const Indices& kept) {
+Vector leverage(const Design& design, const Triangle& triangle, const Indices& kept, double most) {
   const Index n = design.rows(), rank = std::ssize(kept);
   if (rank == 0) return Vector::Zero(n);
   const Stage stage("leverage");
   const Design transposed = design.transposed();
   const Index width = kept.back() + 1, height = 8 * kGroupColumns;
-  const Index task = height * std::clamp<Index>(n / (64 * height), 1, 1 + 4096 / width);
+  // A task is one tile, or several where they are narrow and there are still 256 tasks.
+  const Index task = height * std::clamp<Index>(n / (256 * height), 1, 1 + 4096 / width);
   Vector hat(n);
   parallel_pieces({0, n}, task, (16.0 + rank) * n * rank, [&](Range task_rows) {
     const PanelMatrix tile(width, std::min(height, n));
@@ -29,7 +30,7 @@ Vector leverage(const Design& design, const Triangle& triangle, const Indices& k
       for (Index h = 0; h < panels.end; ++h) {
         store(squares + h * kLanes, panel_squares(tile.panel(h), rank));
       }
-      std::copy_n(squares, rows.size(), &hat[rows.begin]);
+      for (Index i = 0; i < rows.size(); ++i) hat[rows.begin + i] = std::min(squares[i], most);
     }
     checkpoint(1.0 * task_rows.size() / n);
   });
@@ -40,7 +41,7 @@ Vector leverage(Design design, const Vector& precision) {
   Factor found = factor(design, design.cols(), kRefinableCondition);
   const Vector noise = column_noise(design, found, precision);
   const FullRank full = decide_rank(std::move(found.triangle), noise);
-  return leverage(design, full.triangle, full.kept).cwiseMin(1.0);
+  return leverage(design, full.triangle, full.kept, 1.0);
 }
 
 }  // namespace lsq

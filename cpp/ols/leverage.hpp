@@ -7,10 +7,10 @@
 namespace lsq {
 
 // `triangle` is that of the `kept` columns of a design, which need not be this one: new rows give
-// their prediction variance.
-Vector leverage(const Design& design, const Triangle& triangle, const Indices& kept);
+// their prediction variance. Values are cut off at `most`, which is 1 for the design's own rows.
+Vector leverage(const Design& design, const Triangle& triangle, const Indices& kept, double most);
 
-// The leverage of a design by its own numerical rank; see `input_noise` for `precision`.
+// The leverage of a design by its own numerical rank; see `factorize` for `precision`.
 Vector leverage(Design design, const Vector& precision);
 
 }  // namespace lsq

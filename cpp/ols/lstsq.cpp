@@ -1,7 +1,6 @@
 #include "ols/lstsq.hpp"
 
 #include "dense/factor.hpp"
-#include "matrix/centred_products.hpp"
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
@@ -102,7 +101,7 @@ Lstsq solve_wide(const Matrix& a, const Matrix& b, double rcond) {
   target *= units.asDiagonal();
   const auto least_norm = [&](Array2d rhs) {
     rhs = triangle.solve_normal(std::move(rhs));
-    if (scale == 1) return centred_cross(a, Vector::Zero(a.cols()), rhs);
+    if (scale == 1) return a.cross(Vector::Zero(a.cols()), rhs);
     return cross(transposed.transposed(), rhs);
   };
   result.x = least_norm(target);

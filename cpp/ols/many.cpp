@@ -11,6 +11,13 @@ namespace {
 
 // Residuals under this share of the response lose digits in working precision.
 constexpr double kSmallestResidual = 1e-5;
+// Residuals under this share of the unshifted response may be its rounding, which `ols` decides.
+constexpr double kNearlyPerfect = 64 * kEpsilon;
+// Responses that one task takes through the basis: more reuse each row of it in the cache, and
+// fewer make more tasks.
+constexpr Index kFewestInBatch = 8, kMostInBatch = 32;
+// The entries of a batch, which bounds the memory of a thread at 32 MB.
+constexpr Index kMostBatchEntries = 4'000'000;
 
 // Responses ready for the products: shifted, weighted, and zero where missing.
 struct Batch {
@@ -22,10 +29,9 @@ struct Batch {
 
 class ManySolver {
  public:
-  ManySolver(const SharedDesign& shared, const Matrix& responses, double precision)
+  ManySolver(const SharedDesign& shared, const Matrix& responses)
       : shared_(shared),
         responses_(responses),
-        precision_(precision),
         basis_(pointers_to(shared.q)),
         cases_(shared.q, shared.q.cols()),
         from_effects_(shared.to_params.transpose()),
@@ -37,7 +43,8 @@ class ManySolver {
     }
     root_weights_norm_ = root_weights_.norm();
     const Index p = shared.to_params.rows(), m = responses.cols();
-    fits_ = {checked_array(m, p), checked_array(m, p), Vector(m), Counts(m), Counts(m)};
+    fits_ = {checked_array(m, p), checked_array(m, p), Vector(m),
+             Counts(m),           Counts(m),           Counts::Zero(m)};
   }
 
   void solve(Range columns) {
@@ -65,11 +72,12 @@ class ManySolver {
       const Index j = columns.begin + c;
       auto residuals = batch.values.col(c);
       for (const Index i : batch.missing[c]) residuals[i] = 0;
-      const double rss = dot(residuals.data(), residuals.data(), n), norm = batch.norms[c];
+      const double rss = dot(residuals.data(), residuals.data(), n);
+      const double norm = batch.norms[c];
       fits_.rows[j] = n - std::ssize(batch.missing[c]);
       record_variance(j, rss, shared_.q.cols());
       const double offset = std::abs(batch.shift[c]) * root_weights_norm_;
-      const double floor = std::max(kSmallestResidual * norm, 64 * precision_ * (norm + offset));
+      const double floor = std::max(kSmallestResidual * norm, kNearlyPerfect * (norm + offset));
       const bool constant = norm == 0 && residuals.isZero(0);
       if (!downdated[c] || !(constant || std::sqrt(rss) > floor)) solve_alone(j);
     }
@@ -112,8 +120,9 @@ class ManySolver {
     Array2d y(design.rows(), 1);
     responses_.visit_dense_columns(
         {&j, 1}, [&](Index, const double* values) { std::copy_n(values, y.size(), y.data()); });
-    Vector precision = shared_.precision;
-    precision[precision.size() - 1] = precision_;
+    Vector precision(shared_.precision.size() + 1);
+    precision << shared_.precision, kEpsilon;
+    fits_.alone[j] = 1;
     const auto fit = ols_on_complete_cases(x_, design.intercept(), design.weights(), y, precision);
     const Vector unknown = Vector::Constant(fits_.params.cols(), kNaN);
     fits_.params.row(j) = fit ? fit->params : unknown;
@@ -124,7 +133,6 @@ class ManySolver {
 
   const SharedDesign& shared_;
   const Matrix& responses_;
-  double precision_;
   ColumnPointers basis_;
   CompleteCases cases_;
   Array2d from_effects_;
@@ -140,22 +148,30 @@ class ManySolver {
 }  // namespace
 
 std::pair<double, double> ManyFits::extreme_sizes() const {
-  double least = 1, greatest = 1;
-  for (Index j = 0; j < params.rows(); ++j) {
-    double size = 0;
+  Vector sizes = Vector::Zero(params.rows());
+  parallel_pieces({0, params.rows()}, 512, 40.0 * params.size(), [&](Range responses) {
     for (Index k = 0; k < params.cols(); ++k) {
-      if (unit_se(j, k) > 0) size = std::max(size, std::abs(params(j, k)) / unit_se(j, k));
+      for (Index j = responses.begin; j < responses.end; ++j) {
+        if (unit_se(j, k) > 0)
+          sizes[j] = std::max(sizes[j], std::abs(params(j, k)) / unit_se(j, k));
+      }
     }
-    if (size > 0) least = std::min(least, size), greatest = std::max(greatest, size);
+  });
+  double least = 1, greatest = 1;
+  for (const double size : sizes) {
+    if (size > 0) least = std::min(least, size);
+    greatest = std::max(greatest, size);
   }
   return {least, greatest};
 }
 
-ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double response_precision) {
+ManyFits ols_many(const SharedDesign& shared, const Matrix& responses) {
   const Stage stage("fitting responses");
-  ManySolver solver(shared, responses, response_precision);
+  ManySolver solver(shared, responses);
   const Index m = responses.cols();
-  const Index width = std::clamp<Index>(std::min(4'000'000 / responses.rows(), m / 4), 1, 32);
+  const Index wanted = std::clamp(m / 256 / 4 * 4, kFewestInBatch, kMostInBatch);
+  const Index width =
+      std::clamp<Index>(std::min(kMostBatchEntries / responses.rows(), m / 4), 1, wanted);
   parallel_pieces({0, m}, width, m * (8.0 * responses.rows() + 6.0 * shared.q.size()),
                   [&](Range columns) {
                     solver.solve(columns);

@@ -7,8 +7,8 @@ namespace lsq {
 
 struct SharedDesign {
   const Design& design;      // [1 X] with its weights, and no shift
-  const Vector& precision;   // of those columns and of y; see `input_noise`
-  const Array2d& q;          // an orthonormal basis of the weighted design
+  const Vector& precision;   // of those columns; see `factorize`
+  const ArrayView& q;        // an orthonormal basis of the weighted design
   const Array2d& to_params;  // β = to_params Q'y, with NaN rows for aliased columns
 };
 
@@ -19,12 +19,13 @@ struct ManyFits {
   Vector sigma2;
   Counts rows;
   Counts df;
+  Counts alone;  // 1 where the shared basis would have lost digits, and `ols` gave the answer
 
   // The least and the greatest size of a response that is not 0, in its own units and unsquared.
   std::pair<double, double> extreme_sizes() const;
 };
 
 // A NaN in a response is a missing value. Infinity throws NonFinite.
-ManyFits ols_many(const SharedDesign& shared, const Matrix& responses, double response_precision);
+ManyFits ols_many(const SharedDesign& shared, const Matrix& responses);
 
 }  // namespace lsq

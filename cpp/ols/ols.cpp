@@ -1,6 +1,7 @@
 #include "ols/ols.hpp"
 
 #include "ols/leverage.hpp"
+#include "ols/precision.hpp"
 #include "ols/rank.hpp"
 #include "ols/refine.hpp"
 
@@ -21,46 +22,80 @@ Vector unit_standard_errors(const Design& design, const FullRank& full) {
   return se;
 }
 
+Factorization describe(const Design& design, FullRank full, Vector noise, bool by_cholesky) {
+  return {.kept = std::move(full.kept),
+          .shift = Vector::NullaryExpr(design.cols(), [&](Index j) { return design.shift_at(j); }),
+          .scale = Vector::NullaryExpr(design.cols(), [&](Index j) { return design.scale_at(j); }),
+          .noise = std::move(noise),
+          .triangle = full.triangle.entries().to_array(),
+          .inverse = full.inverse.to_array(),
+          .aliases = std::move(full.aliases),
+          .by_cholesky = by_cholesky};
+}
+
+Factor shift_and_factor(Design& design, Index pivots) {
+  require_memory(8.0 * (4.0 * pivots * pivots + 3.0 * design.rows()));
+  if (design.intercept()) design.shift_to_data();
+  return factor(design, pivots, kRefinableCondition);
+}
+
+// The norm that rounding can give y − Xβ. Float32 values count as exact here: however they were
+// rounded, they are the data, and their residuals are real.
+double residual_noise(const Vector& norms, const Vector& precision, const Indices& kept,
+                      const Vector& coefficients) {
+  const auto rounding = [&](Index j) {
+    return norms[j] * (precision[j] >= kSingleEpsilon ? kEpsilon : precision[j]);
+  };
+  double noise = rounding(norms.size() - 1);
+  for (Index j = 0; j < coefficients.size(); ++j) {
+    noise += std::abs(coefficients[j]) * rounding(kept[j]);
+  }
+  return noise;
+}
+
 }  // namespace
 
-Ols ols(Design design, const Vector& precision, bool with_leverage) {
-  const Index p = design.cols() - 1;
-  require_memory(8.0 * (4.0 * p * p + 3.0 * design.rows()));
-  if (design.intercept()) design.shift_to_data();
-  Factor found = factor(design, p, kRefinableCondition);
-  const Vector rounding = input_noise(design, found, precision);
-  Ols fit;
-  fit.noise = column_noise(design, found, precision);
-  FullRank full = decide_rank(std::move(found.triangle), fit.noise);
-  const Index rank = std::ssize(full.kept);
+Factorization factorize(Design design, const Vector& precision) {
+  Factor found = shift_and_factor(design, design.cols());
+  Vector noise = column_noise(design, found, precision);
+  FullRank full = decide_rank(std::move(found.triangle), noise);
+  return describe(design, std::move(full), std::move(noise), found.by_cholesky);
+}
 
+Ols ols(Design design, const Vector& precision, bool with_leverage,
+        const std::optional<Vector>& shift_norms) {
+  const Index p = design.cols() - 1;
+  Factor found = shift_and_factor(design, p);
+  Vector norms = stored_norms(design, found);
+  for (Index j = 0; shift_norms && j <= p; ++j) norms[j] += (*shift_norms)[j] * design.scale_at(j);
+  Vector noise =
+      column_noise(found, norms, shift_norms ? precision : observed_precision(design, precision));
+  FullRank full = decide_rank(std::move(found.triangle), noise);
+
+  Ols fit;
   const Vector start = full.triangle.coefficients();
-  double residual_noise = rounding[p];
-  for (Index j = 0; j < rank; ++j) residual_noise += std::abs(start[j]) * rounding[full.kept[j]];
+  const double rounding = residual_noise(norms, precision, full.kept, start);
   fit.residuals.resize(design.rows());
   const Refined refined =
-      refine(design, full.triangle, full.kept, p, start, residual_noise, fit.residuals.data());
-  if (with_leverage) fit.leverage = leverage(design, full.triangle, full.kept);
-  for (double& h : fit.leverage) h = std::min(h, 1.0);
+      refine(design, full.triangle, full.kept, p, start, rounding, fit.residuals.data());
+  if (with_leverage) fit.leverage = leverage(design, full.triangle, full.kept, 1.0);
 
-  fit.shift = Vector::NullaryExpr(p + 1, [&](Index j) { return design.shift_at(j); });
-  fit.scale = Vector::NullaryExpr(p + 1, [&](Index j) { return design.scale_at(j); });
+  const double y_scale = design.scale_at(p);
   const Vector se = unit_standard_errors(design, full);
   fit.params = fit.unit_se = Vector::Constant(p, kNaN);
-  for (Index j = 0; j < rank; ++j) {
+  for (Index j = 0; j < se.size(); ++j) {
     const Index column = full.kept[j];
-    fit.params[column] =
-        std::ldexp(refined.params[j], std::ilogb(fit.scale[column]) - std::ilogb(fit.scale[p]));
-    fit.unit_se[column] = se[j] * fit.scale[column];
+    const double scale = design.scale_at(column);
+    fit.params[column] = std::ldexp(refined.params[j], std::ilogb(scale) - std::ilogb(y_scale));
+    fit.unit_se[column] = se[j] * scale;
   }
-  if (fit.scale[p] != 1) fit.residuals /= fit.scale[p];
-  fit.level = refined.level / fit.scale[p];
-  fit.residual_norm = std::sqrt(refined.rss) / fit.scale[p];
-  fit.perfect = std::sqrt(refined.rss) <= residual_noise;
-  fit.triangle = full.triangle.entries().to_array();
-  fit.inverse = full.inverse.to_array();
-  fit.aliases = std::move(full.aliases);
-  fit.kept = std::move(full.kept);
+  if (y_scale != 1) fit.residuals /= y_scale;
+  fit.level = refined.level / y_scale;
+  fit.residual_norm = std::sqrt(refined.rss) / y_scale;
+  fit.residual_noise = rounding / y_scale;
+  fit.perfect = std::sqrt(refined.rss) <= rounding;
+  static_cast<Factorization&>(fit) =
+      describe(design, std::move(full), std::move(noise), found.by_cholesky);
   return fit;
 }
 

@@ -13,11 +13,14 @@
 
 namespace lsq {
 
-// The error in each column from rounding it when it was stored: its relative `precision` times its
-// norm before the shift.
-Vector input_noise(const Design& design, const Factor& factor, const Vector& precision);
+// The norm of each column as it was stored, before the shift, or a little more. Times a column's
+// relative precision, it bounds the error from rounding that column.
+Vector stored_norms(const Design& design, const Factor& factor);
 
-// `input_noise` plus a margin for the factorisation, 1e-12 of the norm after the shift.
+// The noise of the rule: the error from rounding each column, and a margin for the factorisation.
+Vector column_noise(const Factor& factor, const Vector& stored_norms, const Vector& precision);
+
+// The same for a design that holds the data, whose types have this `precision`.
 Vector column_noise(const Design& design, const Factor& factor, const Vector& precision);
 
 struct Echelon {
@@ -28,7 +31,7 @@ struct Echelon {
   Vector rss;
 };
 
-// Removes aliased columns one at a time, restoring the triangle after each. `r` is [R Z].
+// Removes the aliased columns and restores the triangle. `r` is [R Z].
 Echelon echelon_form(Array2d r, Vector rss, const Vector& noise);
 
 struct FullRank {

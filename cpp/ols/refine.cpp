@@ -9,6 +9,7 @@ namespace {
 using Exact = DoubleDouble<double>;
 using ExactLanes = DoubleDouble<Lanes>;
 
+// Each pass gains the digits that the condition number leaves, so few are ever needed.
 constexpr int kMostPasses = 4;
 // A step that moves the fit by less than this share of the residuals leaves them as they are.
 constexpr double kSettled = 2e-13;

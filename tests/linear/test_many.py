@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import lsq
+from lsq.runtime import routes
 from support import STORAGES, close, each_close, oracle, public_data, regression
 
 
@@ -103,3 +104,31 @@ def test_intervals_are_those_of_ols_and_a_changed_x_is_refused():
     X[:2] = 1, 0
     with pytest.raises(ValueError, match="X was changed"):
         _ = many.fitted
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 9, 200)])
+def test_a_raw_polynomial_of_degree_14_is_fitted_as_ols_fits_it(weights):
+    random = np.random.default_rng(0)
+    x = np.linspace(0, 1, 200)
+    X = x[:, None] ** np.arange(1, 15)
+    Y = np.sin(6 * x)[:, None] + random.standard_normal((200, 6)) * [1, 0.01, 1e-4, 1, 0.01, 1e-4]
+    Y[:, 3:][random.random((200, 3)) < 0.1] = np.nan
+    with routes.recorded() as taken:
+        many = lsq.ols_many(X, Y, weights=weights)
+    assert taken[1:] == ["refined basis", "responses by downdating"]
+    for k, y in enumerate(Y.T):
+        fit = lsq.ols(X, y, weights=weights, missing="drop")
+        assert np.abs((many.params[k] - fit.params) / fit.se).max() < 1e-6
+        each_close([*many.se[k], *many.p[k, 8:]], [*fit.se, *fit.p[8:]], 1e-4)
+
+
+def test_exactly_fitted_responses_stay_out_of_the_prior():
+    random = np.random.default_rng(0)
+    x = np.arange(8) % 2
+    Y = random.standard_normal((8, 900)) / np.sqrt(random.chisquare(3, 900))
+    exact = random.random(100) + np.outer(x, np.arange(100) % 2 * 0.3)
+    alone, mixed = (lsq.ols_many(x, Y).moderate() for Y in (Y, np.hstack([Y, exact])))
+    each_close([mixed.prior_df, mixed.prior_sigma2], [alone.prior_df, alone.prior_sigma2])
+    each_close(mixed.p[:900], alone.p)
+    with pytest.raises(ValueError, match="residual variation"):
+        lsq.ols_many(x, exact).moderate()

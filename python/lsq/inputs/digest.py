@@ -62,7 +62,7 @@ class Digest:
     def of(cls, data: ModelData, names: list[str] | None) -> Digest:
         design = _core.Design((data.X.core(), _core.dense(data.y)), True, weights=data.weights)
         design.shift_to_data()
-        precision = data.precision(with_ones=True)
+        precision = _core.observed_precision(design, data.precision(with_ones=True))
         counts = data.rows.n_kept, data.rows.n_dropped, data.rows.n_weightless
         return cls(
             _core.triangle(design)[0],

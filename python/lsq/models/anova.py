@@ -124,7 +124,7 @@ def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
             )
         data, solution = _coded_to_sum_to_zero(data, solution)
         terms = data.schema.terms()
-    effects = solution.effects(data.intercept)
+    effects = solution.effects()
     columns = [np.array(term.columns, np.int64) + data.intercept for term in terms]
     products = [i for i, term in enumerate(terms) if len(term.variables) > 1] if kind == 2 else []
     parts = []

@@ -80,7 +80,8 @@ def _wide_leverage(storage: Storage) -> Floats:
     norms = np.hypot(*storage.moments())
     design = _core.Design((storage.core(),), scale=1 / np.where(norms > 0, norms, 1))
     triangle, _ = _core.triangle(design.transposed())
-    stored = storage.coarsest_precision * np.sqrt(n * p)
+    precision = _core.observed_precision(design, np.full(p, storage.precision))
+    stored = precision.max() * np.sqrt(n * p)
     # √(np) bounds the largest singular value, and 1/‖R⁻¹‖ the smallest: all rows are independent.
     if 4 * _core.inverse_diagonal(triangle).sum() * max(EPSILON**2 * n * p**3, stored**2) < 1:
         return np.ones(n)

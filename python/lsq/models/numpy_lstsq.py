@@ -13,6 +13,7 @@ from lsq import _core
 from lsq._types import EPSILON, AnyArray, Floats
 from lsq.linalg.dense import singular_values
 from lsq.matrix.arrays import core_readable, first_non_finite
+from lsq.runtime import routes
 
 _FLOAT64 = np.dtype(np.float64)
 _RANK_TYPE = np.int32
@@ -108,9 +109,11 @@ def _empty(a: AnyArray, b: AnyArray, dtype: type[np.floating[Any]]) -> LstsqResu
 
 def _solve(a: AnyArray, b: AnyArray, cutoff: float) -> tuple[Floats, Floats, int, Floats]:
     x, rss, triangle = _core.lstsq(a, b, cutoff)
-    if x is not None:
-        return x, rss, len(triangle), triangle
     n, p = a.shape
+    if x is not None:
+        routes.note("tall lstsq" if n >= p else "wide lstsq")
+        return x, rss, len(triangle), triangle
+    routes.note("lstsq by SVD")
     if n >= p:
         # a = QR has the singular values of R, and the same solutions as R x = Q'b.
         z = triangle[:, p:].reshape(p, *b.shape[1:])

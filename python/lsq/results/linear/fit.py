@@ -103,7 +103,7 @@ class OLSFit(TTests, Fit):
 
     @derived
     def _explained_norm(self) -> float:
-        effects = self._solution.effects(self._data.intercept)
+        effects = self._solution.effects()
         return math.hypot(*effects[int(self._data.intercept) :])
 
     @property
@@ -175,7 +175,7 @@ class OLSFit(TTests, Fit):
         if len(matrix) != 1:
             raise ValueError(f"c has {len(matrix)} rows; use test() for several hypotheses")
         root = self._covariance.apply(self._estimable(matrix, "c"))
-        estimate = float(self._solution.estimate(matrix, self._data.intercept)[0])
+        estimate = float(self._solution.estimate(matrix)[0])
         se, df = self._sigma * float(row_norms(root)[0]), self._covariance.df
         t, half = estimate / se if se > 0 else math.nan, float(t_quantile(level, df)) * se
         return Contrast(
@@ -205,7 +205,7 @@ class OLSFit(TTests, Fit):
             matrix, np.broadcast_to(target, len(matrix)), self._solution.shift
         )
         geometry, wald = self._wald(self._estimable(matrix, "C"))
-        estimate = self._solution.estimate(matrix, self._data.intercept)
+        estimate = self._solution.estimate(matrix)
         if not geometry.spans(estimate - target, np.abs(estimate) + np.abs(target)):
             raise ValueError("the rows of Cβ = d contradict each other")
         f = float(wald((estimate - target) / (self._sigma or math.nan))) / wald.rank
@@ -215,7 +215,7 @@ class OLSFit(TTests, Fit):
     def overall_test(self) -> FTest:
         """The F test that every coefficient but the intercept is 0."""
         count, df = self.rank - self._data.intercept, self._covariance.df
-        effects = self._solution.effects(self._data.intercept)[self.rank - count :]
+        effects = self._solution.effects()[self.rank - count :]
         if count == 0 or not self._sigma > 0:
             return FTest(math.nan, count, df, math.nan)
         f = (self._explained_norm / self._sigma) ** 2 / count

@@ -23,7 +23,7 @@ from lsq.results.inference.distributions import q_values, t_neg_log10_p, t_p_val
 from lsq.results.inference.t_tests import TTests
 from lsq.results.linear.fit import OLSFit
 from lsq.results.linear.moderation import variance_prior
-from lsq.solvers.least_squares import Solution
+from lsq.solvers.least_squares import Solution, least_squares_many
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,14 +84,9 @@ class ManyFit(TTests, Described):
     _solution: Solution
 
     def __init__(self, data: ModelData, responses: Responses, solution: Solution) -> None:
-        basis = solution.basis(data)
-        params, unit_se, sigma2, n_used, df, sizes = _core.ols_many(
-            _core.Design((data.X.core(),), data.intercept, None, None, data.weights),
-            data.precision(data.intercept),
-            basis,
-            solution.to_params(),
-            responses.Y.core(),
-            responses.Y.coarsest_precision,
+        basis = solution.weighted_design(data).times(solution.to_orthonormal())
+        params, unit_se, sigma2, n_used, df, sizes = least_squares_many(
+            data.X, responses.Y, solution, data.weights
         )
         for size in sizes:
             require_squarable(size, "Y")
@@ -143,7 +138,8 @@ class ManyFit(TTests, Described):
         return residuals
 
     def _linear_part(self) -> Floats:
-        require_unchanged(_probe(self._solution.basis(self._data)), self._probe, 1.0)
+        basis = self._solution.weighted_design(self._data).times(self._solution.to_orthonormal())
+        require_unchanged(_probe(basis), self._probe, 1.0)
         return self._times_params(self._data.X)
 
     def _times_params(self, X: Storage) -> Floats:
@@ -168,9 +164,11 @@ class ManyFit(TTests, Described):
         """Shrink each variance toward a prior that is fitted to all of them (Smyth 2004).
 
         The posterior variance is (d₀s₀² + d s²)/(d₀ + d), and t then has d₀ + d degrees of freedom.
+        Responses that the model fits exactly, such as constant ones, stay out of the prior.
         """
         df = self.df_resid
-        prior_df, prior = variance_prior(self.sigma2[df > 0], df[df > 0])
+        varies = self.sigma2 > 0
+        prior_df, prior = variance_prior(self.sigma2[varies], df[varies])
         share = df / (df + prior_df)
         result = copy.copy(self)
         for name in ("se", "t", "p", "neg_log10_p", "q"):
@@ -179,7 +177,7 @@ class ManyFit(TTests, Described):
             prior_df=prior_df,
             prior_sigma2=prior,
             posterior_sigma2=share * np.nan_to_num(self.sigma2) + (1 - share) * prior,
-            df=np.minimum(df + prior_df, df.sum()),
+            df=np.minimum(df + prior_df, df[varies].sum()),
         )
         return result
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from lsq._types import Floats, Ints
+from lsq.runtime.errors import InputError
 
 
 def variance_prior(sigma2: Floats, df: Ints) -> tuple[float, float]:
@@ -13,9 +14,9 @@ def variance_prior(sigma2: Floats, df: Ints) -> tuple[float, float]:
     from scipy.optimize import brentq
 
     if len(sigma2) < 2:
-        raise ValueError("moderation needs at least two responses with residual degrees of freedom")
-    # A floor keeps a constant response from sending the logarithm to −∞.
-    sigma2 = np.maximum(sigma2, 1e-5 * (np.median(sigma2) or 1.0))
+        raise InputError("moderation needs at least two responses with residual variation")
+    # As in limma, a floor keeps one tiny variance from dominating the logarithms.
+    sigma2 = np.maximum(sigma2, 1e-5 * np.median(sigma2))
     distinct, which = np.unique(df / 2, return_inverse=True)
     unbiased = np.log(sigma2) - (special.digamma(distinct) - np.log(distinct))[which]
     excess = unbiased.var(ddof=1) - special.polygamma(1, distinct)[which].mean()
