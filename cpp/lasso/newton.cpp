@@ -27,7 +27,8 @@ void NewtonSolver::extend_gram() {
   if (m > gram_.rows()) {
     Array2d grown = checked_array(capacity_for(m), capacity_for(m));
     parallel_pieces({0, known}, 32, 8.0 * known * known, [&](Range cols) {
-      grown.block(0, cols.begin, known, cols.size()) = gram_.block(0, cols.begin, known, cols.size());
+      grown.block(0, cols.begin, known, cols.size()) =
+          gram_.block(0, cols.begin, known, cols.size());
     });
     set_.reserve_bytes(bytes_for(grown.rows()) - bytes_for(gram_.rows()));
     gram_ = std::move(grown);
@@ -122,31 +123,46 @@ Vector NewtonSolver::active_gradient(Penalty penalty, const Vector& b) const {
   });
 }
 
-// A step of length t leaves (1 − t) of the gradient, so no new gradient is needed between steps.
-void NewtonSolver::newton_steps(Vector rhs, Vector& b) {
+// Minimises over the active columns with their signs fixed. `rhs` is the `active_gradient`.
+//
+// Where the full step changes some signs, it either stops at the first coefficient that reaches 0,
+// or goes all the way and sets them all to 0, whichever gives the lower criterion. Both leave a
+// gradient that is known without a product with the whole Gram matrix.
+void NewtonSolver::newton_steps(double l2, Vector rhs, Vector& b) {
   while (!active_.empty()) {
+    const Vector start = b(active_);
     const Vector step = factor_.solve(rhs);
-    double length = 1;
-    Index blocking = -1;
+    Vector moved = start + step;
+    Indices crossing;
     for (Index i = 0; i < step.size(); ++i) {
-      const double coefficient = b[active_[i]];
-      if (step[i] * coefficient < 0 && -coefficient / step[i] <= length) {
-        length = -coefficient / step[i];
-        blocking = i;
-      }
+      if (moved[i] * start[i] <= 0) crossing.push_back(i);
     }
-    Indices staying;
-    for (Index i = 0; i < step.size(); ++i) {
-      double& coefficient = b[active_[i]];
-      const double moved = coefficient + length * step[i];
-      coefficient = i == blocking || moved * coefficient <= 0 ? 0.0 : moved;
-      if (coefficient != 0) staying.push_back(i);
+    if (crossing.empty()) {
+      b(active_) = moved;
+      return;
     }
+    Index first = 0;
+    const double length = (-start(crossing).array() / step(crossing).array()).minCoeff(&first);
+    Vector clipped_rhs = Vector::Zero(rhs.size());
+    for (const Index i : crossing) {
+      clipped_rhs += moved[i] * gram_.col(active_[i])(active_);
+      clipped_rhs[i] += moved[i] * l2 * set_[active_[i]].l2_factor;
+    }
+    // How far each choice leaves the criterion above its value after the full step.
+    const double excess_if_clipped = moved(crossing).dot(clipped_rhs(crossing));
+    const double excess_if_stopped = (1 - length) * (1 - length) * step.dot(rhs);
+    if (excess_if_clipped < 0.5 * excess_if_stopped) {  // the margin is for rounding
+      rhs = std::move(clipped_rhs);
+    } else {
+      moved = start + length * step;
+      moved[crossing[first]] = 0;
+      rhs *= 1 - length;
+    }
+    b(active_) = (moved.array() * start.array() > 0).select(moved, 0.0);
+    rhs = rhs(support_of(b(active_))).eval();
     for (Index i = step.size() - 1; i >= 0; --i) {
       if (b[active_[i]] == 0) leave_factor(i);
     }
-    if (blocking < 0) return;
-    rhs = ((1 - length) * rhs(staying)).eval();
     checkpoint();
   }
 }
@@ -183,7 +199,7 @@ void NewtonSolver::solve(Penalty penalty, Vector& b) {
     match_factor(penalty, b);
     Vector rhs = active_gradient(penalty, b);
     if (rhs.lpNorm<Eigen::Infinity>() > gradient_noise(b)) {
-      newton_steps(std::move(rhs), b);
+      newton_steps(penalty.l2, std::move(rhs), b);
       update_gradient(b);
     }
     const double error = active_gradient(penalty, b).lpNorm<Eigen::Infinity>();

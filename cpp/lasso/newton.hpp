@@ -1,8 +1,8 @@
 // The exact solver for a working set whose Gram matrix fits in memory.
 //
 // Coordinate descent brings violating columns in. With the signs fixed the criterion is quadratic,
-// so one Newton step finishes what would take thousands of sweeps over correlated columns. A step
-// stops where a coefficient reaches 0, and that column leaves.
+// so one Newton step finishes what would take thousands of sweeps over correlated columns. A
+// coefficient that would change its sign becomes 0, and that column leaves.
 #pragma once
 
 #include "lasso/updated_cholesky.hpp"
@@ -29,7 +29,7 @@ class NewtonSolver {
   void update_gradient(const Vector& b);
   void match_factor(Penalty penalty, const Vector& b);
   Vector active_gradient(Penalty penalty, const Vector& b) const;
-  void newton_steps(Vector rhs, Vector& b);
+  void newton_steps(double l2, Vector rhs, Vector& b);
   bool enter_violators(Penalty penalty, Vector& b);
   void leave_factor(Index position);
 

@@ -166,7 +166,7 @@ void PathSolver::screen_block(Index first, const ArrayView& products, Vector err
 
   Eigen::ArrayXd worst_ratio = Eigen::ArrayXd::Zero(count);
   for (Index t = 0; t <= last; ++t)
-    worst_ratio = worst_ratio.max(gradient_bounds(t) * (1 / trials_[t].penalty.l1));
+    worst_ratio.head(count) = worst_ratio.max(gradient_bounds(t) * (1 / trials_[t].penalty.l1));
   for (Index c = 0; c < count; ++c) {
     std::int8_t trial = kNoViolation;
     if (worst_ratio[c] > 1 - 4 * kEpsilon) {

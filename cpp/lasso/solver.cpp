@@ -7,10 +7,11 @@ namespace lsq {
 LassoSolver::LassoSolver(const Matrix& x, const Screen& screen, std::vector<LassoProblem> problems,
                          double budget)
     : screen_(screen), all_columns_(indices({0, x.cols()})), work_(1e5 + 16 * x.stored()) {
-  for (LassoProblem& problem : problems) {
-    paths_.push_back(
-        std::make_unique<PathSolver>(x, screen, std::move(problem), budget / problems.size()));
-  }
+  const Index count = std::ssize(problems);
+  paths_.resize(count);
+  parallel_for(count, 32.0 * x.cols() * count, [&](Index f) {
+    paths_[f] = std::make_unique<PathSolver>(x, screen, std::move(problems[f]), budget / count);
+  });
   run_batch(unfinished());
 }
 

@@ -12,26 +12,73 @@ constexpr double kSmallestPivot = 1e-13;
 // factorisation.
 constexpr Index kBlock = 48;
 
-// L⁻¹B in place, for the leading rows and columns of `lower`.
-void forward_substitute(const Array2d& lower, Eigen::Ref<Array2d> b) {
+// Rows in one task of a substitution. Fewer allow more threads, but read L in shorter runs.
+constexpr Index kTaskRows = 128;
+
+// The chosen columns of `lower`, from `first_row` down.
+ColumnPointers columns_from(const Array2d& lower, Index first_row, Range cols) {
+  return pointers_to(lower.block(first_row, cols.begin, lower.rows() - first_row, cols.size()));
+}
+
+// Solves with the diagonal block `rows` of `lower`, in place in those rows of B, and copies the
+// solution's negative to the same rows of `negated`.
+void substitute_diagonal_block(const Array2d& lower, Range rows, Eigen::Ref<Array2d> b,
+                               Array2d& negated) {
   constexpr Index kStep = 8;
-  const Index k = b.rows();
-  ColumnPointers below;
-  Array2d solved(kStep, b.cols());
-  for (Index top = 0; top < k; top += kStep) {
-    const Index end = std::min(top + kStep, k);
-    below.clear();
-    for (Index i = top; i < end; ++i) {
+  for (Index piece = 0; piece < rows.pieces(kStep); ++piece) {
+    const Range step = rows.piece(piece, kStep);
+    for (Index i = step.begin; i < step.end; ++i) {
       const double reciprocal = 1 / lower(i, i);
       for (Index c = 0; c < b.cols(); ++c) {
         const double x = b(i, c) *= reciprocal;
-        solved(i - top, c) = -x;
-        for (Index j = i + 1; j < end; ++j) b(j, c) -= lower(j, i) * x;
+        negated(i, c) = -x;
+        for (Index j = i + 1; j < step.end; ++j) b(j, c) -= lower(j, i) * x;
       }
-      below.push_back(lower.col(i).data() + end);
     }
-    add_combinations_serially(below, solved, b.bottomRows(k - end));
+    add_combinations_serially(columns_from(lower, step.end, step),
+                              negated.middleRows(step.begin, step.size()),
+                              b.middleRows(step.end, rows.end - step.end));
   }
+}
+
+// L⁻¹B in place, for the leading rows and columns of `lower`. Each task owns a block of rows, and
+// subtracts the share of each earlier block as soon as that is solved.
+void forward_substitute(const Array2d& lower, Eigen::Ref<Array2d> b) {
+  const Range all{0, b.rows()};
+  Array2d negated(b.rows(), b.cols());
+  Pipeline solved;
+  parallel_for(all.pieces(kTaskRows), 1.0 * b.size() * b.rows(), [&](Index task) {
+    const Range rows = all.piece(task, kTaskRows);
+    for (Index earlier = 0; earlier < task; ++earlier) {
+      const Range cols = all.piece(earlier, kTaskRows);
+      const ColumnPointers block = columns_from(lower, rows.begin, cols);
+      solved.wait_for(earlier);
+      add_combinations_serially(block, negated.middleRows(cols.begin, cols.size()),
+                                b.middleRows(rows.begin, rows.size()));
+    }
+    substitute_diagonal_block(lower, rows, b, negated);
+    solved.publish(task);
+  });
+}
+
+// L⁻ᵀb in place, likewise, from the last block to the first.
+void back_substitute(const Array2d& lower, Vector& b) {
+  const Range all{0, b.size()};
+  const Index tasks = all.pieces(kTaskRows);
+  Pipeline solved;
+  parallel_for(tasks, 1.0 * b.size() * b.size(), [&](Index task) {
+    const Range own = all.piece(tasks - 1 - task, kTaskRows);
+    auto x = b.segment(own.begin, own.size());
+    for (Index earlier = 0; earlier < task; ++earlier) {
+      solved.wait_for(earlier);
+      const Range rows = all.piece(tasks - 1 - earlier, kTaskRows);
+      x.noalias() -= lower.block(rows.begin, own.begin, rows.size(), own.size()).transpose() *
+                     b.segment(rows.begin, rows.size());
+    }
+    const auto diagonal = lower.block(own.begin, own.begin, own.size(), own.size());
+    diagonal.transpose().triangularView<Eigen::Upper>().solveInPlace(x);
+    solved.publish(task);
+  });
 }
 
 }  // namespace
@@ -40,8 +87,10 @@ void UpdatedCholesky::reserve(Index size) {
   if (size <= lower_.rows()) return;
   const Index capacity = capacity_for(size);
   Array2d grown = checked_array(capacity, capacity);
-  grown.topLeftCorner(size_, size_).triangularView<Eigen::Lower>() =
-      lower_.topLeftCorner(size_, size_);
+  parallel_pieces({0, size_}, 32, 8.0 * size_ * size_, [&](Range cols) {
+    for (Index j = cols.begin; j < cols.end; ++j)
+      grown.col(j).segment(j, size_ - j) = lower_.col(j).segment(j, size_ - j);
+  });
   lower_ = std::move(grown);
 }
 
@@ -80,13 +129,9 @@ void UpdatedCholesky::append(Index count, FunctionRef<void(Index, double*)> colu
     const Index width = std::min(kBlock, end - k);
     Array2d added(round_up(k + width, 8), width);
     for (Index c = 0; c < width; ++c) column(k + c, added.col(c).data());
-    parallel_pieces({0, width},
-                    width > 12  ? 12
-                    : width > 6 ? 6
-                                : 3,
-                    1.0 * k * k * width, [&](Range cols) {
-                      forward_substitute(lower_, added.block(0, cols.begin, k, cols.size()));
-                    });
+    parallel_pieces({0, width}, 12, 1.0 * k * k * width, [&](Range cols) {
+      forward_substitute(lower_, added.block(0, cols.begin, k, cols.size()));
+    });
     lower_.block(k, 0, width, k) = added.topRows(k).transpose();
     const ColumnPointers solved = pointers_to(added);
     const Array2d explained = column_dots(solved, solved, k);
@@ -128,9 +173,8 @@ void UpdatedCholesky::remove(Index position) {
 }
 
 Vector UpdatedCholesky::solve(Vector rhs) const {
-  const auto lower = lower_.topLeftCorner(size_, size_);
-  lower.triangularView<Eigen::Lower>().solveInPlace(rhs);
-  lower.transpose().triangularView<Eigen::Upper>().solveInPlace(rhs);
+  forward_substitute(lower_, rhs);
+  back_substitute(lower_, rhs);
   return rhs;
 }
 

@@ -86,6 +86,7 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
 }
 
 void WorkingSet::add(Indices columns) {
+  if (columns.empty()) return;
   std::sort(columns.begin(), columns.end());
   Indices places;
   for (const Index column : columns) {
@@ -102,8 +103,15 @@ void WorkingSet::add(Indices columns) {
     contained_[column] = true;
   }
   const double cacheable = spare_bytes() / (8.0 * x_.rows());
-  x_.for_each_column(columns, [&](Index c, ColumnView view) {
-    load(slots_[places[c]], view, c + 1 <= cacheable);
+  // A column of a row-major array costs a cache miss for each entry, so even a few repay threads.
+  const Range all{0, std::ssize(columns)};
+  const double flops = (x_.is_row_major() ? 256 : 16) * x_.stored() / x_.cols() * all.size();
+  parallel_pieces(all, std::clamp<Index>(all.size() / 32, 1, 64), flops, [&](Range piece) {
+    x_.visit_columns(part_of(columns, piece), [&](Index position, ColumnView view) {
+      const Index c = piece.begin + position;
+      load(slots_[places[c]], view, c + 1 <= cacheable);
+    });
+    checkpoint();
   });
   for (const Index place : places) cached_bytes_ += 8.0 * slots_[place].values.size();
 }
@@ -194,14 +202,15 @@ Vector WorkingSet::add_combination(Vector start, const Vector& b) const {
   start += linear_combination(kinds.cached_columns, b(kinds.cached), n);
   if (const Range uncached{0, std::ssize(kinds.uncached)}; uncached.size() > 0) {
     constexpr Index kColumnsPerTask = 16;
-    start += parallel_sum(uncached.pieces(kColumnsPerTask), 32.0 * n * uncached.size(), [&](Index i) {
-      Vector sum = Vector::Zero(n);
-      Vector scratch;
-      for (const Index s : part_of(kinds.uncached, uncached.piece(i, kColumnsPerTask)))
-        axpy(b[s], dense(s, scratch), sum.data(), n);
-      checkpoint();
-      return sum;
-    });
+    start +=
+        parallel_sum(uncached.pieces(kColumnsPerTask), 32.0 * n * uncached.size(), [&](Index i) {
+          Vector sum = Vector::Zero(n);
+          Vector scratch;
+          for (const Index s : part_of(kinds.uncached, uncached.piece(i, kColumnsPerTask)))
+            axpy(b[s], dense(s, scratch), sum.data(), n);
+          checkpoint();
+          return sum;
+        });
   }
   for (const Index s : kinds.sparse) sparse_axpy(b[s], slots_[s].view(), start.data());
   project(start.data());
