@@ -107,6 +107,8 @@ if(LSQ_TESTS)
   foreach(level IN LISTS levels)
     add_executable(core_tests_${level} ${test_sources})
     target_link_libraries(core_tests_${level} PRIVATE core_${level})
+    # The kernels are in the objects of the core. The tests themselves compile faster at -O1.
+    target_compile_options(core_tests_${level} PRIVATE -O1)
     if(level IN_LIST runnable)
       add_test(NAME ${level} COMMAND core_tests_${level})
     endif()

@@ -5,18 +5,48 @@ export PATH := $(BIN):$(PATH)
 
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.hpp')
 INSTALL = $(BIN)/pip install --quiet --no-build-isolation --editable '.[plot]'
-ALL_LEVELS = -Cbuild-dir=build/all -Ccmake.define.LSQ_WARNINGS_AS_ERRORS=ON
+ALL_LEVELS = -Cbuild-dir=build/all -Ccmake.define.LSQ_WARNINGS_AS_ERRORS=ON -Ccmake.define.LSQ_TESTS=ON
 BEST_LEVEL = -Ccmake.define.LSQ_LEVELS=best
+CTEST = ctest --output-on-failure --no-tests=error
 COMMA = ,
 
-.PHONY: demo test dev build lint format check-wheel dist sanitize bench clean
+.PHONY: demo test search dev build lint format check-wheel dist sanitize bench clean
+.PHONY: test-baseline test-avx2 test-avx512 test-arm test-clang
 .NOTPARALLEL:
 
 demo: dev
 	$(BIN)/python examples/demo.py
 
 test: .venv/test.installed build lint check-wheel
+	$(CTEST) --test-dir build/all
 	$(BIN)/pytest -q
+
+search: .venv/test.installed dev
+	LSQ_FULL_SEARCH=1 $(BIN)/pytest -q -m search
+
+# Builds the core and its test program without the Python modules, and runs it. $(1) is the level,
+# and $(2) holds further CMake options.
+define test_core
+	$(BIN)/cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python \
+		-DLSQ_MODULES=OFF -DLSQ_TESTS=ON -DLSQ_WARNINGS_AS_ERRORS=ON -DLSQ_LEVELS=$(1) $(2) $(CMAKE_ARGS)
+	$(BIN)/cmake --build build/$@
+	$(CTEST) --test-dir build/$@ --verbose
+endef
+
+test-baseline: .venv/build.installed
+	$(call test_core,baseline)
+
+test-avx2: .venv/build.installed
+	$(call test_core,v3)
+
+test-avx512: .venv/build.installed
+	$(call test_core,v4)
+
+test-arm: .venv/build.installed
+	$(call test_core,baseline,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-qemu.cmake)
+
+test-clang: .venv/build.installed
+	$(call test_core,best,-DCMAKE_CXX_COMPILER=clang++)
 
 dev: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/dev $(BEST_LEVEL)
