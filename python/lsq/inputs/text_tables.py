@@ -126,7 +126,9 @@ class TextTable:
             self._require_width(width, skip)
             reason = "a quotation mark is never closed" if "inside string" in str(error) else error
             raise InputError(f"{self.path} cannot be split into fields: {reason}") from error
-        columns = [_stripped(column) for _, column in frame.items()]
+        # Between runs of white space, only quotes can hold a space.
+        is_padded = b'"' in self._data or (self._sep != WHITE_SPACE and b" " in self._data)
+        columns = [_array(column, is_padded or k in numeric) for k, column in frame.items()]
         if len(columns) != width or _is_blank(columns[-1]).any():  # pandas pads a short row
             self._require_width(width, skip)
         return columns
@@ -142,9 +144,13 @@ class TextTable:
                 )
 
 
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".bgz")
+
+
 def _read_utf8(path: Path) -> bytes:
     """With no byte-order mark, and each line ended by a line feed."""
-    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
+    opener = gzip.open if is_gzipped(path) else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             data: bytes = file.read().encode()
@@ -181,11 +187,11 @@ def _first_row(rows: list[list[str]], titles: Collection[str]) -> int:
     return 0
 
 
-def _stripped(column: pd.Series[Any]) -> AnyArray:
+def _array(column: pd.Series[Any], strip: bool) -> AnyArray:
     if column.dtype.kind in "fiu":
         return column.to_numpy(np.float64, copy=True)
-    values = column.to_numpy(object, na_value="")
-    return np.fromiter((str(value).strip() for value in values), object, len(values))
+    values = column.to_numpy(object, copy=True, na_value="")
+    return np.fromiter(map(str.strip, map(str, values)), object, len(values)) if strip else values
 
 
 def _is_blank(column: AnyArray) -> Any:
