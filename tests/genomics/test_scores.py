@@ -1,10 +1,12 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import lsq
 from lsq.runtime.errors import InputError
-from support import close
+from support import close, oracle, reference_file
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 ALLELES = ["effect_allele", "other_allele"]
@@ -116,3 +118,80 @@ def test_a_missing_call_takes_the_tables_frequency_or_else_the_cohorts(study):
     G = cohort(2 - calls, variants.rename(columns=dict(zip(ALLELES, ALLELES[::-1], strict=True))))
     for table, fill in ((weights, np.nanmean(calls, axis=0)), (weights.assign(freq=0.1), 0.2)):
         close(G.score(table), np.where(np.isnan(calls), fill, calls) @ weights.beta)
+
+
+@pytest.mark.parametrize("model", ["additive", "dominant", "recessive"])
+def test_catalog_files_against_plink2(model, tmp_path):
+    answers = oracle("scores")
+    G = cohort(np.array(answers["calls"]), answers["variants"])
+    weights = pd.DataFrame(answers["weights"])
+    flags = {"is_dominant": model == "dominant", "is_recessive": model == "recessive"}
+    multiples = {"additive": [0, 1, 2], "dominant": [0, 1, 1], "recessive": [0, 0, 1]}[model]
+    per_dosage = {f"dosage_{k}_weight": weights.effect_weight * multiples[k] for k in range(3)}
+    harmonised = {
+        "chr_name": 9,
+        "chr_position": 1,
+        "hm_chr": G.variants.chrom,
+        "hm_pos": G.variants.pos,
+    }
+    for table in (
+        weights.assign(**flags),
+        weights.assign(effect_type=model),
+        weights.drop(columns="effect_weight").assign(**per_dosage),
+        weights.assign(rsID="x" + weights.rsID, hm_rsID="", **flags, **harmonised),
+    ):
+        text = "###PGS CATALOG SCORING FILE\n#pgs_id=PGS0\n" + table.to_csv(sep="\t", index=False)
+        (tmp_path / "w.txt.gz").write_bytes(gzip.compress(text.encode()))
+        for source in (table, tmp_path / "w.txt.gz"):
+            close(G.score(source, min_overlap=1), answers[model], 1e-5)
+
+
+def test_rows_that_single_calls_cannot_score(study):
+    calls, variants, weights = study
+    variants.loc[1, ["id", "effect_allele", "other_allele"]] = ["rs0", "C", "G"]
+    G, lone = cohort(calls, variants), pd.DataFrame({"rsID": ["rs0", "rs2"], "effect_allele": "G"})
+    scores = G.score(lone.assign(effect_weight=1))
+    close(scores, calls[:, 2])
+    assert scores.attrs["n_ambiguous"] == 1
+    for change, message in (
+        ({"is_haplotype": "TRUE"}, "is_haplotype"),
+        ({"is_dominant": "maybe"}, "neither True nor False"),
+        ({"is_dominant": True, "is_recessive": True}, "both"),
+        ({"dosage_0_weight": 1}, "dosage_1_weight"),
+    ):
+        with pytest.raises(InputError, match=message):
+            G.score(weights.assign(**change))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "PGS000001.txt.gz",
+        "PGS000001_hmPOS_GRCh38.txt.gz",
+        "PGS000802_hmPOS_GRCh37.txt",
+        "PGS001229_hmPOS_GRCh38.txt.gz",
+        "PGS004255_hmPOS_GRCh38.txt.gz",
+    ],
+)
+def test_published_scores(name):
+    path = reference_file(f"formats/pgs_catalog/{name}")
+    table = pd.read_csv(path, sep="\t", comment="#", low_memory=False)
+    place = ["hm_chr", "hm_pos"] if "hm_pos" in table else ["chr_name", "chr_position"]
+    table = table.dropna(subset=[name for name in place if name in table]).reset_index()
+    variants = table.reindex(columns=place, fill_value=0).set_axis(["chrom", "pos"], axis=1)
+    variants = variants.astype({"pos": int}).assign(
+        id=table.get("rsID", "."),
+        effect_allele=table.other_allele,
+        other_allele=table.effect_allele,
+    )
+    copies = np.random.default_rng(0).integers(0, 3, (5, len(table)))
+    if "effect_weight" in table:
+        counted = np.where(table.get("is_dominant", False), copies > 0, copies)
+        expected = (
+            np.where(table.get("is_recessive", False), copies > 1, counted) @ table.effect_weight
+        )
+    else:
+        expected = np.choose(copies, [table[f"dosage_{k}_weight"] for k in range(3)]).sum(axis=1)
+    scores = cohort(2 - copies, variants).score(path)
+    close(scores, expected)
+    assert scores.attrs["n_matched"] == len(table)

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from lsq._types import Bools, Data, Ints
+from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.matching import Match, Matches, describe, match_variants
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.score_files import Weights, read_weights
@@ -18,6 +18,7 @@ from lsq.runtime.log import logger
 __all__ = ["Match", "Strand", "score"]
 
 Strand = Literal["same", "flip", "flip_keep_palindromic"]
+_CALLS_PER_BLOCK = 2**22  # 32 MB as floats
 
 
 def score(
@@ -61,10 +62,26 @@ def score(
 
     unfilled = np.full(len(is_used), np.nan)
     calls = matches.storage(storage, unfilled, weights.variants["id"]).take_columns(used)
-    calls = calls.imputed(calls.moments()[0] if weights.freq is None else 2 * weights.freq[used])
-    result = pd.Series(calls.times(weights.beta[used, None])[:, 0], name="score")
+    means = calls.moments()[0] if weights.freq is None else 2 * weights.freq[used]
+    result = pd.Series(_sums(calls, means, weights.by_dosage[used]), name="score")
     result.attrs.update(counts)
     return result
+
+
+def _sums(calls: PackedStorage, means: Floats, by_dosage: Floats) -> Floats:
+    """As in plink2, a missing call has each of its two copies at the allele's frequency."""
+    first_copy, second_copy = np.diff(by_dosage, axis=1).T
+    sums: Floats = (
+        by_dosage[:, 0].sum() + calls.imputed(means).times(first_copy[:, None].copy())[:, 0]
+    )
+    not_additive = np.flatnonzero(first_copy != second_copy)
+    width = max(_CALLS_PER_BLOCK // max(len(sums), 1), 1)
+    for start in range(0, len(not_additive), width):
+        block = not_additive[start : start + width]
+        second_copies = np.maximum(calls.take_columns(block).to_array() - 1, 0)
+        second_copies = np.where(np.isnan(second_copies), means[block] / 2, second_copies)
+        sums += (second_copies * (second_copy[block] - first_copy[block])).sum(axis=1)
+    return sums
 
 
 def _counts(matches: Matches, is_used: Bools) -> dict[str, int]:
@@ -85,7 +102,9 @@ def _counts(matches: Matches, is_used: Bools) -> dict[str, int]:
 
 
 def _refuse_repeats(weights: Weights, matches: Matches, used: Ints) -> None:
-    repeated = pd.Index(matches.positions[used]).duplicated()
+    repeated = pd.MultiIndex.from_arrays(
+        [matches.positions[used], weights.models[used]]
+    ).duplicated()
     if repeated.any():
         variant = describe(weights.variants, used[np.argmax(repeated)])
         raise InputError(f"the weights list the variant {variant} more than once; keep one")
