@@ -16,13 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def are_small_counts(values: Any) -> bool:
-    """Whether `dense_codes` serves, which is several times as fast as hashing the values."""
-    if type(values) is not np.ndarray or values.dtype != np.int64 or values.ndim != 1:
-        return False
-    return bool(len(values) and values.min() >= 0 and values.max() <= len(values))
-
-
 def dense_codes(numbers: Ints) -> tuple[Ints, Ints]:
     """Small whole numbers as their ranks among those that occur, and those numbers."""
     occurs = np.bincount(numbers) > 0
