@@ -197,6 +197,7 @@ def test_every_spelling_of_a_phenotype_file(tmp_path, separator, header, ending)
         ("a 1 2\nb 1 3", "add a header"),
         ("IID y z\na 1 2\nb 1", "fewer than 3"),
         ("IID,y,z\na,1,2\nb,1", "different lengths"),
+        ("IID y\na 1 2\nb 3 4", "more than 2 fields"),
         ("FID IID y\n", "no rows"),
         ("", "empty"),
     ],

@@ -51,6 +51,7 @@ class TextTable:
         plain: bool = False,
     ) -> None:
         self.path = Path(path).expanduser()
+        self._titles = titles
         self._data = _read_utf8(self.path)
         is_literal = plain and not _QUOTED_FIELD.search(self._data, 0, 200)
         self._quoting: Any = csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL
@@ -89,7 +90,13 @@ class TextTable:
         if not rows:
             raise InputError(f"{self.path} has a header and no rows")
         if len(rows[0]) == len(names) + 1:
-            return ["", *names] if any(row[-1] for row in rows) else [*names, ""]
+            if not any(row[-1] for row in rows):
+                return [*names, ""]
+            # Row names are numbers, quoted, a copy of a column, or the only IDs that there are.
+            name, *fields = rows[0]
+            has_titles = any(title_of(title) in self._titles for title in names)
+            if name.isdecimal() or b'"' in self._data or name in fields or not has_titles:
+                return ["", *names]
         if len(rows[0]) > len(names) or any(names[len(rows[0]) :]):
             self._require_width(len(names), 1)
         return names[: len(rows[0])]
