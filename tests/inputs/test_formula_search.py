@@ -11,9 +11,18 @@ from support import close, oracle, search_seeds, with_ones
 
 @pytest.mark.search
 @pytest.mark.parametrize("case", search_seeds(300, 60))
-def test_the_model_matrix_is_rs(case):
-    r = oracle("formulas")["cases"][case]
-    frame = (pd.DataFrame, pl.DataFrame)[case % 2](oracle("formulas")["data"])
+def test_generated_formulas(case):
+    check(oracle("formulas")["cases"][case], (pd.DataFrame, pl.DataFrame)[case % 2])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("r", oracle("formulas")["vocabulary"], ids=lambda r: r["formula"])
+def test_rs_vocabulary(r, library):
+    check(r, library.DataFrame)
+
+
+def check(r, make_frame):
+    frame = make_frame(oracle("formulas")["data"])
     data = FormulaReader(r["formula"], frame, drop=True).read(intercept=True, weights=None)
     rows, X = data.rows.positions(), data.X.to_array()
     assert len(rows) == r["rows"], r["formula"]
@@ -33,5 +42,5 @@ def test_the_model_matrix_is_rs(case):
 
     # A few rows alone are coded as they were among all.
     picked = rows[[7, 2, 5]].tolist()
-    new = frame.iloc[picked] if case % 2 == 0 else frame[picked]
+    new = frame.iloc[picked] if make_frame is pd.DataFrame else frame[picked]
     close(data.schema.read(new, "new").X.to_array(), X[[7, 2, 5]], 1e-13)

@@ -59,6 +59,23 @@ GRAMMAR = {
     "Y": ["y", "y", "y", "log(w) - y", "I(y > 1)", "y^2"],
 }  # fmt: skip
 
+VOCABULARY = [
+    "ns(x)", "ns(z, 4):a", "ns(w, knots = c(3, 1.5))", "0 + ns(x, 3, intercept = TRUE)",
+    "ns(x, df = 4, Boundary.knots = c(0, 2))", "bs(w, knots = 1:3)", "cut(x, 3)", "cut(k, 3)",
+    "cut(z, c(-Inf, 0, 1, Inf))", "cut(k, c(1, 2, 4))", "cut(k, 1:4, include.lowest = T)",
+    "cut(k, c(1, 3, 4), right = FALSE, include.lowest = TRUE)", "cut(z, 4, labels = FALSE)",
+    "cut(w, c(0, 2, 5), c('low', 'high'))", "as.factor(k) * x", "factor(k, levels = 4:1)",
+    "relevel(f, ref = 'r')", "relevel(factor(k), '3')", "relevel(as.factor(k + 5), 2)",
+    "interaction(f, g)", "interaction(k, b, drop = TRUE)", "ordered(k)", "x:ordered(f)",
+    "ordered(f, levels = c('r', 'p', 'q'))", "I(ordered(f, c('r', 'p', 'q')) > 'r')",
+    "ifelse(is.na(z), 0, z) + is.na(z)", "ifelse(z > 1, 'high', 'low')", "ifelse(b, x, NA)",
+    "ifelse(a, b, x > 1)", "pmin(x, z, 1.5)", "pmax(z - 1, 0, na.rm = TRUE)", "is.na(g)",
+    "I(!is.na(b) & a)", "I(x * !b + 1)", "sin(2 * pi * w) + cos(pi * k)", "I(g %in% c('s'))",
+    "I(!f %in% c('p', 'r'))", "I(k %in% 2:3 + b)", "I(k %in% c('1', '4'))", "I(z %in% c(NA, 1))",
+    "I(3 * k %% 2)", "I(-k %% 3)", "I(k^2 %/% 3)", "factor(k %% 2 == 0)", "poly(x, w)",
+    "poly(x, w, degree = 3)", "poly(x, w, k, degree = 2, raw = TRUE)",
+]  # fmt: skip
+
 
 def generate(template, random, depth=0):
     def choose(match):
@@ -88,11 +105,14 @@ cat(jsonlite::toJSON(answers, digits = I(11), auto_unbox = TRUE))
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     data = make_data(random)
-    formulas = [generate("<Y> ~ <F>", random) for _ in range(2 * COUNT)]
+    formulas = [f"y ~ {terms}" for terms in VOCABULARY]
+    formulas += [generate("<Y> ~ <F>", random) for _ in range(2 * COUNT)]
     with tempfile.TemporaryDirectory() as folder:
         given, script = Path(folder, "given.json"), Path(folder, "describe.R")
         given.write_text(json.dumps({"data": data, "formulas": list(dict.fromkeys(formulas))}))
         script.write_text(R_SCRIPT)
         answers = json.loads(subprocess.check_output(["Rscript", script, given]))
-    stored = {"data": data, "cases": answers[:COUNT]}
+    vocabulary, cases = answers[: len(VOCABULARY)], answers[len(VOCABULARY) :]
+    assert vocabulary[-1]["formula"].endswith(VOCABULARY[-1]), "R refused a listed formula"
+    stored = {"data": data, "vocabulary": vocabulary, "cases": cases[:COUNT]}
     Path(__file__).with_suffix(".json").write_text(json.dumps(stored, separators=(",", ":")) + "\n")

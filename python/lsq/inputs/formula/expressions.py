@@ -23,12 +23,14 @@ import pandas as pd
 
 from lsq.inputs.formula.columns import Columns
 from lsq.inputs.formula.foreign import Method, as_list, call_foreign, lag
-from lsq.inputs.formula.functions import FUNCTIONS, RESERVED, as_columns
+from lsq.inputs.formula.functions import BASIC_FUNCTIONS, RESERVED, as_columns
 from lsq.inputs.formula.parser import Node, name_node
+from lsq.inputs.formula.r_functions import R_CONSTANTS, R_FUNCTIONS
 from lsq.inputs.formula.variables import Factor, Numeric, Value, classify, typed
 from lsq.inputs.frames import is_frame
 from lsq.runtime.errors import InputError
 
+FUNCTIONS = BASIC_FUNCTIONS | R_FUNCTIONS
 _ARRAYS = np.ndarray | pd.Series | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray
 # These are called and checked as the caller's own functions are.
 _FOREIGN: dict[str, Any] = {"[]": as_list, "lag": lag}
@@ -139,7 +141,7 @@ class _Learner:
 
     def __init__(self, data: Columns, scope: Mapping[str, Any]) -> None:
         self.data = data
-        self.names = ChainMap(RESERVED, dict(scope), _BUILTIN_VALUES)
+        self.names = ChainMap(RESERVED, dict(scope), R_CONSTANTS, _BUILTIN_VALUES)
 
     def learn(self, node: Node) -> tuple[Step, Any]:
         step, value = self.visit(node)
@@ -214,8 +216,6 @@ class _Learner:
     def apply(
         self, node: Node, function: Any, nodes: list[Node], first: Any = ()
     ) -> tuple[Step, Any]:
-        if isinstance(function, str) and function not in FUNCTIONS:
-            raise NameError(f"there is no operator {function}")
         arguments = [*first, *map(self.learn, nodes)]
         keywords = {name: self.learn(child) for name, child in node.keywords.items()}
         steps = {name: step for name, (step, _) in keywords.items()}
@@ -250,7 +250,7 @@ class Variable:
                 step, result = _Learner(data, scope).learn(node)
         if isinstance(step, Constant):
             raise InputError(
-                f"{data.name} has no column {name!r}, and it is not an array with one value for each row"
+                f"{data.name} has no column {name!r}, and it lacks one value for each row"
             )
         value = classify(result, name, data.rows.count)
         steps = list(_walk(step))

@@ -152,7 +152,7 @@ _UFUNCS = ["abs", "sign", "floor", "sqrt", "sin", "cos", "tan", "exp", "exp2", "
 _LOGARITHMS = ["log2", "log10", "log1p"]
 _SUMMARIES = ["mean", "median", "var", "min", "max", "sum"]
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+BASIC_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **OPERATORS,
     **{name: partial(elementwise, getattr(np, name)) for name in _UFUNCS + _LOGARITHMS},
     **{name: partial(_summary, name) for name in _SUMMARIES},
