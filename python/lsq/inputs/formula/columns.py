@@ -29,7 +29,8 @@ _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 def _own_copy(column: Data, name: str) -> pd.Series[Any]:
     """Indexed by position, and without the frame's `attrs`."""
-    return typed(pd.Series(pandas_column(column).array, name=name, copy=True), name)
+    series = column if isinstance(column, pd.Series) else pandas_column(column)
+    return typed(pd.Series(series.array, name=name, copy=True), name)
 
 
 class Columns:

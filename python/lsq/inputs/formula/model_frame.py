@@ -72,7 +72,7 @@ class Table:
         variables, partial = list(variables), set(partial)
         computed = {c for v in variables if v.columns != [v.name] for c in v.columns}
         kept = np.zeros(self.rows.count, bool)
-        kept[self.rows.positions()] = True
+        kept[slice(None) if self.rows.kept is None else self.rows.kept] = True
         for name in dict.fromkeys(c for v in variables for c in v.columns):
             column = self.data[name]
             if column.ndim == 1 and column.dtype.kind == "f":

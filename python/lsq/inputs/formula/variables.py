@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsq._types import Floats
+from lsq._types import EPSILON, Floats
 from lsq.inputs.frames import numeric_column, read_matrix
+from lsq.matrix.storage import SINGLE_EPSILON
 from lsq.runtime.errors import InputError
 
 
@@ -66,5 +67,5 @@ def classify(result: Any, name: str, rows: int) -> Value:
     ):
         return Factor(pd.Categorical(result))
     column = numeric_column(result, name)[:, None]
-    precision = read_matrix(column, name).storage.precision
+    precision = SINGLE_EPSILON if column.dtype == np.float32 else EPSILON
     return Numeric(column.astype(np.float64, copy=False), [""], precision)
