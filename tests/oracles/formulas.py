@@ -73,6 +73,7 @@ VOCABULARY = [
     "I(!is.na(b) & a)", "I(x * !b + 1)", "sin(2 * pi * w) + cos(pi * k)", "I(g %in% c('s'))",
     "I(!f %in% c('p', 'r'))", "I(k %in% 2:3 + b)", "I(k %in% c('1', '4'))", "I(z %in% c(NA, 1))",
     "I(3 * k %% 2)", "I(-k %% 3)", "I(k^2 %/% 3)", "factor(k %% 2 == 0)", "poly(x, w)",
+    "bs(pmin(w, 2), df = 7)", "bs(pmax(x, 1), df = 6)", "ns(pmin(pmax(x, 0.6), 1.4), 5)",
     "poly(x, w, degree = 3)", "poly(x, w, k, degree = 2, raw = TRUE)",
 ]  # fmt: skip
 

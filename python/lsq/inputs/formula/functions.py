@@ -17,6 +17,7 @@ from formulaic.transforms.contrasts import Contrasts
 from formulaic.transforms.hashed import md5_to_int
 
 from lsq import _core
+from lsq._types import Floats
 from lsq.inputs.formula.operators import OPERATORS, elementwise, floats, ifelse, labels, plain, text
 from lsq.inputs.formula.variables import Factor
 
@@ -79,6 +80,18 @@ def _spline(
     return transform(TRANSFORMS[name], x, df, knots, *more, _state=_state, **named)
 
 
+def moved_inside(knots: Floats, low: float, high: float) -> Floats:
+    """As in R, a quantile that ties put on a bound moves an eighth of the way to the next knot."""
+    knots = knots.copy()
+    for bound in (low, high):
+        if (tied := knots == bound).any():
+            if tied.all():
+                raise ValueError("ties put every knot on one bound; give knots instead of df")
+            nearest = min(knots[~tied], key=lambda knot: abs(knot - bound))
+            knots[tied] += (nearest - bound) / 8
+    return knots
+
+
 def _bs(
     x: Any,
     df: Any = None,
@@ -89,10 +102,17 @@ def _bs(
     **named: Any,
 ) -> Any:
     require_basis(x, degree + 1, "degree + 1")
-    result = _spline("bs", x, df, knots, degree, *more, _state=_state, **named)
-    if (np.diff(_state["knots"]) < 0).any():
+    build = partial(_spline, "bs", x, df, knots, degree, *more, _state=_state, **named)
+    basis = build()
+    learnt, inner = np.array(_state["knots"]), slice(degree + 1, -degree - 1)
+    low, high = learnt[[0, -1]]
+    if df is not None and np.isin(learnt[inner], [low, high]).any():
+        _state["knots"][inner] = moved_inside(learnt[inner], low, high).tolist()
+        return build()
+    # With a knot on the upper bound, formulaic's basis is zero there.
+    if ((learnt[inner] < low) | (learnt[inner] >= high)).any():
         raise ValueError("the knots must lie between the bounds, which are the range of the data")
-    return result
+    return basis
 
 
 def _coded_factor(x: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:

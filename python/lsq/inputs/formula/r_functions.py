@@ -15,7 +15,7 @@ from scipy.interpolate import BSpline
 from lsq import _core
 from lsq._types import Floats
 from lsq.inputs.formula import functions
-from lsq.inputs.formula.functions import State, factor, require_basis, transform
+from lsq.inputs.formula.functions import State, factor, moved_inside, require_basis, transform
 from lsq.inputs.formula.operators import elementwise, floats, labels, logical, plain, text
 from lsq.inputs.formula.variables import Factor
 
@@ -28,10 +28,10 @@ def _natural_basis(
         low, high = (x.min(), x.max()) if bounds is None else np.sort(floats(bounds))
         if knots is None:
             shares = np.linspace(0, 1, (df or 1 + intercept) + 1 - intercept)[1:-1]
-            knots = np.quantile(x[(x >= low) & (x <= high)], shares)
+            knots = moved_inside(np.quantile(x[(x >= low) & (x <= high)], shares), low, high)
         inner = np.sort(floats(knots), axis=None)
         if not (low < high and (inner > low).all() and (inner < high).all()):
-            raise ValueError("the knots must lie inside the range; lower df, or give knots")
+            raise ValueError("the knots must lie inside the range of the data")
         _state["knots"] = np.concatenate([[low] * 4, inner, [high] * 4])
     knots = _state["knots"]
     splines = BSpline(knots, np.eye(len(knots) - 4)[:, 0 if intercept else 1 :], 3)
