@@ -49,6 +49,23 @@ Sums shared_sums(const Planes& a, const Planes& b) {
   return {2.0 * positive - homozygous, 1.0 * homozygous, 1.0 * count};
 }
 
+// Whether r² is below `r2` whichever samples the missing calls belong to, given the sum of
+// products. Values lie in [−1, 1], so each call that the other variant lacks moves a sum by at
+// most 1.
+bool surely_unlinked(const CallCounts& a, const CallCounts& b, double products, double r2) {
+  const auto sum = [](const CallCounts& c) { return 1.0 * (c.copies[2] - c.copies[0]); };
+  const auto least_variance = [&](const CallCounts& c, double lost) {
+    const double squares = std::max(c.copies[0] + c.copies[2] - lost, 0.0);
+    const double largest_sum = std::abs(sum(c)) + lost;
+    return std::max((c.observed() - lost) * squares - largest_sum * largest_sum, 0.0);
+  };
+  const double largest_covariance = std::abs(a.observed() * products - sum(a) * sum(b)) +
+                                    b.missing * (std::abs(products) + std::abs(sum(b))) +
+                                    a.missing * (std::abs(sum(a)) + b.missing);
+  return largest_covariance * largest_covariance <
+         r2 * least_variance(a, b.missing) * least_variance(b, a.missing);
+}
+
 bool linked(const Planes& a, const Planes& b, double r2) {
   Index both = 0, opposed = 0;
   for (std::size_t w = 0; w < a.words.size(); ++w) {
@@ -56,8 +73,10 @@ bool linked(const Planes& a, const Planes& b, double r2) {
     both += std::popcount(shared);
     opposed += std::popcount(shared & (a.words[w].positive ^ b.words[w].positive));
   }
+  const double products = both - 2.0 * opposed;
+  if (surely_unlinked(a.counts, b.counts, products, r2)) return false;
   const Sums x = shared_sums(a, b), y = shared_sums(b, a);
-  const double covariance = x.count * (both - 2.0 * opposed) - x.sum * y.sum;
+  const double covariance = x.count * products - x.sum * y.sum;
   return covariance * covariance >
          r2 * (x.count * x.squares - x.sum * x.sum) * (y.count * y.squares - y.sum * y.sum);
 }

@@ -97,7 +97,8 @@ class _Scan(NamedTuple):
             tests = ((chosen, mixed_test(null, kinship)) for chosen, kinship in parts)
         for chosen, test in tests:
             view = X if len(chosen) == X.shape[1] else X.take_columns(variants[chosen])
-            part, cells = _distribute(test, view, self.client), np.ix_(chosen, tested)
+            part = _distribute(test, view, self.client)
+            cells = np.ix_(chosen, tested)
             found.mean[chosen], found.n[chosen], found.df[chosen] = part.mean, part.n, part.df
             found.beta[cells] = part.beta * null.norms[tested]
             found.se[cells] = part.se * null.norms[tested]
@@ -256,7 +257,8 @@ def _trait_columns(found: Estimates, column: int) -> dict[str, Any]:
     beta, se = found.beta[:, column], found.se[:, column]
     t = beta / np.where(se > 0, se, np.nan)
     p = t_p_value(t, found.df)
-    status = pd.Categorical.from_codes(found.status[:, column], pd.Index(STATUSES))
+    codes = found.status[:, column]
+    status = pd.Categorical.from_codes(codes, pd.Index(STATUSES))
     return {
         "freq": found.mean / 2,
         "n": found.n,
@@ -265,7 +267,7 @@ def _trait_columns(found: Estimates, column: int) -> dict[str, Any]:
         "t": t,
         "p": p,
         "neg_log10_p": t_neg_log10_p(t, found.df, p),
-        "status": status.remove_unused_categories(),
+        "status": status.set_categories(status.categories[np.flatnonzero(np.bincount(codes))]),
     }
 
 
