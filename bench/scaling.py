@@ -159,7 +159,7 @@ def parse(start, end, events, lapack_spans):
             argument = number
         elif kind == WAIT:
             steps = published[event.object]
-            argument = steps[bisect_left(steps, (event.step, 0))][1]
+            argument = steps[bisect_left(steps, (event.step,))][1]
 
         if stack:
             stack[0].seconds += seconds
@@ -220,10 +220,13 @@ class Replay:
         while workers:
             heapq.heappush(self.ready, (self.now + delay, next(self.order), workers.pop()))
 
+    def rank(self, loop):
+        return len(loop.outer), self.active[loop]
+
     def serve(self):
         while True:
             if self.unclaimed:
-                yield from self.work(next(iter(self.unclaimed)))
+                yield from self.work(min(self.unclaimed, key=self.rank))
             else:
                 yield self.idle
 
@@ -233,9 +236,9 @@ class Replay:
         self.wake(self.owners, JOIN)
         yield from self.work(loop)
         while self.active[loop]:
-            nested = next((other for other in self.unclaimed if loop in other.outer), None)
+            nested = [other for other in self.unclaimed if loop in other.outer]
             if nested:
-                yield from self.work(nested)
+                yield from self.work(min(nested, key=self.rank))
             else:
                 yield self.owners
 

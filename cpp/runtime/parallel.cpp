@@ -1,8 +1,9 @@
 // The thread pool.
 //
-// A loop is open while it has tasks that nobody has claimed. An idle pool thread joins the oldest
-// open loop, which has the largest tasks. A thread that waits for the last tasks of its own loop
-// joins only loops nested in that one: it needs them finished anyway, so helping cannot deadlock.
+// A loop is open while it has tasks that nobody has claimed. An idle pool thread joins an outermost
+// open loop, whose tasks are the largest, and among those the one with the fewest threads. A thread
+// that waits for the last tasks of its own loop joins only loops nested in that one: it needs them
+// finished anyway, so helping cannot deadlock. bench/scaling.py models these rules.
 #include "runtime/parallel.hpp"
 
 #include <pthread.h>
@@ -60,6 +61,9 @@ class Loop {
 
   Index unclaimed() const { return end_ - next_.load(std::memory_order_relaxed); }
 
+  // Idle threads join the loop of lowest rank.
+  std::pair<int, int> rank() const { return {depth_, helpers}; }
+
   bool is_nested_in(const Loop& outer) const {
     return parent_ != nullptr && (parent_ == &outer || parent_->is_nested_in(outer));
   }
@@ -106,6 +110,7 @@ class Loop {
   FunctionRef<void(Index)> body_;
   Call* call_ = Call::current();
   Loop* parent_ = current_loop;
+  int depth_ = parent_ == nullptr ? 0 : parent_->depth_ + 1;
   std::atomic<Index> next_;
   std::atomic<bool> failed_ = false;
   std::atomic<bool> cancelled_ = false;
@@ -150,15 +155,17 @@ class Pool {
     std::erase(open_, &loop);
   }
 
-  // Joins the oldest open loop that is nested in `outer`, or with no `outer`, that has a vacancy.
+  // Joins an open loop that is nested in `outer`, or with no `outer`, that has a vacancy.
   bool help(const Loop* outer) {
     auto held = lock();
-    const auto found = std::find_if(open_.begin(), open_.end(), [&](const Loop* loop) {
-      return loop->unclaimed() > 0 &&
-             (outer != nullptr ? loop->is_nested_in(*outer) : loop->team.vacancies > 0);
-    });
-    if (found == open_.end()) return false;
-    Loop& loop = **found;
+    Loop* best = nullptr;
+    for (Loop* loop : open_) {
+      const bool allowed = outer != nullptr ? loop->is_nested_in(*outer) : loop->team.vacancies > 0;
+      if (!allowed || loop->unclaimed() <= 0) continue;
+      if (best == nullptr || loop->rank() < best->rank()) best = loop;
+    }
+    if (best == nullptr) return false;
+    Loop& loop = *best;
     std::atomic<int>& idle = outer != nullptr ? loop.team.waiting : loop.team.vacancies;
     --idle;
     ++loop.helpers;
