@@ -1,15 +1,69 @@
 #include "dense/gram.hpp"
 
+#include "matrix/panel_update.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-// Cholesky of diagonal block h, given the rows above it. False at a pivot that is not positive.
-bool factor_diagonal_block(const PanelMatrix& r, Index h) {
+// Rows of the Cholesky factor that are finished before the rest is updated. More rows mean fewer
+// sweeps over the rest, and a longer serial chain along the diagonal.
+constexpr Index kCholeskyBand = 256;
+
+// The rectangle that one task updates, in panels. At its largest, 384 × 96 entries, it takes 0.8 MB
+// of the second-level cache with its strips of U and V, and does 19 flops for each byte of them.
+// Smaller matrices take narrower ones to have enough tasks. Tall ones measure 5% faster than
+// squares, since a group of V then serves more panels of U.
+Index task_height(Index panels) { return ceil_div(panels, ceil_div(panels, 384 / kLanes)); }
+
+Index task_width(Index panels) {
+  return std::clamp<Index>(panels / 40 / kGroup * kGroup, 24 / kLanes, 96 / kLanes);
+}
+
+// Adds or subtracts U'V, summed over the rows `depth`, in the upper half of `target` from row and
+// column `first_panel` on. Tasks suit the second-level cache, and groups within them the first.
+template <bool Subtract>
+void update_upper_half(const PanelMatrix& target, const PanelMatrix& u, const PanelMatrix& v,
+                       Range depth, Index first_panel) {
+  const Range all_rows{first_panel, ceil_div(target.rows(), kLanes)};
+  const Range all_cols{first_panel, target.panels()};
+  const auto update = [&](Range rows, Range cols) {
+    for (Index t = 0; t < depth.pieces(kTileRows); ++t) {
+      const Range band = depth.piece(t, kTileRows);
+      // Groups count from the end, so that a short one falls where the columns are shortest.
+      for (Index end = cols.end; end > cols.begin; end -= kGroup) {
+        for (Index h = rows.begin; h < std::min(rows.end, end); ++h) {
+          const Index first = std::max({h, cols.begin, end - kGroup});
+          update_block<Subtract>(u.panel(h) + band.begin, v.panel(first) + band.begin, v.stride(),
+                                 band.size(), end - first, target.panel(first) + h * kLanes,
+                                 target.stride());
+        }
+      }
+    }
+  };
+  // A narrow matrix is one task: its threads share out the rows instead.
+  if (all_cols.size() * kLanes < 192) return update(all_rows, all_cols);
+
+  const Index height = task_height(all_cols.size());
+  const Index width = task_width(all_cols.size());
+  const Index down = all_rows.pieces(height);
+  const double flops = 1.0 * depth.size() * all_rows.size() * all_cols.size() * kLanes * kLanes;
+  parallel_for(down * all_cols.pieces(width), flops, [&](Index task) {
+    const Range rows = all_rows.piece(task % down, height);
+    const Index end = all_cols.end - task / down * width;
+    if (rows.begin >= end) return;
+    update(rows, {std::max(first_panel, end - width), end});
+    if (task % down == 0) checkpoint();
+  });
+}
+
+// Cholesky of diagonal block h, given the rows from `first_row` down to it. False at a pivot that
+// is not positive.
+bool factor_diagonal_block(const PanelMatrix& r, Index h, Index first_row) {
   const Index top = h * kLanes;
   Lanes* block = r.panel(h) + top;
-  Block<1> known = panel_product<1>(r.panel(h), r.panel(h), 0, top);
+  const Lanes* above = r.panel(h) + first_row;
+  Block<1> known = panel_product<1>(above, above, 0, top - first_row);
   bool positive = true;
   for (int i = 0; i < kLanes; ++i) {
     if (top + i >= r.rows()) {
@@ -24,6 +78,38 @@ bool factor_diagonal_block(const PanelMatrix& r, Index h) {
     }
   }
   return positive;
+}
+
+// Finishes one band of block rows of the factor, from which all earlier rows have been subtracted.
+// A task solves for one group of panels as the diagonal blocks before it become known.
+bool factor_band(const PanelMatrix& r, Range band) {
+  const Index first_row = band.begin * kLanes;
+  const double height = band.size() * kLanes;
+  Pipeline factored;
+  std::atomic<bool> positive = true;
+  const double flops = height * height * (r.cols() - first_row) / 3;
+  parallel_pieces({band.begin, r.panels()}, kGroup, flops, [&](Range group) {
+    for (Index h = band.begin; h < std::min(group.end, band.end); ++h) {
+      if (h < group.begin) {
+        factored.wait_for(h);
+      } else {
+        if (positive && !factor_diagonal_block(r, h, first_row)) positive = false;
+        factored.publish(h);
+      }
+      if (!positive) continue;
+      substitute_block_row(r, h, r, {std::max(h + 1, group.begin), group.end}, first_row);
+    }
+  });
+  return positive;
+}
+
+// body(h, rows) for each panel of the upper half, with its number of rows.
+template <typename Body>
+void for_each_panel(const PanelMatrix& upper, const Body& body) {
+  const Index length = 1 + 2048 / (upper.rows() + 1);
+  parallel_pieces({0, upper.panels()}, length, 4.0 * upper.rows() * upper.cols(), [&](Range own) {
+    for (Index h = own.begin; h < own.end; ++h) body(h, std::min(upper.rows(), (h + 1) * kLanes));
+  });
 }
 
 }  // namespace
@@ -60,7 +146,11 @@ Vector Gram::diagonal() const {
 
 Array2d Gram::symmetric() const {
   Array2d full = checked_array(pivots(), pivots());
-  parallel_pieces({0, pivots()}, 8 * kLanes, 16.0 * full.size(), [&](Range cols) {
+  // A task mirrors a strip of four cache lines. The last strips are the longest, and start first.
+  constexpr Index kStrip = 32;
+  const Range all{0, pivots()};
+  parallel_for(all.pieces(kStrip), 16.0 * full.size(), [&](Index task) {
+    const Range cols = all.piece(all.pieces(kStrip) - 1 - task, kStrip);
     for (Index i = 0; i < cols.end; ++i) {
       for (Index j = std::max(i, cols.begin); j < cols.end; ++j) {
         full(i, j) = full(j, i) = entries_(i, j);
@@ -71,75 +161,60 @@ Array2d Gram::symmetric() const {
 }
 
 void Gram::set(const ArrayView& symmetric) {
-  for (Index j = 0; j < pivots(); ++j) {
-    for (Index i = 0; i <= j; ++i) entries_(i, j) = symmetric(i, j);
-  }
+  for_each_panel(entries_, [&](Index h, Index) {
+    for (Index j = h * kLanes; j < std::min(pivots(), (h + 1) * kLanes); ++j) {
+      for (Index i = 0; i <= j; ++i) entries_(i, j) = symmetric(i, j);
+    }
+  });
 }
 
 void Gram::add_product(const PanelMatrix& u, const PanelMatrix& v, Index rows) {
-  const Range panels{0, entries_.panels()};
-  const Index groups = panels.pieces(kGroup), pivot_panels = ceil_div(pivots(), kLanes);
-  const double flops = cols() < 8 * kGroupColumns ? 0 : 1.0 * rows * pivots() * cols();
-  // The last groups are the longest, so they start first. The short group is the first one.
-  parallel_for(groups, flops, [&](Index g) {
-    const Index end = panels.end - g * kGroup;
-    for (Index h = 0; h < std::min(end, pivot_panels); ++h) {
-      const Index first = std::max(h, end - kGroup);
-      add_panel_product(u.panel(h), v.panel(first), v.stride(), rows, end - first,
-                        entries_.panel(first) + h * kLanes, entries_.stride());
-    }
-  });
+  update_upper_half<false>(entries_, u, v, {0, rows}, 0);
 }
 
 void Gram::fold(const PanelMatrix& tile, Index rows) {
   add_product(tile, tile, rows);
-  for (Index h = pivots() / kLanes; h < entries_.panels(); ++h) {
-    const Lanes squares = panel_squares(tile.panel(h), rows);
-    for (Index j = std::max(pivots(), h * kLanes); j < std::min(cols(), (h + 1) * kLanes); ++j) {
-      response_squares_[j - pivots()] += squares[j % kLanes];
+  const Range panels{pivots() / kLanes, entries_.panels()};
+  parallel_pieces(panels, 32, 4.0 * rows * response_squares_.size(), [&](Range own) {
+    for (Index h = own.begin; h < own.end; ++h) {
+      const Lanes squares = panel_squares(tile.panel(h), rows);
+      for (Index j = std::max(pivots(), h * kLanes); j < std::min(cols(), (h + 1) * kLanes); ++j) {
+        response_squares_[j - pivots()] += squares[j % kLanes];
+      }
     }
-  }
+  });
 }
 
 void Gram::merge(const Gram& other) {
-  for (Index h = 0; h < entries_.panels(); ++h) {
-    const Index height = std::min(pivots(), (h + 1) * kLanes);
-    for (Index i = 0; i < height; ++i) entries_.panel(h)[i] += other.entries_.panel(h)[i];
-  }
+  for_each_panel(entries_, [&](Index h, Index rows) {
+    for (Index i = 0; i < rows; ++i) entries_.panel(h)[i] += other.entries_.panel(h)[i];
+  });
   response_squares_ += other.response_squares_;
 }
 
 void Gram::subtract_from_identity() {
-  for (Index h = 0; h < entries_.panels(); ++h) {
-    for (Index i = 0; i < std::min(pivots(), (h + 1) * kLanes); ++i) entries_.panel(h)[i] *= -1;
-  }
+  for_each_panel(entries_, [&](Index h, Index rows) {
+    for (Index i = 0; i < rows; ++i) entries_.panel(h)[i] *= -1;
+  });
   for (Index j = 0; j < pivots(); ++j) entries_(j, j) += 1;
   response_squares_ = 1 - response_squares_.array();
 }
 
-// Left-looking: a task solves for one group of panels against all earlier ones, then factors it.
+// Right-looking by bands: each band of the factor is subtracted from the rows below it.
 std::optional<Triangle> Gram::cholesky() && {
-  const Index p = pivots(), pivot_panels = ceil_div(p, kLanes);
-  Pipeline factored;
-  std::atomic<bool> positive = true;
-  parallel_pieces({0, entries_.panels()}, kGroup, 1.0 * p * p * cols() / 3, [&](Range group) {
-    for (Index h = 0; h < std::min(group.end, pivot_panels); ++h) {
-      if (h < group.begin) {
-        factored.wait_for(h);
-      } else {
-        if (positive && !factor_diagonal_block(entries_, h)) positive = false;
-        factored.publish(h);
-      }
-      if (positive)
-        substitute_block_row(entries_, h, entries_, {std::max(h + 1, group.begin), group.end}, 0);
-    }
-    // The rows that pad the last block hold products of responses.
-    for (Index h = std::max(group.begin, pivot_panels); h < group.end; ++h) {
-      std::fill(entries_.panel(h) + p, entries_.panel(h) + pivot_panels * kLanes, Lanes{});
-    }
-    checkpoint();
-  });
-  if (!positive) return std::nullopt;
+  const Index p = pivots();
+  const Range pivot_panels{0, ceil_div(p, kLanes)};
+  for (Index b = 0; b < pivot_panels.pieces(kCholeskyBand / kLanes); ++b) {
+    const Range band = pivot_panels.piece(b, kCholeskyBand / kLanes);
+    if (!factor_band(entries_, band)) return std::nullopt;
+    if (band.end == pivot_panels.end) break;
+    update_upper_half<true>(entries_, entries_, entries_, {band.begin * kLanes, band.end * kLanes},
+                            band.end);
+  }
+  // The rows that pad the last block hold products of responses.
+  for (Index h = pivot_panels.end; h < entries_.panels(); ++h) {
+    std::fill(entries_.panel(h) + p, entries_.panel(h) + pivot_panels.end * kLanes, Lanes{});
+  }
   Vector rss = response_squares_;
   if (rss.size() > 0) rss = (rss - column_squares(entries_, p).tail(rss.size())).cwiseMax(0.0);
   return Triangle(std::move(entries_), std::move(rss));

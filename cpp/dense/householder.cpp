@@ -3,15 +3,25 @@
 // Reflector j is I − τ v v', where v is `head` in row j of the triangle and, below it, column j of
 // the tile, left in place and unnormalised. The reflectors of one panel are applied together to a
 // group of later panels: two sweeps over a group that stays in the first-level cache.
-#include "dense/triangle.hpp"
+//
+// Tiles run in parallel, as on an assembly line. The triangle is cut into blocks, every tile visits
+// them in the same order, and it waits at each until the tile before it has left. That is the
+// arithmetic of one tile after another, with no merges, and each tile stays in one core's cache.
+#include "dense/householder.hpp"
+
+#include "matrix/panel_update.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-// A column of a tile with a smaller sum of squares is rounding noise of rounding noise: columns
-// have norms above 1e-110. Skipping it keeps τ finite.
+// Columns are scaled to norms above 1e-110, so a part of one with a smaller sum of squares than
+// this is far below their rounding errors. Skipping it keeps τ finite.
 constexpr double kNegligibleSquares = 1e-280;
+
+// The fewest columns at which threads share the tiles of a triangle, and the groups of one tile.
+constexpr Index kNarrowestPipelined = 4 * kGroupColumns;
+constexpr Index kNarrowestShared = 8 * kGroupColumns;
 
 struct Reflectors {
   Lanes overlap[kLanes];  // overlap[j][i] = vⱼ'vᵢ for i < j
@@ -19,11 +29,7 @@ struct Reflectors {
   double tau[kLanes];
 };
 
-LSQ_INLINE Lanes lane_of(const Lanes* row, int lane) {
-  return splat(reinterpret_cast<const double*>(row)[lane]);
-}
-
-// Σ term(k) over the rows, in four chains to cover the latency of the additions.
+// Runs sum = step(k, sum) over the rows, in four chains to cover the latency of the additions.
 template <typename Step>
 LSQ_INLINE Lanes sum_over_rows(Index rows, const Step& step) {
   Lanes sum[4] = {};
@@ -41,13 +47,14 @@ LSQ_INLINE Lanes sum_over_rows(Index rows, const Step& step) {
 Reflectors factor_panel(Lanes* panel, Index rows, Lanes* r, int count) {
   Reflectors reflectors{};
   Lanes dots = sum_over_rows(
-      rows, [&](Index k, Lanes sum) { return mul_add(lane_of(panel + k, 0), panel[k], sum); });
+      rows, [&](Index k, Lanes sum) { return mul_add(splat_lane(panel + k, 0), panel[k], sum); });
   for (int j = 0; j < count; ++j) {
     Lanes step{};
     if (!(dots[j] < kNegligibleSquares)) {
       const double alpha = r[j][j];
       const double beta = -std::copysign(std::sqrt(alpha * alpha + dots[j]), alpha);
-      const double head = alpha - beta, tau = -1 / (beta * head);
+      const double head = alpha - beta;
+      const double tau = -1 / (beta * head);
       step = from_lane(j + 1, -tau * mul_add(splat(head), r[j], dots));
       r[j] = mul_add(splat(head), step, r[j]);
       r[j][j] = beta;
@@ -58,8 +65,8 @@ Reflectors factor_panel(Lanes* panel, Index rows, Lanes* r, int count) {
     if (j + 1 == kLanes) break;
     const Lanes next_step = splat(step[j + 1]);
     dots = sum_over_rows(rows, [&](Index k, Lanes sum) {
-      const Lanes x = lane_of(panel + k, j);
-      const Lanes next = mul_add(x, next_step, lane_of(panel + k, j + 1));
+      const Lanes x = splat_lane(panel + k, j);
+      const Lanes next = mul_add(x, next_step, splat_lane(panel + k, j + 1));
       const Lanes row = mul_add(x, step, panel[k]);
       panel[k] = row;
       return mul_add(next, row, sum);
@@ -68,9 +75,11 @@ Reflectors factor_panel(Lanes* panel, Index rows, Lanes* r, int count) {
   return reflectors;
 }
 
+// Applies the reflectors in panel `v` to Count panels of the tile and to their block row `r`.
 template <int Count>
 void apply_reflectors(const Reflectors& reflectors, const Lanes* v, Index rows, Lanes* tile,
                       Index tile_stride, Lanes* r, Index r_stride) {
+  prefetch_block<Count>(r, r_stride);
   Block<Count> step = panel_product<Count>(v, tile, tile_stride, rows);
   LSQ_UNROLL
   for (int j = 0; j < kLanes; ++j) {
@@ -87,65 +96,165 @@ void apply_reflectors(const Reflectors& reflectors, const Lanes* v, Index rows, 
     }
   }
   _Pragma("GCC unroll 2") for (Index k = 0; k < rows; ++k) {
-    Lanes row[Count];
-    LSQ_UNROLL
-    for (int c = 0; c < Count; ++c) row[c] = tile[c * tile_stride + k];
-    LSQ_UNROLL
-    for (int j = 0; j < kLanes; ++j) {
-      const Lanes x = lane_of(v + k, j);
+    // As in panel_product, the operand with fewer vectors stays in registers.
+    if constexpr (kGroup <= kLanes) {
+      Lanes row[Count];
       LSQ_UNROLL
-      for (int c = 0; c < Count; ++c) row[c] = mul_add(x, step.at[j][c], row[c]);
+      for (int c = 0; c < Count; ++c) row[c] = tile[c * tile_stride + k];
+      LSQ_UNROLL
+      for (int j = 0; j < kLanes; ++j) {
+        const Lanes x = splat_lane(v + k, j);
+        LSQ_UNROLL
+        for (int c = 0; c < Count; ++c) row[c] = mul_add(x, step.at[j][c], row[c]);
+      }
+      LSQ_UNROLL
+      for (int c = 0; c < Count; ++c) tile[c * tile_stride + k] = row[c];
+    } else {
+      const Lanes x = v[k];
+      LSQ_UNROLL
+      for (int c = 0; c < Count; ++c) {
+        Lanes entry = in_register(tile[c * tile_stride + k]);
+        LSQ_UNROLL
+        for (int j = 0; j < kLanes; ++j) entry = mul_add(splat(x[j]), step.at[j][c], entry);
+        tile[c * tile_stride + k] = entry;
+      }
     }
-    LSQ_UNROLL
-    for (int c = 0; c < Count; ++c) tile[c * tile_stride + k] = row[c];
   }
 }
 
-}  // namespace
+// One tile on its way through the triangle.
+struct Tile {
+  const PanelMatrix& entries;
+  const Buffer<Reflectors>& reflectors;  // by panel
+  Index number;
+  Index rows;
+  Index first_panel;  // the earlier ones are zero
+};
 
-// Left-looking: a task takes one group of panels through every earlier reflector, then factors it.
-void Triangle::fold(const PanelMatrix& tile, Index rows, Index first_panel) {
-  const Index p = pivots(), pivot_panels = ceil_div(p, kLanes);
-  const Buffer<Reflectors> reflectors(pivot_panels);
-  const auto apply = [&](Index h, Range panels) {
-    with_count<kGroup>(panels.size(), [&]<int Count>() {
-      apply_reflectors<Count>(reflectors[h], tile.panel(h), rows, tile.panel(panels.begin),
-                              tile.stride(), entries_.panel(panels.begin) + h * kLanes,
-                              entries_.stride());
+// The triangle, cut into blocks of one group of columns by one band of rows.
+class AssemblyLine {
+ public:
+  AssemblyLine(const PanelMatrix& r, Vector& rss)
+      : r_(r),
+        rss_(rss),
+        pivot_panels_(ceil_div(r.rows(), kLanes)),
+        band_(kGroup * std::max<Index>(1, pivot_panels_ / kGroup / kBands)),
+        bands_(std::max<Index>(1, ceil_div(pivot_panels_, band_))),
+        turns_(ceil_div(r.panels(), kGroup) * bands_) {}
+
+  // Left-looking: a task takes one group of panels through every earlier reflector, then factors
+  // it.
+  void fold(const Tile& tile) {
+    const Range panels{0, r_.panels()};
+    const Index first_group = tile.first_panel / kGroup;
+    const double flops = r_.cols() < kNarrowestShared ? 0 : 2.0 * tile.rows * r_.rows() * r_.cols();
+    Pipeline factored;
+    parallel_for(panels.pieces(kGroup) - first_group, flops, [&](Index task) {
+      const Index g = first_group + task;
+      const Range whole = panels.piece(g, kGroup);
+      const Range group{std::max(whole.begin, tile.first_panel), whole.end};
+      const Index end = std::min(group.end, pivot_panels_);
+      const Index last_band = std::max<Index>(0, end - 1) / band_;
+      for (Index b = tile.first_panel / band_; b <= last_band; ++b) {
+        Pipeline& turn = turns_[g * bands_ + b].tiles;
+        if (tile.number > 0) turn.wait_for(tile.number - 1);
+        const Range band{std::max(b * band_, tile.first_panel), std::min((b + 1) * band_, end)};
+        fold_block(tile, band, group, factored);
+        if (b == last_band) add_residual_squares(tile, group);
+        turn.publish(tile.number);
+      }
     });
+  }
+
+ private:
+  // More bands let more tiles be under way at once; each costs a hand-over between cores.
+  static constexpr Index kBands = 12;
+
+  struct alignas(64) Turn {
+    Pipeline tiles;
   };
-  Pipeline factored;
-  const double flops = cols() < 8 * kGroupColumns ? 0 : 2.0 * rows * p * cols();
-  parallel_pieces({first_panel, entries_.panels()}, kGroup, flops, [&](Range group) {
-    for (Index h = first_panel; h < std::min(group.end, pivot_panels); ++h) {
+
+  void fold_block(const Tile& tile, Range band, Range group, Pipeline& factored) const {
+    const auto apply = [&](Index h, Range panels) {
+      with_count<kGroup>(panels.size(), [&]<int Count>() {
+        apply_reflectors<Count>(tile.reflectors[h], tile.entries.panel(h), tile.rows,
+                                tile.entries.panel(panels.begin), tile.entries.stride(),
+                                r_.panel(panels.begin) + h * kLanes, r_.stride());
+      });
+    };
+    for (Index h = band.begin; h < band.end; ++h) {
       if (h < group.begin) {
         factored.wait_for(h);
         apply(h, group);
         continue;
       }
-      const auto count = static_cast<int>(std::min<Index>(kLanes, p - h * kLanes));
-      reflectors[h] = factor_panel(tile.panel(h), rows, entries_.panel(h) + h * kLanes, count);
+      const auto count = static_cast<int>(std::min<Index>(kLanes, r_.rows() - h * kLanes));
+      tile.reflectors[h] =
+          factor_panel(tile.entries.panel(h), tile.rows, r_.panel(h) + h * kLanes, count);
       factored.publish(h);
       apply(h, {h + 1, group.end});
     }
+  }
+
+  // What the reflectors leave of the responses in a tile is residual.
+  void add_residual_squares(const Tile& tile, Range group) {
+    const Index p = r_.rows();
     for (Index h = std::max(group.begin, p / kLanes); h < group.end; ++h) {
-      const Lanes squares = panel_squares(tile.panel(h), rows);
-      for (Index j = std::max(p, h * kLanes); j < std::min(cols(), (h + 1) * kLanes); ++j) {
+      const Lanes squares = panel_squares(tile.entries.panel(h), tile.rows);
+      for (Index j = std::max(p, h * kLanes); j < std::min(r_.cols(), (h + 1) * kLanes); ++j) {
         rss_[j - p] += squares[j % kLanes];
       }
+    }
+  }
+
+  const PanelMatrix& r_;
+  Vector& rss_;
+  Index pivot_panels_;
+  Index band_;  // in panels
+  Index bands_;
+  std::vector<Turn> turns_;
+};
+
+// With `triangular`, row i is zero before column i, and those panels of a tile are not used.
+void fold_tiles(const PanelMatrix& r, Vector& rss, Range rows, Index height, RowReader read,
+                bool triangular) {
+  const Range tiles{0, rows.pieces(height)};
+  AssemblyLine line(r, rss);
+  // Tiles of a narrow design have too few blocks to overlap, so one task takes them all.
+  const Index tiles_a_task = r.cols() < kNarrowestPipelined ? tiles.size() + 1 : 1;
+  parallel_pieces(tiles, tiles_a_task, 2.0 * rows.size() * r.rows() * r.cols(), [&](Range own) {
+    const PanelMatrix tile(std::min(height, rows.size()), r.cols());
+    const Buffer<Reflectors> reflectors(ceil_div(r.rows(), kLanes));
+    for (Index t = own.begin; t < own.end; ++t) {
+      const Range piece = rows.piece(t, height);
+      read(piece, tile);
+      line.fold({tile, reflectors, t, piece.size(), triangular ? piece.begin / kLanes : 0});
     }
   });
 }
 
+}  // namespace
+
+Triangle householder(Index pivots, Index cols, Range rows, Index height, RowReader read) {
+  PanelMatrix r = PanelMatrix::zeros(pivots, cols);
+  Vector rss = Vector::Zero(cols - pivots);
+  fold_tiles(r, rss, rows, height, read, false);
+  return Triangle(std::move(r), std::move(rss));
+}
+
+void Triangle::fold(const PanelMatrix& tile, Index rows, Index first_panel) {
+  const Buffer<Reflectors> reflectors(ceil_div(pivots(), kLanes));
+  AssemblyLine(entries_, rss_).fold({tile, reflectors, 0, rows, first_panel});
+}
+
 void Triangle::merge(const Triangle& other) {
-  const PanelMatrix tile(std::min(kTileRows, pivots()), cols());
-  for (Index top = 0; top < pivots(); top += kTileRows) {
-    const Index rows = std::min(kTileRows, pivots() - top);
-    for (Index h = top / kLanes; h < tile.panels(); ++h) {
-      std::copy_n(other.entries_.panel(h) + top, rows, tile.panel(h));
+  const auto read = [&](Range rows, const PanelMatrix& tile) {
+    for (Index h = rows.begin / kLanes; h < tile.panels(); ++h) {
+      std::copy_n(other.entries_.panel(h) + rows.begin, rows.size(), tile.panel(h));
     }
-    fold(tile, rows, top / kLanes);
-  }
+    checkpoint();
+  };
+  fold_tiles(entries_, rss_, {0, pivots()}, kTileRows, read, true);
   rss_ += other.rss_;
 }
 

@@ -1,5 +1,6 @@
 #include "matrix/panels.hpp"
 
+#include "matrix/panel_update.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -16,11 +17,12 @@ PanelMatrix PanelMatrix::from(const ArrayView& source) {
 
 Array2d PanelMatrix::to_array() const {
   Array2d array = checked_array(rows_, cols_);
-  parallel_pieces({0, cols_}, 8 * kLanes, 8.0 * array.size(), [&](Range cols) {
-    for (Index j = cols.begin; j < cols.end; ++j) {
-      for (Index i = 0; i < rows_; ++i) array(i, j) = (*this)(i, j);
-    }
-  });
+  parallel_pieces({0, cols_}, std::max<Index>(kLanes, round_up(8192 / (rows_ + 1), kLanes)),
+                  8.0 * array.size(), [&](Range cols) {
+                    for (Index j = cols.begin; j < cols.end; ++j) {
+                      for (Index i = 0; i < rows_; ++i) array(i, j) = (*this)(i, j);
+                    }
+                  });
   return array;
 }
 
@@ -30,21 +32,7 @@ Vector PanelMatrix::column(Index j) const {
 
 void add_panel_product(const Lanes* a, const Lanes* b, Index b_stride, Index rows, Index count,
                        Lanes* target, Index target_stride) {
-  with_count<kGroup>(count, [&]<int Count>() {
-    LSQ_UNROLL
-    for (int c = 0; c < Count; ++c) {
-      LSQ_UNROLL
-      for (int i = 0; i < kLanes; i += 8 / kLanes) {
-        __builtin_prefetch(target + c * target_stride + i, 1);
-      }
-    }
-    const Block<Count> product = panel_product<Count>(a, b, b_stride, rows);
-    LSQ_UNROLL
-    for (int c = 0; c < Count; ++c) {
-      LSQ_UNROLL
-      for (int i = 0; i < kLanes; ++i) target[c * target_stride + i] += product.at[i][c];
-    }
-  });
+  update_block<false>(a, b, b_stride, rows, count, target, target_stride);
 }
 
 void add_cross_product(const PanelMatrix& a, Range rows, const PanelMatrix& tile, Index panels,
