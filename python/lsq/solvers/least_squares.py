@@ -27,7 +27,7 @@ _HARMLESS_BASIS_ERROR = 1e-13
 
 @dataclass(slots=True)
 class Factorization:
-    """See cpp/ols/ols.hpp. `shift`, `scale` and `noise` end with an entry for y, if there is one."""
+    """See cpp/ols/ols.hpp. `shift`, `scale` and `noise` end with an entry for any y."""
 
     intercept: bool
     kept: Ints
