@@ -45,7 +45,7 @@ class Factorization:
 
     @property
     def n_params(self) -> int:
-        return len(self.kept) + self.aliases.shape[1]
+        return len(self.kept) + len(self.aliases.T)
 
     @property
     def aliased(self) -> Ints:

@@ -56,9 +56,7 @@ def fractional_rank_tail(statistic: float, rank: float, df_resid: float) -> floa
     b = 1 + fraction - a
     angles, angle_weights = _beta_nodes(1)
     pair = b + (a - b) * np.cos(angles * np.pi / 2) ** 2
-    shares = share_weights = np.ones(1)
-    if count > 2:
-        shares, share_weights = _beta_nodes(count / 2 - 1)
+    shares, share_weights = _beta_nodes(count / 2 - 1)
     multiples = 1 + np.outer(shares, pair - 1)
     tails = f_p_value(max(statistic, 0) / (count * multiples), count, df_resid)
     return min(float(share_weights @ tails @ angle_weights), 1.0)
@@ -67,5 +65,7 @@ def fractional_rank_tail(statistic: float, rank: float, df_resid: float) -> floa
 @cache
 def _beta_nodes(b: float) -> tuple[Floats, Floats]:
     """Gauss's nodes and weights for a mean over Beta(1, b), which is uniform for b = 1."""
+    if b == 0:  # all the mass is at 1
+        return np.ones(1), np.ones(1)
     nodes, weights = special.roots_sh_jacobi(_NODES, b, 1)
     return nodes, weights / weights.sum()
