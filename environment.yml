@@ -16,6 +16,7 @@ dependencies:
   - numpy>=2.0
   - scipy>=1.13
   - pandas>=2.2
-  - formulaic>=1.2
+  - formulaic>=1.2,<1.3
+  - threadpoolctl>=3.5
   - tqdm
   - matplotlib-base

@@ -58,12 +58,12 @@ Array2d inverse_transposed(const ArrayView& r) { return inverted(r).to_array(); 
 
 Vector inverse_diagonal(const ArrayView& r) { return column_squares(inverted(r), r.rows()); }
 
-auto deletion_errors(const Design& design, const Vector& weights, Array2d transform,
-                     Array2d removed, Array2d effects, Vector common_room) {
-  const DeletionErrors errors = leave_one_out(
-      design, weights,
-      {std::move(transform), std::move(removed), std::move(effects), std::move(common_room)});
-  return std::tuple(errors.by_response, errors.squares, errors.weight, errors.rows);
+LeaveOneOutSums leave_rows_out(const Design& design, const Vector& weights, Array2d transform,
+                               Array2d shrinkage, Array2d effects, bool interpolates,
+                               Vector least_divisors, Vector common_divisors) {
+  return leave_one_out(design, weights,
+                       {std::move(transform), std::move(shrinkage), std::move(effects),
+                        interpolates, std::move(least_divisors), std::move(common_divisors)});
 }
 
 }  // namespace
@@ -81,7 +81,14 @@ void bind_dense(py::module_& module) {
       .def("solve", &solve, Unlocked());
   module.def("inverse_transposed", &inverse_transposed, Unlocked());
   module.def("inverse_diagonal", &inverse_diagonal, Unlocked());
-  module.def("leave_one_out", &deletion_errors, Unlocked());
+  py::class_<LeaveOneOutSums>(module, "LeaveOneOutSums", py::module_local())
+      .def_readonly("errors", &LeaveOneOutSums::errors)
+      .def_readonly("squares", &LeaveOneOutSums::squares)
+      .def_readonly("weight", &LeaveOneOutSums::weight)
+      .def_readonly("skipped", &LeaveOneOutSums::skipped);
+  module.def("leave_one_out", &leave_rows_out, "design"_a, "weights"_a, py::kw_only(),
+             "transform"_a, "shrinkage"_a, "effects"_a, "interpolates"_a, "least_divisors"_a,
+             "common_divisors"_a, Unlocked());
 }
 
 }  // namespace lsq

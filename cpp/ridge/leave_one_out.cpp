@@ -5,124 +5,143 @@
 namespace lsq {
 namespace {
 
-// A row whose least-squares leverage is this close to 1 has a residual of exactly 0.
-constexpr double kInterpolated = 1e-11;
-
 // out = A'B for one group of panels of B.
 void multiply(const PanelMatrix& a, const PanelMatrix& b, const PanelMatrix& out) {
   std::fill_n(out.panel(0), kGroup * out.stride(), Lanes{});
   add_cross_product(a, {0, a.rows()}, b, kGroup, out);
 }
 
-class Accumulator {
+// Sums the errors of some rows. The lanes of a vector hold different rows.
+class ErrorSums {
  public:
-  Accumulator(const Smoother& smoother, const PanelMatrix& removed)
-      : smoother_(smoother),
-        removed_(removed),
-        rank_(removed.rows()),
-        count_(removed.cols()),
-        responses_(smoother.effects.cols()),
+  ErrorSums(const HatMatrix& hat, const PanelMatrix& shrinkage)
+      : hat_(hat),
+        shrinkage_(shrinkage),
+        rank_(shrinkage.rows()),
+        n_lams_(shrinkage.cols()),
         scaled_(rank_, kGroupColumns),
-        rooms_(count_, kGroupColumns),
-        errors_(count_, kGroupColumns),
-        losses_(count_, kGroupColumns),
-        sums_(PanelMatrix::zeros(count_, kLanes * (responses_ + 1))) {}
+        reciprocals_(n_lams_, kGroupColumns),
+        residuals_(n_lams_, kGroupColumns),
+        losses_(n_lams_, kGroupColumns),
+        sums_(PanelMatrix::zeros(n_lams_, 2 * kLanes)) {}
 
   // `z` holds (zᵢ, eᵢ) for one group of rows, whose weights are 0 past the end of the data.
-  void add(const PanelMatrix& z, const double* weights) {
-    Lanes free[kGroup], counted[kGroup];
-    for (int g = 0; g < kGroup; ++g) {
-      Lanes penalised{};
-      for (Index k = 0; k < rank_; ++k) {
-        scaled_.panel(g)[k] = z.panel(g)[k] * z.panel(g)[k];
-        if (smoother_.removed(k, 0) > 0) penalised += scaled_.panel(g)[k];
-      }
-      free[g] = 1.0 - panel_squares(z.panel(g), rank_);
-      free[g] = free[g] > kInterpolated ? free[g] : Lanes{};
-      counted[g] = free[g] + penalised > kInterpolated ? load(weights + g * kLanes) : Lanes{};
-      for (int l = 0; l < kLanes; ++l) totals_.rows += counted[g][l] > 0;
-      totals_.weight += sum_lanes(counted[g]);
+  void add(const PanelMatrix& z, Index first_row, const double* weights) {
+    Lanes counted[kGroup];
+    find_divisors(z, weights, counted);
+    for (Index i = 0; i < kGroupColumns; ++i) {
+      const double weight = counted[i / kLanes][i % kLanes];
+      totals_.weight += weight;
+      if (weight == 0 && weights[i] > 0) totals_.skipped.push_back(first_row + i);
     }
-    if (smoother_.common_room.size() == 0) multiply(removed_, scaled_, rooms_);
+    std::fill_n(losses_.panel(0), kGroup * losses_.stride(), Lanes{});
+    for (Index response = 0; response < hat_.effects.cols(); ++response) add_losses(z, response);
+    const Lanes share = splat(1.0 / hat_.effects.cols());
     for (int g = 0; g < kGroup; ++g) {
-      for (Index t = 0; t < count_; ++t) {
-        Lanes& room = rooms_.panel(g)[t];
-        room = smoother_.common_room.size() ? splat(smoother_.common_room[t]) : room + free[g];
-        room = counted[g] > 0 ? 1.0 / room : Lanes{};
-        losses_.panel(g)[t] = Lanes{};
-      }
-    }
-    for (Index c = 0; c < responses_; ++c) add_response(z, c, free);
-    for (int g = 0; g < kGroup; ++g) {
-      const Lanes factor =
-          counted[g] > 0 ? 1.0 / (counted[g] * splat(1.0 * responses_ * responses_)) : Lanes{};
-      for (Index t = 0; t < count_; ++t) {
-        sums_.panel(responses_)[t] += losses_.panel(g)[t] * losses_.panel(g)[t] * factor;
+      // The rows are weighted already, so each loss is wᵢlᵢ.
+      const Lanes over_weight = counted[g] > 0 ? 1.0 / counted[g] : Lanes{};
+      for (Index t = 0; t < n_lams_; ++t) {
+        const Lanes loss = losses_.panel(g)[t] * share;
+        sums_.panel(0)[t] += loss;
+        sums_.panel(1)[t] += loss * loss * over_weight;
       }
     }
   }
 
-  DeletionErrors total() {
-    totals_.by_response = Array2d::NullaryExpr(
-        count_, responses_, [&](Index t, Index c) { return sum_lanes(sums_.panel(c)[t]); });
-    totals_.squares =
-        Vector::NullaryExpr(count_, [&](Index t) { return sum_lanes(sums_.panel(responses_)[t]); });
+  LeaveOneOutSums total() {
+    const auto over_lanes = [&](Index panel) -> Vector {
+      return Vector::NullaryExpr(n_lams_,
+                                 [&](Index t) { return sum_lanes(sums_.panel(panel)[t]); });
+    };
+    totals_.errors = over_lanes(0);
+    totals_.squares = over_lanes(1);
     return totals_;
   }
 
  private:
-  void add_response(const PanelMatrix& z, Index c, const Lanes* free) {
-    for (int g = 0; g < kGroup; ++g) {
-      for (Index k = 0; k < rank_; ++k)
-        scaled_.panel(g)[k] = z.panel(g)[k] * smoother_.effects(k, c);
+  // Fills `reciprocals_`, and `counted` with the weights. Both are 0 for a row that is skipped.
+  void find_divisors(const PanelMatrix& z, const double* weights, Lanes* counted) {
+    const bool generalized = hat_.common_divisors.size() > 0;
+    if (!generalized) {
+      for (int g = 0; g < kGroup; ++g) {
+        for (Index k = 0; k < rank_; ++k) scaled_.panel(g)[k] = z.panel(g)[k] * z.panel(g)[k];
+      }
+      multiply(shrinkage_, scaled_, reciprocals_);
     }
-    multiply(removed_, scaled_, errors_);
     for (int g = 0; g < kGroup; ++g) {
-      const Lanes residual = free[g] > 0 ? z.panel(g)[rank_ + c] : Lanes{};
-      for (Index t = 0; t < count_; ++t) {
-        const Lanes error = (residual + errors_.panel(g)[t]) * rooms_.panel(g)[t];
-        sums_.panel(c)[t] += error * error;
+      Lanes* divisors = reciprocals_.panel(g);
+      counted[g] = load(weights + g * kLanes);
+      if (generalized) {
+        for (Index t = 0; t < n_lams_; ++t) divisors[t] = splat(hat_.common_divisors[t]);
+      } else {
+        const Lanes outside = hat_.interpolates ? Lanes{} : 1.0 - panel_squares(z.panel(g), rank_);
+        for (Index t = 0; t < n_lams_; ++t) {
+          divisors[t] += outside;
+          counted[g] = divisors[t] > hat_.least_divisors[t] ? counted[g] : Lanes{};
+        }
+      }
+      for (Index t = 0; t < n_lams_; ++t) {
+        divisors[t] = counted[g] > 0 ? 1.0 / divisors[t] : Lanes{};
+      }
+    }
+  }
+
+  void add_losses(const PanelMatrix& z, Index response) {
+    for (int g = 0; g < kGroup; ++g) {
+      for (Index k = 0; k < rank_; ++k) {
+        scaled_.panel(g)[k] = z.panel(g)[k] * hat_.effects(k, response);
+      }
+    }
+    multiply(shrinkage_, scaled_, residuals_);
+    for (int g = 0; g < kGroup; ++g) {
+      const Lanes least_squares = hat_.interpolates ? Lanes{} : z.panel(g)[rank_ + response];
+      for (Index t = 0; t < n_lams_; ++t) {
+        const Lanes error = (least_squares + residuals_.panel(g)[t]) * reciprocals_.panel(g)[t];
         losses_.panel(g)[t] += error * error;
       }
     }
   }
 
-  const Smoother& smoother_;
-  const PanelMatrix& removed_;
-  Index rank_, count_, responses_;
-  PanelMatrix scaled_, rooms_, errors_, losses_, sums_;
-  DeletionErrors totals_;
+  const HatMatrix& hat_;
+  const PanelMatrix& shrinkage_;
+  Index rank_;
+  Index n_lams_;
+  PanelMatrix scaled_;       // components × rows: the operand of the next product
+  PanelMatrix reciprocals_;  // λ × rows: 1 over the divisors
+  PanelMatrix residuals_;    // λ × rows: what the penalty adds to the least-squares residual
+  PanelMatrix losses_;       // λ × rows: squared errors, summed over the responses
+  PanelMatrix sums_;         // λ × 2 panels: the running `errors` and `squares`
+  LeaveOneOutSums totals_;
 };
 
 }  // namespace
 
-void DeletionErrors::merge(const DeletionErrors& other) {
-  by_response += other.by_response;
+void LeaveOneOutSums::merge(const LeaveOneOutSums& other) {
+  errors += other.errors;
   squares += other.squares;
   weight += other.weight;
-  rows += other.rows;
+  skipped.insert(skipped.end(), other.skipped.begin(), other.skipped.end());
 }
 
-DeletionErrors leave_one_out(const Design& design, const Vector& weights,
-                             const Smoother& smoother) {
+LeaveOneOutSums leave_one_out(const Design& design, const Vector& weights, const HatMatrix& hat) {
   const Stage stage("leaving rows out");
   const Index n = design.rows(), q = design.cols();
-  const PanelMatrix transform = PanelMatrix::from(smoother.transform),
-                    removed = PanelMatrix::from(smoother.removed);
+  const PanelMatrix transform = PanelMatrix::from(hat.transform);
+  const PanelMatrix shrinkage = PanelMatrix::from(hat.shrinkage);
   const Design transposed = design.transposed();
   const RowBlocks blocks(n, 8 * kGroupColumns);
-  const double flops = 2.0 * n * (smoother.transform.size() + 2 * smoother.removed.size());
+  const double flops = 2.0 * n * (hat.transform.size() + 2 * hat.shrinkage.size());
   return parallel_reduce(blocks.count(), flops, [&](Index b) {
-    Accumulator sums(smoother, removed);
-    const PanelMatrix tile = PanelMatrix::zeros(q, kGroupColumns),
-                      rotated(transform.cols(), kGroupColumns);
+    ErrorSums sums(hat, shrinkage);
+    const PanelMatrix tile = PanelMatrix::zeros(q, kGroupColumns);
+    const PanelMatrix rotated(transform.cols(), kGroupColumns);
     for (Index t = 0; t < blocks[b].pieces(kGroupColumns); ++t) {
       const Range rows = blocks[b].piece(t, kGroupColumns);
       transposed.copy_tile({0, q}, rows, tile);
       double row_weights[kGroupColumns] = {};
       std::copy_n(&weights[rows.begin], rows.size(), row_weights);
       if (transform.rows() > 0) multiply(transform, tile, rotated);
-      sums.add(transform.rows() > 0 ? rotated : tile, row_weights);
+      sums.add(transform.rows() > 0 ? rotated : tile, rows.begin, row_weights);
       if (t % 8 == 7) checkpoint(8.0 * kGroupColumns / n);
     }
     return sums.total();

@@ -2,46 +2,38 @@
 
 Each class inherits scikit-learn's parameters, defaults and prediction, and replaces `fit`. The
 solutions are exact, so options that only steer an iteration (`solver`, `max_iter`, `selection`,
-`precompute`, `warm_start`, a looser `tol`) change nothing. Options that would change the answer
-and that lsq lacks raise `ValueError`.
+`precompute`, `warm_start`, a looser `tol`) change nothing. Nor does the `tol` of
+`LinearRegression`, whose rank does not depend on the units of the columns. Options that would
+change the answer and that lsq lacks raise `ValueError`.
 """
 
 from __future__ import annotations
 
 import numbers
-from typing import Any, Self
+import re
+from typing import Any, Self, cast
 
 import numpy as np
 
+from lsq._types import Data, Floats
+from lsq.matrix.sparse import is_sparse
+from lsq.models.lasso import lasso, lasso_cv, lasso_path
+from lsq.models.ridge import ridge, ridge_cv, ridge_path
+
+_NEEDED = "lsq.sklearn needs scikit-learn 1.9 or later: pip install --upgrade scikit-learn"
 try:
+    import sklearn
     from sklearn import linear_model
     from sklearn.model_selection import GridSearchCV, check_cv
     from sklearn.utils.validation import validate_data
 except ImportError as error:
-    raise ImportError(
-        "lsq.sklearn needs scikit-learn 1.9 or later: pip install scikit-learn"
-    ) from error
-
-import lsq
-from lsq._types import Data, Floats
-from lsq.inputs.frames import is_frame, is_series, plain_array
-from lsq.matrix.sparse import is_sparse
-from lsq.models.plain import centred_least_squares, choose_ridge, solve_plainly
+    raise ImportError(_NEEDED) from error
+if tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2])) < (1, 9):
+    raise ImportError(f"{_NEEDED} (this is {sklearn.__version__})")
 
 __all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
-_PLAIN_TYPES = (bool, int, float, str, tuple, type(None))
-_checked: set[str] = set()
-
-
-def _plain_inputs(X: Data, y: Data) -> tuple[Any, Any] | None:
-    """A matrix and one response, if both hold only numbers, and their shapes agree."""
-    X, y = plain_array(X) if is_frame(X) else X, y.to_numpy() if is_series(y) else y
-    if not ((type(X) is np.ndarray or is_sparse(X)) and type(y) is np.ndarray):
-        return None
-    numeric = X.dtype.kind in "fiu" and y.dtype.kind in "fiu"
-    return (X, y) if numeric and X.ndim == 2 and y.shape == X.shape[:1] and all(X.shape) else None
 
 
 class _Exact:
@@ -52,38 +44,24 @@ class _Exact:
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support, tags.input_tags.sparse = False, True
+        tags.array_api_support = False
+        tags.input_tags.sparse = True
         return tags
 
-    def _check_parameters(self) -> None:
-        """scikit-learn's check takes longer than a small fit, so plain settings pass it once."""
-        settings = [(name, value) for name, value in vars(self).items() if name[-1] != "_"]
-        plain = all(type(value) in _PLAIN_TYPES for _, value in settings)
-        key = repr((type(self), settings)) if plain else None
-        if key not in _checked:
-            self._validate_params()  # type: ignore[attr-defined]
-            if key is not None and len(_checked) < 1000:
-                _checked.add(key)
-
     def _read(self, X: Data, y: Data, sample_weight: Data) -> tuple[Any, Any, dict[str, Any]]:
-        """lsq checks plain numbers itself as it reads them; the rest go through scikit-learn."""
-        self._check_parameters()
+        """X, y and the options of lsq's functions."""
+        self._validate_params()  # type: ignore[attr-defined]
         if getattr(self, "positive", False):
             raise ValueError("lsq has no sign constraints, so positive=True is not supported")
-        if (plain := _plain_inputs(X, y)) is not None:
-            if is_frame(X):
-                validate_data(self, X, skip_check_array=True)  # records the column names
-            else:
-                self.n_features_in_ = X.shape[1]
-                vars(self).pop("feature_names_in_", None)
-            X, y = plain
-        else:
-            options = {
-                "accept_sparse": ("csc", "csr"),
-                "dtype": (np.float64, np.float32),
-                "y_numeric": True,
-            }
-            X, y = validate_data(self, X, y, multi_output=self._several_responses, **options)
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            accept_sparse=("csc", "csr"),
+            ensure_all_finite=False,  # the core checks X while it reads it
+            multi_output=self._several_responses,
+            y_numeric=True,
+        )
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, np.float64)
             if sample_weight.ndim == 0:
@@ -92,13 +70,23 @@ class _Exact:
                 raise ValueError(f"sample_weight has shape {sample_weight.shape}, not {(len(y),)}")
             if not sample_weight.any():
                 raise ValueError("sample_weight is all zero; at least one weight must be non-zero")
-        return X, y, {"intercept": bool(self.fit_intercept), "weights": sample_weight}
+        return (
+            X,
+            y,
+            {"intercept": bool(self.fit_intercept), "weights": sample_weight, **_SAME_MODEL},
+        )
 
     def _store(self, X: Any, coef: Floats, intercept: Any) -> Self:
         dtype = np.float32 if X.dtype.char == "f" else np.float64
         self.coef_ = np.array(coef, dtype)
         self.intercept_ = np.array(intercept, dtype)[()] if self.fit_intercept else 0.0
         return self
+
+    def _store_fits(self, X: Any, y: Any, fits: list[Any]) -> Self:
+        """From fits to the columns of y, alone or together. One column gives a flat `coef_`."""
+        coef = np.vstack([fit.coef for fit in fits])
+        intercept = np.hstack([fit.intercept for fit in fits]).reshape(y.shape[1:])
+        return self._store(X, coef[0] if len(coef) == 1 else coef, intercept)
 
 
 class LinearRegression(_Exact, linear_model.LinearRegression):
@@ -114,13 +102,12 @@ class LinearRegression(_Exact, linear_model.LinearRegression):
             raise ValueError(
                 "LinearRegression takes sparse X of at most 2,000 rows or columns; use Ridge"
             )
-        if is_sparse(X):  # scikit-learn reports no rank or singular values for these
-            coef, intercept, _ = solve_plainly(X, y, 0.0, None, **options)
-        else:
-            coef, intercept, self.rank_, self.singular_ = centred_least_squares(
-                X, y, self.tol, **options
-            )
-        return self._store(X, *((coef[0], intercept[0]) if y.ndim == 1 else (coef, intercept)))
+        path = ridge_path(X, y, [0.0], **options)
+        if not is_sparse(X):  # scikit-learn reports no rank or singular values for a sparse X
+            self.rank_ = len(path.singular_values)
+            self.singular_ = np.pad(path.singular_values, (0, min(X.shape) - self.rank_))
+        coef = path.coefs.reshape(*y.shape[1:], X.shape[1])
+        return self._store(X, coef, path.intercepts.reshape(y.shape[1:]))
 
 
 class Ridge(_Exact, linear_model.Ridge):
@@ -132,19 +119,15 @@ class Ridge(_Exact, linear_model.Ridge):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         X, y, options = self._read(X, y, sample_weight)
-        alphas, Y = np.ravel(self.alpha), y.reshape(len(y), -1)
+        alphas = np.ravel(self.alpha)
+        Y = y.reshape(len(y), -1)
         if len(alphas) not in (1, Y.shape[1]):
             raise ValueError(f"alpha has {len(alphas)} values for {Y.shape[1]} targets")
-        parts = [Y] if len(alphas) == 1 else np.split(Y, len(alphas), axis=1)
-        fits = [
-            solve_plainly(X, part, alpha, None, **options)
-            for part, alpha in zip(parts, alphas, strict=True)
-        ]
-        coef, intercept = (np.concatenate([fit[k] for fit in fits]) for k in (0, 1))
-        self.n_iter_, self.solver_ = np.ones(len(coef), np.int32), "cholesky"
-        return self._store(
-            X, coef[0] if len(coef) == 1 else coef, intercept[0] if y.ndim == 1 else intercept
-        )
+        parts = np.split(Y, len(alphas), axis=1)
+        fits = [ridge(X, part, alpha, **options) for part, alpha in zip(parts, alphas, strict=True)]
+        self.n_iter_ = np.ones(Y.shape[1], np.int32)
+        self.solver_ = "cholesky"
+        return self._store_fits(X, y, fits)
 
 
 class RidgeCV(_Exact, linear_model.RidgeCV):
@@ -162,24 +145,25 @@ class RidgeCV(_Exact, linear_model.RidgeCV):
         if self.cv is not None:
             if self.alpha_per_target:
                 raise ValueError("alpha_per_target needs cv=None")
-            ridge = Ridge(fit_intercept=self.fit_intercept)
-            search = GridSearchCV(ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring)
+            estimator = Ridge(fit_intercept=self.fit_intercept)
+            search = GridSearchCV(estimator, {"alpha": alphas}, cv=self.cv, scoring=self.scoring)
             weights = {} if sample_weight is None else {"sample_weight": options["weights"]}
             best = search.fit(X, y, **weights, **params).best_estimator_
-            self.alpha_, self.best_score_ = best.alpha, search.best_score_
+            self.alpha_ = best.alpha
+            self.best_score_ = search.best_score_
             return self._store(X, best.coef_, best.intercept_)
         _refuse_routed(params)
         if len(y) == 1:
             raise ValueError("leave-one-out needs more than one sample")
         separately = self.alpha_per_target and y.ndim == 2 and y.shape[1] > 1
-        found = [choose_ridge(X, part, alphas, **options) for part in (y.T if separately else [y])]
-        self.alpha_, self.best_score_, coef, intercept = (
-            map(np.array, zip(*found, strict=True)) if separately else found[0]
-        )
-        coef = np.reshape(coef, (-1, X.shape[1]))
-        return self._store(
-            X, coef[0] if len(coef) == 1 else coef, np.reshape(intercept, y.shape[1:])
-        )
+        found = [ridge_cv(X, part, alphas, **options) for part in (y.T if separately else [y])]
+        # scikit-learn's score is minus the weighted sum of squared errors over the number of rows.
+        mean_weight = 1.0 if sample_weight is None else options["weights"].mean()
+        scores = np.array([-cv.mse.min() * mean_weight for cv in found])
+        best = np.array([cv.lam_min for cv in found])
+        self.alpha_ = best if separately else best[0]
+        self.best_score_ = scores if separately else scores[0]
+        return self._store_fits(X, y, [cv.fit for cv in found])
 
 
 def _refuse_routed(params: dict[str, Any]) -> None:
@@ -193,6 +177,12 @@ def _tolerance(tol: float) -> float:
     return min(max(tol, 1e-13), 1e-7)
 
 
+def _null_loss(result: Any) -> float:
+    """RSS/(2W) of the intercept alone, which takes lsq's relative gap to scikit-learn's."""
+    problem = result._training.problem
+    return float(np.square(problem.y).sum() / (2 * problem.total_weight))
+
+
 class _Net(_Exact):
     alpha: float
     l1_ratio: float
@@ -202,17 +192,12 @@ class _Net(_Exact):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         X, y, options = self._read(X, y, sample_weight)
-        tol = _tolerance(self.tol)
-        fits = [
-            solve_plainly(X, part, self.alpha, self.l1_ratio, tol=tol, **options)
-            for part in y.reshape(len(y), -1).T
-        ]
-        coef, intercept, gaps = (np.concatenate(parts) for parts in zip(*fits, strict=True))
-        single = len(fits) == 1
-        self.n_iter_, self.dual_gap_ = (1, gaps[0]) if single else ([1] * len(fits), gaps)
-        return self._store(
-            X, coef[0] if single else coef, intercept[0] if y.ndim == 1 else intercept
-        )
+        options |= {"l1_ratio": self.l1_ratio, "tol": _tolerance(self.tol)}
+        fits = [lasso(X, part, self.alpha, **options) for part in y.reshape(len(y), -1).T]
+        gaps = np.array([fit.gap * _null_loss(fit) for fit in fits])
+        self.n_iter_ = 1 if len(fits) == 1 else [1] * len(fits)
+        self.dual_gap_ = gaps[0] if len(fits) == 1 else gaps
+        return self._store_fits(X, y, fits)
 
 
 class ElasticNet(_Net, linear_model.ElasticNet):
@@ -247,7 +232,8 @@ class _NetCV(_Exact):
             options |= {"n_lams": alphas, "min_ratio": self.eps}
         else:
             options["lams"] = np.sort(alphas)[::-1]
-        weights, labels = options["weights"], np.full(len(y), -1)
+        weights = options["weights"]
+        labels = np.full(len(y), -1)
         for k, (_, test) in enumerate(splits):
             labels[test] = k
         partition = (labels >= 0).all() and (weights is None or weights.all())
@@ -256,16 +242,15 @@ class _NetCV(_Exact):
             and len(train) + len(test) == len(y)
             for k, (train, test) in enumerate(splits)
         ):
-            result = lsq.lasso_cv(X, y, folds=labels, **options)
-            return result.path, result.fold_mse.T
-        path, errors = lsq.lasso_path(X, y, **options), []
-        weights, X = (
-            np.ones(len(y)) if weights is None else weights,
-            X.tocsr() if is_sparse(X) else X,
-        )
+            result = lasso_cv(X, y, folds=labels, **options)
+            return result.path, np.transpose(cast(Floats, result.fold_mse))
+        path = lasso_path(X, y, **options)
+        weights = np.ones(len(y)) if weights is None else weights
+        X = X.tocsr() if is_sparse(X) else X
+        errors = []
         for train, test in splits:
             options.update(lams=path.lams, weights=weights[train])
-            fitted = lsq.lasso_path(X[train], y[train], **options)
+            fitted = lasso_path(X[train], y[train], **options)
             errors.append(
                 np.average(np.square(y[test, None] - fitted.predict(X[test])), 0, weights[test])
             )
@@ -274,22 +259,23 @@ class _NetCV(_Exact):
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         X, y, options = self._read(X, y, sample_weight)
         _refuse_routed(params)
-        splits, ratios = (
-            list(check_cv(self.cv).split(X, y)),
-            np.ravel(getattr(self, "l1_ratio", 1.0)),
-        )
-        options |= {"tol": _tolerance(self.tol), **_SAME_MODEL}
+        splits = list(check_cv(self.cv).split(X, y))
+        ratios = np.ravel(getattr(self, "l1_ratio", 1.0))
+        options |= {"tol": _tolerance(self.tol)}
         paths, errors = zip(
             *(self._search(X, y, splits, l1_ratio=r, **options) for r in ratios), strict=True
         )
         means = np.mean(errors, axis=2)
         best, k = np.unravel_index(np.argmin(means), means.shape)
-        path, automatic = paths[best], np.ndim(self.alphas) == 0
-        self.alpha_, self.mse_path_, self.n_iter_ = float(path.lams[k]), np.squeeze(errors), 1
+        path = paths[best]
+        automatic = np.ndim(self.alphas) == 0
+        self.alpha_ = float(path.lams[k])
+        self.mse_path_ = np.squeeze(errors)
+        self.n_iter_ = 1
         self.alphas_ = np.array(
             [p.lams for p in paths] if automatic and len(paths) > 1 else path.lams
         )
-        self.dual_gap_ = path.gaps[k] * path._problem.null_loss
+        self.dual_gap_ = path.gaps[k] * _null_loss(path)
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = ratios[best]
         return self._store(X, path.coefs[[k]].toarray()[0], path.intercepts[k])

@@ -7,11 +7,7 @@ import sys
 
 from lsq._cpu import best_level
 
-_runnable = [
-    ["baseline"],
-    ["eight_lanes", "baseline", "v3"],
-    ["eight_lanes", "baseline", "v3", "v4"],
-][best_level]
+_runnable = ["baseline", "v3", "v4"][: best_level + 1]
 available = [level for level in _runnable if importlib.util.find_spec(f"lsq._core_{level}")]
 if not available:
     raise ImportError("this installation of lsq has no build for this processor; reinstall it")

@@ -22,12 +22,21 @@ class Gram:
 
 def inverse_transposed(r: Floats, /) -> Floats: ...
 def inverse_diagonal(r: Floats, /) -> Floats: ...
+
+class LeaveOneOutSums:
+    errors: Floats
+    squares: Floats
+    weight: float
+    skipped: list[int]
+
 def leave_one_out(
     design: Design,
     weights: Floats,
+    *,
     transform: Floats,
-    removed: Floats,
+    shrinkage: Floats,
     effects: Floats,
-    common_room: Floats,
-    /,
-) -> tuple[Floats, Floats, float, int]: ...
+    interpolates: bool,
+    least_divisors: Floats,
+    common_divisors: Floats,
+) -> LeaveOneOutSums: ...

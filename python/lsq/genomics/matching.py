@@ -203,7 +203,7 @@ class VariantSchema(MatrixSchema):
         storage = matches.storage(storage, self.means, self.variants["id"])
         return Predictors(storage, Rows.of_samples(samples))
 
-    def weights(self, coef: Floats) -> pd.DataFrame:
+    def score_weights(self, coef: Floats) -> pd.DataFrame:
         assert self.means is not None
         used = np.flatnonzero(coef)
         table = self.variants.take(used).reset_index(drop=True)

@@ -7,13 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lsq import _core
-from lsq._types import EPSILON, AnyArray, Floats, Ints
-from lsq.inputs.model_data import ModelData
-from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema
-from lsq.linalg.dense import product, reorthogonalized, row_norms
+from lsq._types import AnyArray, Floats, Ints
+from lsq.linalg.dense import row_norms
+from lsq.linalg.projection import Projection
 from lsq.matrix.storage import Storage
-from lsq.solvers.least_squares import solve
 
 # In the order of ScanStatus in cpp/scan/linear_scan.hpp.
 STATUSES = ("ok", "all_missing", "constant", "collinear", "too_few_samples", "perfect_fit")
@@ -58,17 +55,8 @@ class NullModel(NamedTuple):
 
 
 def null_model(Y: Floats, covariates: Storage) -> NullModel:
-    n, count = covariates.shape
-    data = ModelData(covariates, np.zeros(n), MatrixSchema(count, None), Rows(n), True, [])
-    Q, aliased = np.full((n, 1), n**-0.5), np.zeros(0, np.int64)
-    if count:
-        solution = solve(data)
-        Q, aliased = reorthogonalized(solution.basis(data))[0], np.array(solution.aliased, np.int64)
-    residuals = Y - Y[0]
-    rounding = 64 * EPSILON * row_norms(residuals.T)
-    for _ in range(2):
-        residuals -= product(Q, product(Q.T, residuals))
-    residuals[:, row_norms(residuals.T) <= rounding] = 0
+    projection = Projection.of(covariates, intercept=True)
+    residuals = projection.exact_residuals(Y - Y[0])
     norms = row_norms(residuals.T)
-    basis = np.hstack([Q, residuals[:, norms > 0] / norms[norms > 0]])
-    return NullModel(basis, Q.shape[1], norms, aliased - 1)
+    basis = np.hstack([projection.basis, residuals[:, norms > 0] / norms[norms > 0]])
+    return NullModel(basis, projection.rank, norms, projection.redundant - 1)

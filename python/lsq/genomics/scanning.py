@@ -18,8 +18,8 @@ from lsq.genomics.mixed_scan import Relatives, mixed_test
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
 from lsq.inputs.checks import flag
 from lsq.inputs.families import read_family, read_plink_coding
+from lsq.inputs.in_memory import read_columns
 from lsq.inputs.model_data import missing_rows
-from lsq.inputs.read import read_columns
 from lsq.inputs.schema import MatrixSchema, Schema
 from lsq.inputs.side_arrays import RowFilter, read_aligned
 from lsq.matrix.storage import DenseStorage, Storage
@@ -241,7 +241,7 @@ def _distribute(test: Callable[[Storage], Estimates], X: Storage, client: Any) -
     """`test(X)`, here or by blocks of variants on a Dask cluster."""
     if client is None:
         return test(X)
-    from lsq.inputs.streaming.cluster import map_column_blocks
+    from lsq.matrix.cluster import map_column_blocks
 
     return Estimates(*map(np.concatenate, zip(*map_column_blocks(client, test, X), strict=True)))
 

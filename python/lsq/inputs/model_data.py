@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -10,11 +11,12 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, Bools, Data, Floats, Ints
 from lsq.inputs.checks import require_squarable
-from lsq.inputs.digest import Digest
 from lsq.inputs.frames import Labelled
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema, Schema
-from lsq.matrix.storage import Storage
+from lsq.linalg.r_factor import RFactor
+from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime.errors import InputError
 from lsq.runtime.progress import Progress
 
 
@@ -28,8 +30,65 @@ class Covariates:
     in_data: bool = False  # they are columns of a formula's data, and so of new data too
 
 
-@dataclass(slots=True)
-class ModelData:
+def refuse_without_rows(what: str) -> NoReturn:
+    raise ValueError(
+        f"{what} needs the rows of the data, and a fit from an Accumulator or from Dask keeps only "
+        "their triangle; predict on each chunk, or fit in memory"
+    )
+
+
+class FitData(ABC):
+    """What a fit knows of its data, whether or not it has their rows."""
+
+    schema: Schema
+    rows: Rows
+    intercept: bool
+    response_names: list[str]
+    drops_missing: bool
+    formula: str | None = None
+    covariates: Covariates | None = None
+
+    def in_memory(self, what: str = "this") -> ModelData:
+        """The data with their rows, or an error that says that `what` needs them."""
+        if not isinstance(self, ModelData):
+            refuse_without_rows(what)
+        return self
+
+    @property
+    @abstractmethod
+    def n_columns(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def has_weights(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def log_weight(self) -> float:
+        """Σ log wᵢ, the weights' part of the likelihood."""
+
+
+@dataclass
+class ReducedData(FitData):
+    """Rows that were read once, and of which only the R factor of [1 X y] is kept."""
+
+    factor: RFactor
+    folds: list[RFactor]  # of the parts that the rows came in, or were split into
+    schema: Schema
+    rows: Rows
+    intercept: bool
+    response_names: list[str]
+    drops_missing: bool
+    has_weights: bool = False
+    log_weight: float = 0.0
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.factor.shift) - 2
+
+
+@dataclass
+class ModelData(FitData):
     """Every array holds the kept rows. X may be the user's own memory; the others are copies."""
 
     X: Storage
@@ -46,8 +105,6 @@ class ModelData:
     formula: str | None = None
     variables: dict[str, Any] = field(default_factory=dict)  # a formula's, evaluated
     table: Any = None  # a formula's data, for options that name a column
-    digest: Digest | None = None  # in place of the rows, which are then empty
-    fold_digests: list[Digest] = field(default_factory=list)
 
     @property
     def target(self) -> Floats:
@@ -59,17 +116,28 @@ class ModelData:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
+    def n_columns(self) -> int:
+        return self.X.shape[1]
+
+    @property
+    def has_weights(self) -> bool:
+        return self.weights is not None
+
+    @property
     def log_weight(self) -> float:
-        """Σ log wᵢ, the weights' part of the likelihood."""
-        if self.digest is not None:
-            return self.digest.log_weight
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
     def precision(self, with_ones: bool) -> Floats:
         """The relative rounding of each column of [1 X y], or of [X y]."""
         precision = np.zeros(with_ones + self.X.shape[1] + 1)
-        precision[int(with_ones) : -1], precision[-1] = self.X.precision, self.y_precision
+        precision[int(with_ones) : -1] = self.X.precision
+        precision[-1] = self.y_precision
         return precision
+
+    def r_factor(self) -> RFactor:
+        """Of [1 X y], with y less the offset."""
+        target = DenseStorage(self.target[:, None], self.y_precision)
+        return RFactor.of([self.X, target], self.weights)
 
     def require_squarable(self) -> None:
         require_squarable(_core.largest(self.y), "y")
@@ -95,7 +163,10 @@ class ModelData:
         """Labels for the rows, or with a formula the name of a column, as codes and their count."""
         if isinstance(values, str):
             if self.table is None or values not in self.table.columns:
-                raise ValueError(f"{name}={values!r} must name a column of a formula's data")
+                raise ValueError(
+                    f"{name}={values!r} must name a column of a formula's data; a pickled fit "
+                    " keeps only the columns that it used"
+                )
             values = self.table[values]
         return self.rows.group_codes(values, name)
 
@@ -119,8 +190,8 @@ def missing_rows(
             column = "" if schema is None else f", column {schema.names()[j]!r}"
             place = rows.describe(int(rows.positions()[bad[start + i]])) + column
             if np.isinf(band[i, j]):
-                raise ValueError(f"{name} is infinite at {place}; remove or replace that value")
-            raise ValueError(f"{name} is missing (NaN) at {place}{cure}")
+                raise InputError(f"{name} is infinite at {place}; remove or replace that value")
+            raise InputError(f"{name} is missing (NaN) at {place}{cure}")
     missing = np.zeros(storage.shape[0], bool)
     missing[bad] = True
     return missing
@@ -140,7 +211,7 @@ class Fitting(Progress):
 
     __slots__ = ("_data",)
 
-    def __init__(self, data: ModelData, progress: bool) -> None:
+    def __init__(self, data: FitData, progress: bool) -> None:
         super().__init__(progress)
         self._data = data
 
@@ -150,12 +221,13 @@ class Fitting(Progress):
             _explain(self._data)
 
 
-def _explain(data: ModelData) -> NoReturn:
+def _explain(data: FitData) -> NoReturn:
     try:
-        missing_rows(data.X, data.schema, data.rows, "X", False)
+        if isinstance(data, ModelData):
+            missing_rows(data.X, data.schema, data.rows, "X", False)
     except ValueError as error:
         raise error from None
-    raise ValueError("the data span more than float64 can hold; rescale them") from None
+    raise InputError("the data span more than float64 can hold; rescale them") from None
 
 
 def require_unchanged(

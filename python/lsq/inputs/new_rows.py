@@ -9,9 +9,10 @@ import numpy as np
 from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.frames import covariate_table, row_labels
-from lsq.inputs.model_data import ModelData, missing_rows
+from lsq.inputs.model_data import FitData, missing_rows
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors
+from lsq.linalg.predictor import LinearPredictor
 from lsq.matrix.storage import Storage
 
 
@@ -32,18 +33,26 @@ class NewRows:
         result[self.rows.kept] = values
         return result
 
-    def finish(self, linear: Floats, data: ModelData) -> Floats:
+    def finish(self, linear: Floats, data: FitData) -> Floats:
         """Predictions from the linear part, whose NaN shows where X is not finite."""
         if _core.largest(linear) == np.inf:
             missing_rows(self.X, data.schema, self.rows, "new", data.drops_missing, cure="")
         return self.spread(linear if self.offset is None else (linear.T + self.offset).T)
 
+    def predict(self, predictor: LinearPredictor, data: FitData) -> Floats:
+        """One column per solution, with the offset."""
+        linear = predictor(self.X, self.covariates)
+        if predictor.is_sparse:  # the product has skipped most columns, and any NaN in them
+            drop = data.drops_missing
+            linear[missing_rows(self.X, data.schema, self.rows, "new", drop, cure="")] = np.nan
+        return self.finish(linear, data)
 
-def read_new(data: ModelData, new: Data, covariates: Data = None) -> NewRows:
+
+def read_new(data: FitData, new: Data, covariates: Data = None) -> NewRows:
     return with_covariates(data, data.schema.read(new, "new"), new, covariates)
 
 
-def with_covariates(data: ModelData, predictors: Predictors, new: Data, given: Data) -> NewRows:
+def with_covariates(data: FitData, predictors: Predictors, new: Data, given: Data) -> NewRows:
     X, rows, offset = predictors
     if data.covariates is None:
         if given is not None:

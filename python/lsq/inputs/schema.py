@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from lsq.inputs.rows import Rows
 from lsq.matrix.arrays import numeric_array
 from lsq.matrix.sparse import is_sparse, sparse_as_given
 from lsq.matrix.storage import DenseStorage, Storage, array_storage
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Term(NamedTuple):
@@ -57,6 +60,10 @@ class Schema(ABC):
         """The schema that imputes these means, if it imputes at all."""
         return self
 
+    def score_weights(self, coef: Floats) -> pd.DataFrame:
+        """The table of a polygenic score with these effects, if the columns are variants."""
+        raise ValueError("score_weights needs a fit of one trait on Genotypes")
+
     def terms(self) -> list[Term]:
         return [Term(n, range(j, j + 1), frozenset([n])) for j, n in enumerate(self.names())]
 
@@ -67,10 +74,6 @@ class Cohort(ABC):
     @abstractmethod
     def as_columns(self) -> tuple[Storage, Schema, Any]:
         """Its storage and schema, and a frame indexed by sample ID."""
-
-
-class Streamed:
-    """Stands in for both X and y, and holds only their triangle."""
 
 
 class MatrixSchema(Schema):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from lsq import _core
 from lsq._types import Floats
 
-# Below this order, `is_ill_conditioned` costs more than the decomposition that it may save.
-LEAST_ORDER_TESTED = 80
+# Below this order, testing the condition costs more than the SVD that it may save.
+_LEAST_ORDER_TESTED = 80
 
 
 def product(a: Floats, b: Floats) -> Floats:
@@ -44,13 +45,14 @@ def is_ill_conditioned(gram: Floats, limit: float) -> bool:
     v = gram[:, [gram.diagonal().argmax()]]
     for _ in range(4):
         v = product(gram, v / (row_norms(v.T)[0] or 1.0))
-    shift, none = -row_norms(v.T)[0] / limit, gram[:0]
+    shift = -row_norms(v.T)[0] / limit
+    none = gram[:0]  # no update of the matrix, and no right side
     return _core.Gram.from_array(gram).solve(none, none, shift, none.T, np.inf) is None
 
 
 def singular_values(triangle: Floats) -> Floats:
     """Up to a condition number of 16, the eigenvalues of R'R are as accurate as an SVD."""
-    pivots = np.abs(triangle.diagonal()) if len(triangle) >= LEAST_ORDER_TESTED else None
+    pivots = np.abs(triangle.diagonal()) if len(triangle) >= _LEAST_ORDER_TESTED else None
     if pivots is not None and pivots.max() / 16 <= pivots.min():  # they lie within the spectrum
         with suppress(_core.NonFinite):
             gram = _core.Gram.of(_core.Design((_core.dense(triangle),))).to_array()
@@ -72,20 +74,32 @@ def is_graded(sizes: Floats) -> bool:
     return bool(((sizes > 0) & (sizes < 1e-5 * sizes.max(initial=0))).any())
 
 
-def decompose(A: Floats, noise: Floats, most: int) -> tuple[Floats, Floats, Floats]:
-    """U, s and V. The rank is decided with each column in units of its own rounding."""
+class Svd(NamedTuple):
+    """A = U diag(s) V'"""
+
+    left: Floats
+    values: Floats
+    right: Floats
+
+
+def graded_svd(A: Floats, noise: Floats, most: int) -> Svd:
+    """Up to `most` components, accurate whatever the units of the columns.
+
+    The rank is decided with each column in units of its `noise`, the norm of its rounding errors.
+    """
     n, p = A.shape
     threshold = 1 + np.sqrt(p / n)
     if not is_graded(noise):
         left, values, right = np.linalg.svd(A, full_matrices=False)
         if values[most - 1] > threshold * noise.max():
-            return left[:, :most], values[:most], right[:most].T
+            return Svd(left[:, :most], values[:most], right[:most].T)
     units = np.where(noise > 0, noise, 1)
     left, values, right = np.linalg.svd(A / units, full_matrices=False)
     rank = min(most, int(np.count_nonzero(values > threshold)))
-    left, rows = left[:, :rank], values[:rank, None] * right[:rank] * noise
+    left = left[:, :rank]
+    rows = values[:rank, None] * right[:rank] * noise
     if rank == 0:
-        return left, values[:0], rows.T
+        return Svd(left, values[:0], rows.T)
     from scipy.linalg import qr
     from scipy.linalg.lapack import dgejsv
 
@@ -96,7 +110,7 @@ def decompose(A: Floats, noise: Floats, most: int) -> tuple[Floats, Floats, Floa
     values, rotation, right, work, _, info = dgejsv(triangle.T, joba=0, jobr=0, jobt=0, jobp=0)
     if info != 0:
         raise np.linalg.LinAlgError("the singular value decomposition did not converge")
-    return (
+    return Svd(
         left[:, pivots] @ rotation,
         values * (work[0] / work[1]),
         (basis @ right)[np.argsort(order)],

@@ -1,69 +1,60 @@
-"""Choosing one λ from the spectrum of its penalty, by REML or by generalised cross-validation."""
+"""The search for one ratio of variances, λ = σ²/Var(θ), by REML or generalised cross-validation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from lsq._types import Floats
+from lsq.linalg.spectrum import Spectrum
 
-# Beyond these multiples of the squared singular values, λ acts as 0 or as infinity.
+# Beyond this multiple of the squared singular values, either way, λ acts as 0 or as infinity.
 _REACH = 1e10
+_LARGEST_EXPONENT = 700  # exp overflows soon after
 _FINER = np.linspace(-1, 1, 25)
 
 
-class Components(NamedTuple):
-    """A penalised fit keeps s²/(s² + λ) of each effect, and none of `rest`.
+def reml(spectrum: Spectrum, log_lams: Floats, sigma2: float | None = None) -> Floats:
+    """−2 log of the restricted likelihood, up to a constant, with σ² known or integrated out."""
+    log_determinant = np.logaddexp(0, 2 * np.log(spectrum.values) - log_lams[:, None]).sum(axis=1)
+    misfit = spectrum.penalized_rss(np.exp(log_lams))
+    if sigma2 is None:
+        return np.asarray(log_determinant + spectrum.df * np.log(misfit + 1e-300))
+    return np.asarray(log_determinant + misfit / sigma2)
 
-    `df` is the number of rows less the unpenalised rank.
+
+def gcv(spectrum: Spectrum, log_lams: Floats) -> Floats:
+    """RSS/(n − edf)², which is the generalised cross-validation error over n."""
+    lams = np.exp(log_lams)
+    return spectrum.rss(lams) / spectrum.df_resid(lams) ** 2
+
+
+def choose_lam(spectrum: Spectrum, method: str, sigma2: float | None = None) -> float:
+    """The λ that minimises "reml" or "gcv"."""
+    if method == "gcv":
+        return minimize(lambda log_lams: gcv(spectrum, log_lams), spectrum.values)
+    return minimize(lambda log_lams: reml(spectrum, log_lams, sigma2), spectrum.values)
+
+
+def minimize(criterion: Callable[[Floats], Floats], singular_values: Floats) -> float:
+    """The λ at the global minimum of a function of log λ. Of equal values, the larger λ wins.
+
+    The criteria may have several minima, so a grid covers every λ that changes the fit. Two finer
+    grids and a parabola then locate the best.
     """
-
-    values: Floats
-    effects: Floats
-    rest: float
-    df: int
-
-    def _ratios(self, log_lams: Floats) -> Floats:
-        """s²/λ, with one row per λ."""
-        return np.asarray(np.exp(np.minimum(2 * np.log(self.values) - log_lams[:, None], 700)))
-
-    def penalized_rss(self, lam: float) -> float:
-        removed = lam / (self.values**2 + lam)
-        return float(self.rest + removed @ self.effects**2)
-
-    def reml(self, log_lams: Floats, sigma2: float | None) -> Floats:
-        """−2 log of the evidence, up to a constant, with σ² known or integrated out."""
-        ratios = self._ratios(log_lams)
-        misfit = self.rest + (self.effects**2 / (1 + ratios)).sum(axis=1)
-        misfit = self.df * np.log(misfit + 1e-300) if sigma2 is None else misfit / sigma2
-        return np.asarray(misfit + np.log1p(ratios).sum(axis=1))
-
-    def gcv(self, log_lams: Floats) -> Floats:
-        removed = 1 / (1 + self._ratios(log_lams))
-        rss = self.rest + np.square(removed * self.effects).sum(axis=1)
-        return np.asarray(rss / (self.df - len(self.values) + removed.sum(axis=1)) ** 2)
-
-    def choose(self, method: str, sigma2: float | None = None) -> float:
-        if len(self.values) == 0:
-            return 1.0
-        low, high = 2 * np.log([self.values.min(), self.values.max()]) + np.log(
-            [1 / _REACH, _REACH]
-        )
-        criterion = self.gcv if method == "gcv" else lambda log_lams: self.reml(log_lams, sigma2)
-        return float(np.exp(_minimize(criterion, low, min(high, 700))))
-
-
-def _minimize(criterion: Callable[[Floats], Floats], low: float, high: float) -> float:
-    """The global minimum: a grid, two finer ones, and a parabola. Ties go to the smoother fit."""
-    count = int(2 * (high - low)) + 2
-    grid = high + (low - high) / (count - 1) * np.arange(count)
+    if len(singular_values) == 0:
+        return 1.0
+    low = 2 * np.log(singular_values.min()) - np.log(_REACH)
+    high = min(2 * np.log(singular_values.max()) + np.log(_REACH), _LARGEST_EXPONENT)
+    grid = np.linspace(high, low, int(2 * (high - low)) + 2)
     for _ in range(3):
         values = criterion(grid)
-        best, step = int(np.argmin(values)), grid[1] - grid[0]
+        best = int(np.argmin(values))
         if best in (0, len(grid) - 1):
-            return float(grid[best])
-        center, (before, here, after) = grid[best], values[best - 1 : best + 2]
+            return float(np.exp(grid[best]))
+        center = grid[best]
+        step = grid[1] - grid[0]
         grid = center + step * _FINER
-    return float(center + step * (before - after) / (2 * (before - 2 * here + after)))
+    before, here, after = values[best - 1 : best + 2]
+    return float(np.exp(center + step * (before - after) / (2 * (before - 2 * here + after))))

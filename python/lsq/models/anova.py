@@ -12,7 +12,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import Floats, Ints
 from lsq.inputs.checks import one_of
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData, ModelData
 from lsq.linalg.dense import upper_triangle
 from lsq.report.tables import frame
 from lsq.results.inference.distributions import f_p_value
@@ -48,7 +48,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
         raise ValueError(
             "sums of squares assume equal variances; use a robust fit's test() instead"
         )
-    fits[0]._data.require_squarable()
+    if isinstance(fits[0]._data, ModelData):
+        fits[0]._data.require_squarable()
     if len(fits) > 1:
         return _compare(fits)
     one_of(1 if type is None else type, "type", (1, 2, 3))
@@ -74,7 +75,7 @@ def require_same_rows(first: ModelData, second: ModelData) -> None:
 
 def is_nested(small: OLSFit, large: OLSFit) -> bool:
     """Whether a random vector of the small model's span, and its offset, lie in the large one's."""
-    inner, outer = small._data, large._data
+    inner, outer = small._data.in_memory(), large._data.in_memory()
     direction = np.random.default_rng(0).standard_normal((small.rank, 1))
     coefficients = small._solution.to_orthonormal() @ direction
     vectors = [small._solution.design(inner.X, inner.intercept).times(coefficients)[:, 0]]
@@ -96,12 +97,14 @@ def _compare(fits: tuple[OLSFit, ...]) -> pd.DataFrame:
         fit._require_same_x()
     df, ss = [math.nan], [math.nan]
     for i, (before, after) in enumerate(pairwise(fits), start=1):
-        require_same_rows(before._data, after._data)
+        require_same_rows(before._data.in_memory(), after._data.in_memory())
         if not is_nested(*sorted((before, after), key=lambda fit: fit.rank)):
             raise ValueError(f"models {i} and {i + 1} are not nested, so no F test compares them")
         df.append(after.rank - before.rank)
         # For nested models this is the difference of the two RSS, without its cancellation.
-        change = np.square(before._data.weighted(before.residuals - after.residuals)).sum()
+        change = np.square(
+            before._data.in_memory().weighted(before.residuals - after.residuals)
+        ).sum()
         ss.append(float(np.sign(df[-1]) * change))
     largest = max(fits, key=lambda fit: fit.rank)
     f, p = _f_tests(np.array(ss), np.array(df), largest)
@@ -160,12 +163,13 @@ def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_o
     return rows[np.array(kept, np.int64) >= len(others), -1]
 
 
-def _coded_to_sum_to_zero(data: ModelData, solution: Solution) -> tuple[ModelData, Solution]:
+def _coded_to_sum_to_zero(data: FitData, solution: Solution) -> tuple[FitData, Solution]:
     """Only then does a main effect's test average over the levels that it interacts with."""
     if data.formula is None or all(len(term.variables) == 1 for term in data.schema.terms()):
         return data, solution
     from lsq.inputs.formula.model_frame import FormulaSchema
 
+    data = data.in_memory()
     assert isinstance(data.schema, FormulaSchema)
     schema = data.schema.summing_to_zero(data.variables)
     data = replace(data, X=schema.predictors(data.variables, data.rows).X, schema=schema)

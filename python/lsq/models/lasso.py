@@ -2,65 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import fraction, real_number, whole_number
-from lsq.inputs.fold_rule import FoldRule
+from lsq.inputs.folds import FoldRule
 from lsq.inputs.model_data import Fitting
-from lsq.inputs.read import read_model
-from lsq.models.ridge import ridge_grid
-from lsq.results.shrinkage.cross_validation import CrossValidation, Errors, search
+from lsq.models.lam_grid import read_grid, read_lam, search
+from lsq.models.penalized_data import Options, PenalizedData
+from lsq.report.summary import number
+from lsq.results.shrinkage.cross_validation import CrossValidation
 from lsq.results.shrinkage.fits import LassoFit
-from lsq.results.shrinkage.paths import LassoPath, Path, fit_lasso
-from lsq.runtime.progress import report
-from lsq.solvers.shrinkage.folds import Folds, assign_folds, make_folds
-from lsq.solvers.shrinkage.lasso_solver import LassoSolver, SharedX, Solutions
-from lsq.solvers.shrinkage.penalty import Grid, read_grid, read_lam, read_penalty
-from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.sample import Columns, Reducer, Sample, split_columns
-from lsq.solvers.shrinkage.spectrum import Spectrum
-
-# The solver works from the Gram matrix, which a Cholesky factor reproduces at any conditioning.
-# The limit protects the projection of covariates, and the least-squares end of a path.
-_CONDITION_LIMIT = 1e6
-
-
-def lasso_reducer(columns: Columns, rows: Sample, whole_path: bool) -> Reducer | None:
-    """The triangle costs np², which pays if p is small or most columns will enter."""
-    n, p = rows.X.shape
-    if n * p < 20_000 and not whole_path:
-        return None
-    widest = 200 if rows.X.is_sparse else 6000 if whole_path else 1000
-    if n < 2 * (p + rows.U.shape[1]) or p > widest or rows.origin is not None:
-        return None
-    return Reducer(columns, rows, _CONDITION_LIMIT)
-
-
-def lasso_problem(columns: Columns, rows: Sample, whole_path: bool) -> Problem:
-    reducer = lasso_reducer(columns, rows, whole_path)
-    return Problem(columns, reducer.reduce(rows) if reducer else rows)
-
-
-def read_tol(tol: float) -> float:
-    if not 1e-14 <= real_number(tol, "tol") < 1:
-        raise ValueError(f"tol must be from 1e-14, which is rounding, to below 1, not {tol}")
-    return float(tol)
-
-
-def _grid(problem: Problem, solver: Callable[[], LassoSolver], grid: Grid) -> Floats:
-    if grid.given is not None:
-        return grid.given
-    if problem.per_lam[0] == 0:
-        return ridge_grid(Spectrum(problem), grid)
-    tall = problem.sample.n_rows > problem.shape[1]
-    return grid.down_from(float(solver().lam_max[0]) or 1.0, 1e-4 if tall else 1e-2)
-
-
-def _falling(lams: Floats) -> Floats:
-    return np.unique(lams)[::-1]
+from lsq.results.shrinkage.paths import LassoPath, fit_lasso
+from lsq.results.shrinkage.training import Training
+from lsq.solvers.shrinkage.cross_validation import lasso_fold_errors
+from lsq.solvers.shrinkage.folds import HeldOutErrors
+from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScreen, reduction_limit
 
 
 def lasso(
@@ -77,6 +36,7 @@ def lasso(
     penalty_factor: Data = None,
     covariates: Data = None,
     convention: str = "rss",
+    family: str | None = None,
     progress: bool = True,
 ) -> LassoFit:
     """Minimise RSS + λ Σ fⱼ (a|βⱼ| + (1 − a)βⱼ²), with a = `l1_ratio`.
@@ -88,14 +48,14 @@ def lasso(
     >>> lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40).selected
     ['lcavol', 'lweight', 'svi']
     """
-    lam, tol = read_lam(lam, "lasso"), read_tol(tol)
-    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
-    data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    lam = read_lam(lam, "lasso")
+    tol = _read_tol(tol)
+    options = Options(
+        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
-    with Fitting(data, progress):
-        return fit_lasso(lasso_problem(*split_columns(data, penalty), whole_path=False), lam, tol)
+    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio))
+    with Fitting(model.data, progress):
+        return fit_lasso(model.training(partial(reduction_limit, whole_path=False)), lam, tol)
 
 
 def lasso_path(
@@ -115,6 +75,7 @@ def lasso_path(
     penalty_factor: Data = None,
     covariates: Data = None,
     convention: str = "rss",
+    family: str | None = None,
     progress: bool = True,
 ) -> LassoPath:
     """`lasso` at every λ, each certified to `tol`.
@@ -127,18 +88,19 @@ def lasso_path(
     >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
     [0, 6, 8, 8]
     """
-    grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
-    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
+    grid = read_grid(lams, n_lams, min_ratio)
+    tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
+    options = Options(
+        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
-    with Fitting(data, progress):
-        problem = lasso_problem(*split_columns(data, penalty), whole_path=most is None)
-        solver = LassoSolver([problem])
-        lams = _grid(problem, lambda: solver, grid)
-        return LassoPath(problem, lams, solver.solve(_falling(lams), tol, most)[0], tol, most)
+    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio))
+    with Fitting(model.data, progress):
+        training = model.training(partial(reduction_limit, whole_path=most is None))
+        solver = LassoSolver([training.problem])
+        lams = grid.for_lasso(training.problem, lambda: solver)
+        (found,) = solver.solve(_falling(lams), tol, most)
+        return _path(training, lams, found, tol, most)
 
 
 def lasso_cv(
@@ -161,6 +123,7 @@ def lasso_cv(
     penalty_factor: Data = None,
     covariates: Data = None,
     convention: str = "rss",
+    family: str | None = None,
     progress: bool = True,
 ) -> CrossValidation:
     """Choose the lasso's λ by its error on held-out rows: Σ wᵢ (yᵢ − ŷ₋ᵢ)²/Σ wᵢ.
@@ -174,63 +137,55 @@ def lasso_cv(
     >>> cv.lam_1se > cv.lam_min
     True
     """
-    grid, tol = read_grid(lams, n_lams, min_ratio), read_tol(tol)
-    ratio = fraction(l1_ratio, "l1_ratio", closed=True)
+    grid = read_grid(lams, n_lams, min_ratio)
+    tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    data = read_model(
-        X,
-        y,
-        intercept=intercept,
-        weights=weights,
-        missing=missing,
-        fold_rule=FoldRule(folds, groups, seed),
-        covariates=covariates,
+    options = Options(
+        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    penalty = read_penalty(data, ratio, convention, standardize, penalty_factor)
-    labels = assign_folds(data, folds, groups, seed)
-    with Fitting(data, progress):
-        columns, rows = split_columns(data, penalty)
-        split = make_folds(
-            columns, rows, labels, lasso_reducer(columns, rows, whole_path=most is None)
+    rule = FoldRule(folds, groups, seed)
+    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), fold_rule=rule)
+    with Fitting(model.data, progress):
+        split = model.split(rule, partial(reduction_limit, whole_path=most is None))
+        full = split.training.problem
+        shared = SharedScreen(full)
+
+        def evaluate(lams: Floats) -> tuple[LassoPath, HeldOutErrors]:
+            found, errors = lasso_fold_errors(split.folds, full, shared, _falling(lams), tol, most)
+            path = _path(split.training, lams, found, tol, most)
+            return path, errors.take(np.unique(-path.lams, return_inverse=True)[1])
+
+        lams = grid.for_lasso(full, lambda: LassoSolver([full], shared))
+        return search(evaluate, lams, grid.may_extend, split.method, split.labels)
+
+
+def _read_tol(tol: float) -> float:
+    if not 1e-14 <= real_number(tol, "tol") < 1:
+        raise ValueError(f"tol must be from 1e-14, which is rounding, to below 1, not {tol}")
+    return float(tol)
+
+
+def _read_ratio(l1_ratio: float) -> float:
+    return fraction(l1_ratio, "l1_ratio", closed=True)
+
+
+def _falling(lams: Floats) -> Floats:
+    return np.unique(lams)[::-1]
+
+
+def _path(
+    training: Training, lams: Floats, found: LassoSolutions, tol: float, max_nonzero: int | None
+) -> LassoPath:
+    """From the solutions at the distinct `lams` in falling order, to those in the order given."""
+    negated, ranks = np.unique(-lams, return_inverse=True)
+    count = found.count_within(max_nonzero)
+    reason = None
+    if count < len(negated):
+        reason = (
+            f"Stopped before λ = {number(-negated[count])}: more than "
+            f"max_nonzero={max_nonzero} coefficients became nonzero."
         )
-        full = split.full()
-        shared = SharedX(full)
-
-        def evaluate(lams: Floats) -> tuple[Path, Errors]:
-            path = None
-            sums: list[Floats] = []
-            together = [full] if most is None and split.in_place else []
-            if not together:
-                found = LassoSolver([full], shared).solve(_falling(lams), tol, most)[0]
-                path = LassoPath(full, lams, found, tol, most)
-                lams = path.lams
-            for problem, found in _solve_folds(split, together, shared, _falling(lams), tol, most):
-                if problem is full:
-                    path = LassoPath(full, lams, found, tol, most)
-                else:
-                    sums.append(problem.squared_errors(split.held_out(len(sums)), found.coefs))
-            assert path is not None
-            order = np.unique(-lams, return_inverse=True)[1]
-            return path, Errors.over_folds(np.array(sums)[:, order], split.weights)
-
-        lams = _grid(full, lambda: LassoSolver([full], shared), grid)  # one pass, for λmax
-        path, errors = search(evaluate, lams, grid.may_extend)
-        return CrossValidation(path, errors, f"{split.count}-fold cross-validation", labels)
-
-
-def _solve_folds(
-    folds: Folds, also: list[Problem], shared: SharedX, lams: Floats, tol: float, most: int | None
-) -> Iterator[tuple[Problem, Solutions]]:
-    """Each fold's path in order, after those of `also`. Folds on one X advance in batches."""
-    batches = -(-(folds.count + len(also)) // shared.batch_size(most))
-    size = -(-(folds.count + len(also)) // batches) if folds.in_place else 1
-    for start in range(-len(also), folds.count, size):
-        report("cross-validation", max(start, 0) / folds.count)
-        chosen = range(max(start, 0), min(start + size, folds.count))
-        if not folds.in_place:
-            problems = [folds.training(start)]
-        else:
-            problems = also[: max(-start, 0)] + list(folds.training_in_place(chosen))
-        solver = LassoSolver(problems, shared if folds.in_place else None)
-        yield from zip(problems, solver.solve(lams, tol), strict=True)
-        del solver
+        if count == 0:
+            raise ValueError(f"no λ was solved. {reason} Raise max_nonzero or λ.")
+    solved = ranks < count
+    return LassoPath(training, lams[solved], found.take(ranks[solved]), tol, reason)

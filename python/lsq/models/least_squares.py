@@ -7,8 +7,8 @@ import numpy as np
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.model_data import Fitting, ModelData, refuse_non_finite
-from lsq.inputs.read import read_model
+from lsq.inputs.model_data import FitData, Fitting, refuse_non_finite
+from lsq.inputs.read import read_model_or_stream
 from lsq.matrix.storage import Storage
 from lsq.results.linear.fit import OLSFit
 from lsq.solvers.least_squares import Solution, solve
@@ -25,6 +25,7 @@ def ols(
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
+    family: str | None = None,
     progress: bool = True,
 ) -> OLSFit:
     """Least squares: minimise Σ wᵢ (yᵢ − xᵢ'β)², with exact inference under normal errors.
@@ -37,13 +38,16 @@ def ols(
     >>> lsq.ols("Hwt ~ Bwt", cats[cats.Sex == "M"]).params.round(4)
     array([-1.1841,  4.3127])
     """
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, any_size=True)
+    data = read_model_or_stream(
+        X, y, intercept=intercept, weights=weights, missing=missing, family=family, any_size=True
+    )
     with Fitting(data, progress):
         return OLSFit(data, identified_solution(data, with_leverage=True))
 
 
-def identified_solution(data: ModelData, with_leverage: bool = False) -> Solution:
-    n, count = data.X.shape[0], data.X.shape[1] + data.intercept
+def identified_solution(data: FitData, with_leverage: bool = False) -> Solution:
+    n = data.rows.n_kept
+    count = data.n_columns + data.intercept
     if count == 0:
         raise ValueError("the model has no columns and no intercept")
     solution = solve(data, with_leverage) if count <= max(n, _MOST_EXCESS_PARAMETERS) else None

@@ -12,9 +12,10 @@ from lsq.inputs.formula import syntax
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.frames import is_frame, row_labels
 from lsq.inputs.grouping import Grouping, RandomTerm, declare
+from lsq.inputs.in_memory import drops_missing
 from lsq.inputs.kinship_matrix import read_kinship
 from lsq.inputs.model_data import Fitting
-from lsq.inputs.read import drops_missing, read_model
+from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
 from lsq.inputs.samples import sample_positions
 from lsq.results.mixed.estimated import EstimatedFit

@@ -7,32 +7,53 @@ from typing import Any
 import numpy as np
 
 from lsq import _core
-from lsq._types import Data, Missing
+from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import non_negative, one_of
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
 from lsq.inputs.symmetric import as_array, read_symmetric
-from lsq.models.ridge import ridge_problem
+from lsq.linalg.mixed_form import MixedForm
+from lsq.linalg.variance_ratio import choose_lam
+from lsq.models.penalized_data import Options, PenalizedData
 from lsq.results.posterior import Posterior, read_sigma2
-from lsq.results.quadratic.fit import QuadraticFit, read_lams
-from lsq.results.shrinkage.fits import RidgeFit
-from lsq.results.shrinkage.posterior import ridge_components, ridge_posterior
-from lsq.solvers.quadratic import MixedForm, PenalizedSystem
-from lsq.solvers.shrinkage.penalty import read_penalty
-from lsq.solvers.shrinkage.sample import split_columns
-from lsq.solvers.shrinkage.spectrum import Spectrum
+from lsq.results.quadratic.fit import QuadraticFit
+from lsq.results.shrinkage.posterior import ridge_posterior
+from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
+from lsq.solvers.shrinkage.ridge import reduction_limit
+from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 
-def _system(data: ModelData, penalty: Data) -> PenalizedSystem:
-    p, first = data.X.shape[1], int(data.intercept)
+def require_square_matrices(p: int) -> None:
+    """The solver holds about a dozen matrices of order p."""
     _core.require_memory(100.0 * p * p)
+
+
+def quadratic_problem(data: ModelData, free: Floats, blocks: list[Floats]) -> QuadraticProblem:
+    factor = data.r_factor()
+    return QuadraticProblem(factor if data.intercept else factor.unshifted(), free, blocks)
+
+
+def solve_at(problem: QuadraticProblem, lam: Any, methods: tuple[str, ...]) -> QuadraticSolution:
+    """`lam` is one λ, one for each penalty, or the one of `methods` that chooses them."""
+    if isinstance(lam, str):
+        if lam not in methods:
+            raise ValueError(
+                f"lam must be a number or {' or '.join(map(repr, methods))}, not {lam!r}"
+            )
+        return problem.solve(problem.choose(lam))
+    lams = [non_negative(value, "lam") for value in (lam if np.iterable(lam) else [lam])]
+    count = len(problem.blocks)
+    if len(lams) not in (1, count):
+        raise ValueError(f"lam has {len(lams)} values, but the model has {count} penalties")
+    return problem.solve(np.full(count, lams))
+
+
+def _problem(data: ModelData, penalty: Data) -> QuadraticProblem:
+    p = data.n_columns
+    require_square_matrices(p)
     form = MixedForm.of_matrix(as_array(read_symmetric(penalty, p, "penalty", data.schema.names)))
-    free, shrunk = (
-        np.eye(p + 1, first + form.free.shape[1]),
-        np.zeros((p + 1, form.shrunk.shape[1])),
-    )
-    free[0, first:], free[1:, first:], shrunk[1:] = 0, form.free, form.shrunk
-    return PenalizedSystem(data, free, [shrunk])
+    free, shrunk = (np.pad(part, ((1, 0), (0, 0))) for part in form)  # a row for the ones
+    return quadratic_problem(data, np.hstack([np.eye(p + 1, int(data.intercept)), free]), [shrunk])
 
 
 def penalized(
@@ -44,6 +65,7 @@ def penalized(
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
+    family: str | None = None,
     progress: bool = True,
 ) -> QuadraticFit:
     """Minimise RSS + λ β'Kβ, for a positive semi-definite K = `penalty` on the columns as given.
@@ -54,10 +76,10 @@ def penalized(
     >>> penalized([[1, 0], [0, 1]], [0, 3], penalty=K, lam=1, intercept=False).coef.round(6)
     array([1., 2.])
     """
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing)
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
     with Fitting(data, progress):
-        system = _system(data, penalty)
-        return QuadraticFit(data, system, read_lams(lam, system, ("reml", "gcv")))
+        problem = _problem(data, penalty)
+        return QuadraticFit(data, problem, solve_at(problem, lam, ("reml", "gcv")))
 
 
 def bayes(
@@ -72,6 +94,7 @@ def bayes(
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
+    family: str | None = None,
     progress: bool = True,
 ) -> Posterior:
     """The exact posterior of a linear model under the prior β ~ N(0, σ²/λ), or N(0, σ²(λK)⁻).
@@ -84,7 +107,8 @@ def bayes(
     >>> lsq.bayes("lpsa ~ .", lsq.datasets.prostate()).interval()[1].round(2)
     array([0.34, 0.66])
     """
-    sigma2, chosen = read_sigma2(sigma2), isinstance(lam, str)
+    sigma2 = read_sigma2(sigma2)
+    chosen = isinstance(lam, str)
     if chosen:
         one_of(lam, "lam", ("evidence",))
     else:
@@ -93,16 +117,15 @@ def bayes(
         raise ValueError(
             "with penalty=, put covariates in X and give them zero rows in the penalty"
         )
-    data = read_model(
-        X, y, intercept=intercept, weights=weights, missing=missing, covariates=covariates
-    )
-    with Fitting(data, progress):
+    options = Options(intercept, weights, missing, standardize, None, covariates, family)
+    model = PenalizedData.read(X, y, options)
+    with Fitting(model.data, progress):
         if penalty is not None:
-            system = _system(data, penalty)
-            lams = system.choose("reml", sigma2) if chosen else np.array([lam])
-            return QuadraticFit(data, system, lams).posterior(sigma2=sigma2)
-        prior = read_penalty(data, None, "rss", standardize, None)
-        spectrum = Spectrum(ridge_problem(*split_columns(data, prior)))
-        components = ridge_components(spectrum)
-        lam = components.choose("reml", sigma2) if chosen else lam
-        return ridge_posterior(RidgeFit(spectrum.problem, lam, spectrum), components, sigma2)
+            data = model.data.in_memory("a penalty matrix")
+            problem = _problem(data, penalty)
+            lams = problem.choose("reml", sigma2) if chosen else np.array([lam])
+            return QuadraticFit(data, problem, problem.solve(lams)).posterior(sigma2=sigma2)
+        training = model.training(reduction_limit)
+        svd = RidgeSvd.of(training.problem)
+        lam = choose_lam(svd.spectrum, "reml", sigma2) if chosen else lam
+        return ridge_posterior(training, svd, lam, sigma2)

@@ -14,16 +14,18 @@ from lsq.inputs.checks import flag, one_of, whole_number
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.model_frame import FormulaSchema, vector
 from lsq.inputs.formula.read import FormulaReader
+from lsq.inputs.in_memory import drops_missing
 from lsq.inputs.model_data import Fitting, ModelData, missing_rows
-from lsq.inputs.read import drops_missing, read_model
+from lsq.inputs.read import read_model
 from lsq.inputs.schema import Predictors, Schema
 from lsq.linalg.bsplines import SplineBasis, padded_range
+from lsq.linalg.mixed_form import MixedForm
 from lsq.matrix.arrays import numeric_array
 from lsq.matrix.sparse import SparseStorage
 from lsq.matrix.storage import Storage
-from lsq.results.quadratic.fit import read_lams
+from lsq.models.quadratic import quadratic_problem, require_square_matrices, solve_at
 from lsq.results.quadratic.smooth_fit import GamFit, Smooth, SplineFit
-from lsq.solvers.quadratic import MixedForm, PenalizedSystem
+from lsq.solvers.quadratic import QuadraticProblem
 
 
 def _joined(
@@ -84,23 +86,26 @@ class _GamSchema(Schema):
         return Predictors(_joined(X, self.bases, smoothed), rows, offset)
 
 
-def _additive_system(
+def _additive_problem(
     data: ModelData,
     variables: list[str],
     bases: list[SplineBasis],
     values: list[Floats],
     roots: list[Floats],
-) -> tuple[PenalizedSystem, Floats, list[Smooth]]:
-    """The system, the map to parameters in which each smooth has mean zero, and the smooths."""
+) -> tuple[QuadraticProblem, Floats, list[Smooth]]:
+    """The problem, the map to parameters in which each smooth has mean zero, and the smooths."""
     assert isinstance(data.X, SparseStorage)
-    count, means = data.X.shape[1] + 1, np.append(1.0, data.X.matrix.sum(axis=0) / data.X.shape[0])
+    count = data.n_columns + 1
+    means = np.append(1.0, data.X.matrix.sum(axis=0) / data.X.shape[0])
     start = count - sum(basis.size - 1 for basis in bases)
-    report_as, free = np.eye(count), [np.eye(count)[:, 1 - data.intercept : start]]
+    report_as = np.eye(count)
+    free = [np.eye(count)[:, 1 - data.intercept : start]]
     report_as[0, start:] = means[start:]
     blocks: list[Floats] = []
     smooths = []
     for variable, basis, z, root in zip(variables, bases, values, roots, strict=True):
-        columns, form = slice(start, start + basis.size - 1), MixedForm.of_root(root[:, 1:])
+        columns = slice(start, start + basis.size - 1)
+        form = MixedForm.of_root(root[:, 1:])
         embed = np.eye(count)[:, columns]
         embed[0] = -means[columns]
         positions = sum(part.shape[1] for part in free) + np.arange(form.free.shape[1])
@@ -110,7 +115,11 @@ def _additive_system(
         free.append(embed @ form.free)
         blocks.append(embed @ form.shrunk)
         start = columns.stop
-    return PenalizedSystem(data, np.hstack(free), blocks), report_as[1 - data.intercept :], smooths
+    return (
+        quadratic_problem(data, np.hstack(free), blocks),
+        report_as[1 - data.intercept :],
+        smooths,
+    )
 
 
 def _spline_basis(z: Floats, knots: Data, degree: int, name: str) -> SplineBasis:
@@ -154,24 +163,28 @@ def spline(
     if data.X.shape[1] != 1 or not data.intercept:
         raise ValueError("a spline takes one predictor and an intercept; for more, use lsq.gam")
     missing_rows(data.X, data.schema, data.rows, "z", drop=False)
-    name, values = data.schema.names()[0], data.X.to_array()[:, 0]
+    values = data.X.to_array()[:, 0]
+    name = data.schema.names()[0]
     name = "z" if name == "x0" else name
     functions = _spline_basis(values, knots, whole_number(degree, "degree", 0), name)
     if functions.size < 2:
         raise ValueError("a spline of degree 0 needs at least one knot")
-    labels, root = [f"s({name}).{j}" for j in range(1, functions.size)], functions.differences()
+    require_square_matrices(functions.size)
+    labels = [f"s({name}).{j}" for j in range(1, functions.size)]
+    root = functions.differences()
     if basis == "truncated":
-        root, power = functions.jumps(), functions.degree
+        root = functions.jumps()
+        power = functions.degree
         labels = [name if k == 1 else f"{name}^{k}" for k in range(1, power + 1)]
         labels += [f"({name} - {knot:.6g})+^{power}" for knot in functions.breaks[1:-1]]
     schema = _SplineSchema(data.schema, functions, labels)
     data = replace(data, X=_joined(None, [functions], [values]), schema=schema)
     with Fitting(data, progress):
-        system, report_as, smooths = _additive_system(data, [name], [functions], [values], [root])
+        problem, report_as, smooths = _additive_problem(data, [name], [functions], [values], [root])
         if basis == "truncated":
             report_as = np.vstack([functions.powers(), root])
             report_as[:, 0] = np.eye(functions.size)[0]  # the functions sum to the constant 1
-        return SplineFit(data, system, read_lams(lam, system, ("reml", "gcv")), report_as, smooths)
+        return SplineFit(data, problem, solve_at(problem, lam, ("reml", "gcv")), report_as, smooths)
 
 
 def _smooth_term(part: str) -> tuple[str, int] | None:
@@ -224,10 +237,11 @@ def gam(
     bases = [
         SplineBasis.even(z, k, 3, v) for z, v, (_, k) in zip(values, variables, terms, strict=True)
     ]
+    require_square_matrices(model.n_columns + sum(basis.size for basis in bases))
     assert isinstance(model.schema, FormulaSchema)
     schema = _GamSchema(model.schema, variables, bases)
     model = replace(model, X=_joined(model.X, bases, values), schema=schema)
     with Fitting(model, progress):
         roots = [basis.differences() for basis in bases]
-        system, report_as, smooths = _additive_system(model, variables, bases, values, roots)
-        return GamFit(model, system, read_lams(lam, system, ("reml",)), report_as, smooths)
+        problem, report_as, smooths = _additive_problem(model, variables, bases, values, roots)
+        return GamFit(model, problem, solve_at(problem, lam, ("reml",)), report_as, smooths)

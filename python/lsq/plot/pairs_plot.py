@@ -39,9 +39,7 @@ def pairs(frame: Data) -> Figure:
     present = np.isfinite(values)
     names = names or [f"x{j}" for j in range(count)]
     side = min(1.3 * count + 1.5, 14)
-    figure, grid = canvas.new_figure(
-        count, count, (side, side), canvas.Margins(0.7, 0.15, 0.5, 0.15), gap=0.08
-    )
+    figure, grid = canvas.new_figure(count, count, (side, side))
     for i, j in np.ndindex(count, count):
         ax, both = grid[i, j], present[:, i] & present[:, j]
         x, y = (values[:, k] if both.all() else values[both, k] for k in (j, i))

@@ -3,52 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsq._types import Floats
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData
 from lsq.report.summary import Grid, aligned, decimals_for, fixed, listing, p_value, stars
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@lru_cache(64)
-def _column_index(*names: str) -> pd.Index[Any]:
-    """Building an index of text takes five times as long as the rest of a small frame."""
+def frame(columns: Mapping[str, Any], index: Iterable[Any] | None = None) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.Index(names)
+    return pd.DataFrame(dict(columns), index=None if index is None else _own_index(index))
+
+
+def _own_index(labels: Iterable[Any]) -> pd.Index[Any]:
+    """A new object, so that naming a result's index does not rename the user's."""
+    import pandas as pd
+
+    return labels.view() if isinstance(labels, pd.Index) else pd.Index(labels)
 
 
 def matrix_frame(values: Floats, index: Any, names: Collection[str]) -> pd.DataFrame:
     """A frame that takes over `values`."""
     import pandas as pd
 
-    columns = _column_index(*names).view() if len(names) < 100 else list(names)
-    return pd.DataFrame(values, index, columns, copy=False)
+    return pd.DataFrame(values, index, list(names), copy=False)
 
 
-def frame(columns: Mapping[str, Any], index: Iterable[Any] | None = None) -> pd.DataFrame:
-    import pandas as pd
-
-    labels = (
-        None if index is None else index.view() if isinstance(index, pd.Index) else pd.Index(index)
-    )
-    values = list(columns.values())
-    if values and all(type(v) is np.ndarray and v.dtype.char == "d" for v in values):
-        return matrix_frame(np.array(values).T, labels, columns)
-    return pd.DataFrame(dict(columns), index=labels)
+def bias_variance_frame(bias: Floats, variance: Floats, names: list[str]) -> pd.DataFrame:
+    return frame({"bias": bias, "variance": variance, "mse": bias**2 + variance}, names)
 
 
-def heading(title: str, data: ModelData) -> str:
+def heading(title: str, data: FitData) -> str:
     return f"{title}: {data.formula or listing(data.response_names, 6)}"
 
 
-def rows_note(data: ModelData) -> str:
+def rows_note(data: FitData) -> str:
     rows = data.rows
     notes = [f"{rows.n_kept} observations"]
     if rows.n_dropped:

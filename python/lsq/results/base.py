@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from lsq._types import Data, Floats, Ints
-from lsq.inputs.digest import refuse_without_rows
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData, refuse_without_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +53,7 @@ class derived(cached_property[T], Generic[T]):
 class Described(Frozen):
     """A result that knows the columns and rows that it was fitted to."""
 
-    _data: ModelData
+    _data: FitData
 
     @property
     def names(self) -> list[str]:
@@ -79,9 +78,7 @@ class Described(Frozen):
     @property
     def rows(self) -> Ints:
         """The positions in the input of the rows that were fitted."""
-        if self._data.digest is not None:
-            refuse_without_rows()
-        return self._data.rows.positions().copy()
+        return self._data.in_memory().rows.positions().copy()
 
 
 class Fit(Described, ABC):
@@ -91,7 +88,7 @@ class Fit(Described, ABC):
 
     @derived
     def residuals(self) -> Floats:
-        """A fit that had the rows has set this."""
+        """y − `fitted`. A fit that had the rows sets this at once."""
         refuse_without_rows("a fitted value or residual")
 
     @property
@@ -108,7 +105,7 @@ class Fit(Described, ABC):
     @derived
     def fitted(self) -> Floats:
         """ŷ for each of `rows`."""
-        return -self.residuals + self._data.y
+        return -self.residuals + self._data.in_memory().y
 
     @abstractmethod
     def predict(self, new: Data) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.checks import non_negative, whole_number
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData
 from lsq.linalg.dense import product, row_norms
 from lsq.report.summary import Grid, Summary, aligned, number
 from lsq.report.tables import frame, heading, rows_note
@@ -79,7 +79,7 @@ class Posterior(Described):
 
     def __init__(
         self,
-        data: ModelData,
+        data: FitData,
         mean: Floats,
         spread: Spread,
         penalized_rss: float,

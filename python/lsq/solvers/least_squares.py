@@ -13,7 +13,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Bools, Floats, Ints
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData, ModelData, ReducedData
 from lsq.linalg.dense import product, reorthogonalized, row_norms
 from lsq.matrix.storage import Storage
 from lsq.runtime import routes
@@ -249,11 +249,11 @@ def least_squares_on_triangle(
     return solution
 
 
-def solve(data: ModelData, with_leverage: bool = False) -> Solution:
-    if data.digest is not None:
-        shift = data.digest.shift * data.intercept
-        r = data.digest.shifted_to(shift)
-        return least_squares_on_triangle(r, shift, data.digest.precision, data.intercept)
+def solve(data: FitData, with_leverage: bool = False) -> Solution:
+    if isinstance(data, ReducedData):
+        factor = data.factor if data.intercept else data.factor.unshifted()
+        return least_squares_on_triangle(factor.r, factor.shift, factor.precision, data.intercept)
+    data = data.in_memory()
     return least_squares(
         data.X, data.target, data.intercept, data.weights, with_leverage=with_leverage
     )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,6 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
     from matplotlib.figure import Figure
-    from matplotlib.transforms import ScaledTranslation
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from error
 
@@ -26,72 +24,19 @@ _MOST_POINTS = 4000
 MOST_LABELS = 40  # along one axis
 
 
-class Margins(NamedTuple):
-    """Inches around each panel. A layout engine would find them by drawing everything twice."""
-
-    left: float = 0.85
-    right: float = 0.2
-    bottom: float = 0.55
-    top: float = 0.35
-
-
-USUAL = Margins()
-
-
-def room_for(labels: Iterable[str], points: float = 8) -> float:
-    """A generous width, in inches, for the longest of some labels."""
-    widths = (
-        sum(1.0 if c in "MWm@%" or not c.isascii() else 0.7 for c in label) for label in labels
-    )
-    return max(widths, default=0) * points / 72
-
-
-def new_figure(
-    rows: int,
-    columns: int,
-    size: tuple[float, float],
-    margins: Margins = USUAL,
-    gap: float | None = None,
-) -> tuple[Figure, Any]:
-    """Panels lie two margins apart, or the share `gap` of their own size."""
-    (width, height), (left, right, bottom, top) = size, margins
-    spacing = {
-        "left": left / width,
-        "right": 1 - right / width,
-        "bottom": bottom / height,
-        "top": 1 - top / height,
-    }
-    spacing["wspace"] = gap or (left + right) / (width / columns - left - right)
-    spacing["hspace"] = gap or (bottom + top) / (height / rows - bottom - top)
-    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, gridspec_kw=spacing)
+def new_figure(rows: int, columns: int, size: tuple[float, float]) -> tuple[Figure, Any]:
+    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
     for ax in grid.flat:
-        ax.ticklabel_format(scilimits=(-3, 5))  # keeps the numbers within the margin
+        ax.ticklabel_format(scilimits=(-3, 5))
         ax.locator_params(nbins=5, min_n_ticks=3)
-        _fix_label_positions(ax, margins)
     return figure, grid
 
 
-def _fix_label_positions(ax: Axes, margins: Margins) -> None:
-    """Matplotlib otherwise measures every tick label several times to place these three."""
-    inches = ax.figure.dpi_scale_trans
-    ax.xaxis.set_label_coords(
-        0.5, 0, ax.transAxes + ScaledTranslation(0, 0.24 - margins.bottom, inches)
-    )
-    ax.yaxis.set_label_coords(
-        0, 0.5, ax.transAxes + ScaledTranslation(0.24 - margins.left, 0, inches)
-    )
-    ax.set_title("", y=1)
+def axes(given: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
+    return given if given is not None else new_figure(1, 1, size)[1][0, 0]
 
 
-def axes(
-    given: Axes | None, size: tuple[float, float] = (6.4, 4.4), margins: Margins = USUAL
-) -> Axes:
-    return given if given is not None else new_figure(1, 1, size, margins)[1][0, 0]
-
-
-def panels_on(
-    count: int, ax: Axes | None, size: tuple[float, float], margins: Margins = USUAL
-) -> list[Axes]:
+def panels_on(count: int, ax: Axes | None, size: tuple[float, float]) -> list[Axes]:
     """The given axes, or a new figure with this many panels of this size."""
     if ax is not None:
         if count > 1:
@@ -99,7 +44,7 @@ def panels_on(
         return [ax]
     columns = min(count, 2 if count == 4 else 3)
     rows = -(-count // columns)
-    grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows), margins)[1].ravel()
+    grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))[1].ravel()
     for unused in grid[count:]:
         unused.remove()
     return list(grid[:count])

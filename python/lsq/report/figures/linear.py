@@ -37,7 +37,7 @@ def diagnostic_panels(fit: OLSFit) -> Figure:
     if np.isnan(standardized).all():
         raise ValueError("the fit has no residual variation to diagnose")
     figure, grid = new_figure(2, 2, (9, 7.2))
-    residuals, root = fit._data.weighted(fit.residuals), np.sqrt(np.abs(standardized))
+    residuals, root = fit._data.in_memory().weighted(fit.residuals), np.sqrt(np.abs(standardized))
     panels = [
         (grid[0, 0], "Residuals against fitted", "Fitted value", "Residual", fit.fitted, residuals),
         (

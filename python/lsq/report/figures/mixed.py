@@ -10,12 +10,9 @@ from lsq.report.figures.canvas import (
     ACCENT,
     INK,
     MOST_LABELS,
-    USUAL,
     Axes,
-    Margins,
     panels_on,
     plain,
-    room_for,
 )
 from lsq.results.inference.distributions import t_quantile
 
@@ -29,12 +26,8 @@ def caterpillar(
     """Each grouping's levels, sorted by their first effect."""
     shown = [(group, column) for group, table in effects.items() for column in table.columns]
     most = max(len(table) for table in effects.values())
-    levels = (
-        plain(v, 20) for table in effects.values() if len(table) <= MOST_LABELS for v in table.index
-    )
-    left = max(0.45 + room_for(levels), USUAL.left)
     height = max(3.2, 1 + 0.16 * most) if most <= MOST_LABELS else 4
-    panels = panels_on(len(shown), ax, (3 + left, height), Margins(left=left, top=0.2))
+    panels = panels_on(len(shown), ax, (4, height))
     for panel, (group, column) in zip(panels, shown, strict=True):
         table = effects[group]
         labelled = len(table) <= MOST_LABELS

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from lsq._types import Floats
-from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, Margins, axes, plain, room_for
-from lsq.solvers.shrinkage.problem import used_columns
+from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, axes, plain
 
-if TYPE_CHECKING:
-    from lsq.models.stability import Stability
-    from lsq.results.shrinkage.cross_validation import CrossValidation
-    from lsq.results.shrinkage.paths import Path
-
-_MOST_LINES, _MOST_NAMED = 300, 10
+_MOST_LINES = 300
+_MOST_NAMED = 10
 
 
 def _lambda_axis(ax: Axes, lams: Floats) -> None:
@@ -32,66 +27,57 @@ def _lambda_axis(ax: Axes, lams: Floats) -> None:
     ax.set_xlabel("λ")
 
 
-def coefficient_paths(path: Path, ax: Axes | None) -> Axes:
-    if path._data.y.ndim == 2:
-        raise ValueError("a path plot shows one response; fit that response alone")
-    problem, order = path._problem, np.argsort(path.lams)
-    spread = np.zeros(path._data.X.shape[1])
-    spread[problem.columns.penalized] = problem.spread
-    used, coefs = used_columns(path._coefficients.coefs)
-    used = np.arange(len(spread)) if used is None else used
-    sizes = np.maximum(coefs.max(axis=1), -coefs.min(axis=1)) * spread[used]
+def coefficient_paths(
+    lams: Floats, coefs: Floats, names: list[str], title: str, ax: Axes | None
+) -> Axes:
+    """`coefs` is columns × λ."""
+    order = np.argsort(lams)
+    sizes = np.maximum(coefs.max(axis=1), -coefs.min(axis=1))
     shown = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_LINES)]
-    lines = coefs[shown][:, order] * spread[used[shown], None]
-    names = path.names
-    labels = [plain(names[j], 24) for j in used[shown[:_MOST_NAMED]]]
-    right = 0.6 + room_for(labels)
-    ax, rest = axes(ax, (6.2 + right, 4.4), Margins(right=right)), lines[_MOST_NAMED:]
+    named, others = np.split(coefs[shown][:, order], [_MOST_NAMED])
+    ax = axes(ax, (7.4, 4.4))
     # One line with gaps draws much faster than many.
-    gapped = np.column_stack([rest, np.full(len(rest), np.nan)]).ravel()
-    ax.plot(
-        np.tile(np.append(path.lams[order], np.nan), len(rest)),
-        gapped,
-        color=FAINT,
-        lw=0.5,
-        alpha=0.5,
-    )
-    handles = ax.plot(path.lams[order], lines[:_MOST_NAMED].T, lw=1.5)
+    gapped = np.column_stack([others, np.full(len(others), np.nan)]).ravel()
+    gapped_lams = np.tile(np.append(lams[order], np.nan), len(others))
+    ax.plot(gapped_lams, gapped, color=FAINT, lw=0.5, alpha=0.5)
+    handles = ax.plot(lams[order], named.T, lw=1.5)
     if len(shown):
-        ax.legend(
-            handles, labels, fontsize=8, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)
-        )
+        labels = [plain(names[j], 24) for j in shown[:_MOST_NAMED]]
+        beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        ax.legend(handles, labels, fontsize=8, frameon=False, **beside)
     ax.axhline(0, color="black", lw=0.6)
-    _lambda_axis(ax, path.lams)
-    cut = f": the {len(shown)} largest" if np.count_nonzero(sizes) > len(shown) else ""
-    ax.set(ylabel="Coefficient per standard deviation", title=f"{path._title()} path{cut}")
-    return ax
-
-
-def error_curve(cv: CrossValidation, ax: Axes | None) -> Axes:
-    ax, order = axes(ax), np.argsort(cv.lams)
-    lams, mse, se = cv.lams[order], cv.mse[order], cv.mse_se[order]
-    ax.fill_between(lams, mse - se, mse + se, color=INK, alpha=0.18, lw=0)
-    ax.plot(lams, mse, ".-", color=INK, ms=4, lw=1)
-    ax.axvline(cv.lam_min, color=ACCENT, lw=1, label=f"lam_min = {cv.lam_min:.3g}")
-    ax.axvline(cv.lam_1se, color=ACCENT, lw=1, ls="--", label=f"lam_1se = {cv.lam_1se:.3g}")
     _lambda_axis(ax, lams)
-    ax.set(ylabel="Held-out mean squared error", title=cv._method)
-    ax.legend(loc="upper center", frameon=False)
+    cut = f": the {len(shown)} largest" if np.count_nonzero(sizes) > len(shown) else ""
+    ax.set(ylabel="Coefficient per standard deviation", title=f"{title} path{cut}")
     return ax
 
 
-def selection_frequencies(result: Stability, ax: Axes | None) -> Axes:
-    count = min(max(len(result.support) + 10, 20), 60, int(np.count_nonzero(result.frequency)))
-    shown = np.argsort(-result.frequency, kind="stable")[:count]
-    names, frequency = result.names, result.frequency[shown]
-    labels = [plain(names[j], 24) for j in shown]
-    left = 0.25 + room_for(labels)
-    ax = axes(ax, (5.6 + left, 1.5 + 0.2 * count), Margins(left=left))
-    ax.barh(np.arange(count), frequency, color=np.where(frequency >= result.threshold, INK, FAINT))
+def error_curve(
+    lams: Floats, error: Floats, se: Floats, marks: dict[str, float], title: str, ax: Axes | None
+) -> Axes:
+    ax = axes(ax)
+    lams, error, se = np.array([lams, error, se])[:, np.argsort(lams)]
+    ax.fill_between(lams, error - se, error + se, color=INK, alpha=0.18, lw=0)
+    ax.plot(lams, error, ".-", color=INK, ms=4, lw=1)
+    for (name, lam), style in zip(marks.items(), ("-", "--"), strict=True):
+        ax.axvline(lam, color=ACCENT, lw=1, ls=style, label=f"{name} = {lam:.3g}")
+    _lambda_axis(ax, lams)
+    ax.set(ylabel="Held-out mean squared error", title=title)
+    ax.legend(frameon=False)
+    return ax
+
+
+def selection_frequencies(
+    frequency: Floats, names: list[str], threshold: float, title: str, ax: Axes | None
+) -> Axes:
+    """The selected columns and ten more, but from 20 to 60 in all."""
+    count = np.clip(np.count_nonzero(frequency >= threshold) + 10, 20, 60)
+    shown = np.argsort(-frequency, kind="stable")[: min(count, np.count_nonzero(frequency))]
+    positions = np.arange(len(shown))
+    ax = axes(ax, (6.6, 1.5 + 0.2 * len(shown)))
+    ax.barh(positions, frequency[shown], color=np.where(frequency[shown] >= threshold, INK, FAINT))
     ax.tick_params(axis="y", labelsize=8, left=False)
-    ax.set_yticks(np.arange(count), labels)
-    ax.axvline(result.threshold, color=ACCENT, ls="--", lw=1)
-    ax.set(xlim=(0, 1), ylim=(count - 0.4, -0.6), xlabel="Share of half-samples")
-    ax.set_title(f"Stability selection: at most {result.expected_false:.2g} false expected")
+    ax.set_yticks(positions, [plain(names[j], 24) for j in shown])
+    ax.axvline(threshold, color=ACCENT, ls="--", lw=1)
+    ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xlabel="Share of half-samples", title=title)
     return ax

@@ -2,56 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsq.report.figures.canvas import (
-    ACCENT,
-    FAINT,
-    INK,
-    MOST_LABELS,
-    Axes,
-    Margins,
-    axes,
-    panels_on,
-    plain,
-    room_for,
-    scatter,
-)
-from lsq.results.inference.distributions import t_quantile
-
-if TYPE_CHECKING:
-    from lsq.results.quadratic.fit import QuadraticFit
-    from lsq.results.quadratic.smooth_fit import GamFit
+from lsq._types import Floats
+from lsq.report.figures import canvas
+from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, plain
 
 
-def coefficient_band(fit: QuadraticFit, level: float, ax: Axes | None) -> Axes:
-    positions = np.arange(len(fit.coef))
-    labels = [plain(name, 16) for name in fit.names] if len(positions) <= MOST_LABELS else []
-    bottom = 0.4 + max(room_for(labels), 0.15)
-    ax = axes(ax, (6.4, 3.8 + bottom), Margins(bottom=bottom))
-    half = t_quantile(level, fit.df_resid) * fit.se[int(fit._data.intercept) :]
-    ax.fill_between(positions, fit.coef - half, fit.coef + half, color=INK, alpha=0.2, lw=0)
-    ax.plot(positions, fit.coef, ".-", color=INK)
+def coefficient_band(
+    names: list[str], coefs: Floats, half_width: Floats, level: float, ax: Axes | None
+) -> Axes:
+    positions = np.arange(len(coefs))
+    ax = canvas.axes(ax, (6.4, 4.8))
+    ax.fill_between(positions, coefs - half_width, coefs + half_width, color=INK, alpha=0.2, lw=0)
+    ax.plot(positions, coefs, ".-", color=INK)
     ax.axhline(0, color=FAINT, lw=0.8, ls=":")
-    if labels:
+    if len(names) <= canvas.MOST_LABELS:
         ax.tick_params(axis="x", labelsize=8, rotation=90, bottom=False)
-        ax.set_xticks(positions, labels)
+        ax.set_xticks(positions, [plain(name, 16) for name in names])
     ax.set(xlabel="Column", ylabel=f"Coefficient, with {100 * level:g}% band")
     return ax
 
 
-def smooth_panels(fit: GamFit, level: float, ax: Axes | None) -> Any:
-    panels = panels_on(len(fit._smooths), ax, (4.2, 3.4))
-    for k, (panel, smooth, edf) in enumerate(
-        zip(panels, fit._smooths, fit.smooths.edf, strict=True)
-    ):
-        partial = fit._term_times(k, smooth.z, fit._estimate.mean) + fit.residuals
-        scatter(panel, smooth.z, partial, size=9)
-        grid = np.linspace(smooth.z.min(), smooth.z.max(), 300)
-        band = fit.smooth_interval(smooth.name, grid, level=level)
+class SmoothPanel(NamedTuple):
+    variable: str
+    edf: float
+    z: Floats
+    partial_residuals: Floats
+    grid: Floats
+    band: Any  # the columns fit, lower and upper, along the grid
+
+
+def smooth_panels(smooths: list[SmoothPanel], ax: Axes | None) -> Any:
+    panels = canvas.panels_on(len(smooths), ax, (4.2, 3.4))
+    for panel, (variable, edf, z, partial, grid, band) in zip(panels, smooths, strict=True):
+        canvas.scatter(panel, z, partial, size=9)
         panel.fill_between(grid, band["lower"], band["upper"], color=ACCENT, alpha=0.3, lw=0)
         panel.plot(grid, band["fit"], color=ACCENT)
-        panel.set(xlabel=plain(smooth.variable), ylabel=f"{plain(smooth.name)}, {edf:.1f} df")
+        panel.set(xlabel=plain(variable), ylabel=f"s({plain(variable)}), {edf:.1f} df")
     return ax or panels[0].figure

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq._types import Data, Floats
 from lsq.inputs.checks import one_of
-from lsq.inputs.model_data import ModelData
+from lsq.inputs.model_data import FitData
 from lsq.inputs.rows import Rows
 from lsq.inputs.side_arrays import read_vector
 from lsq.report.tables import frame
@@ -26,12 +26,12 @@ class Prediction(NamedTuple):
     rows: Rows
 
     def table(
-        self, data: ModelData, sigma: float, df: float, kind: str, level: float, weights: Data
+        self, data: FitData, sigma: float, df: float, kind: str, level: float, weights: Data
     ) -> pd.DataFrame:
         one_of(kind, "kind", ("prediction", "confidence"))
         spread = se = sigma * np.sqrt(self.unit_variance)
         if kind == "prediction":
-            if weights is None and data.weights is not None:
+            if weights is None and data.has_weights:
                 raise ValueError(
                     "a new observation of a weighted fit has variance σ²/weight; pass its weights= "
                     '(one number will do), or ask for kind="confidence"'

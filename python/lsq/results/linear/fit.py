@@ -11,8 +11,7 @@ from scipy import special
 from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.checks import fraction
-from lsq.inputs.digest import refuse_without_rows
-from lsq.inputs.model_data import ModelData, require_unchanged
+from lsq.inputs.model_data import FitData, ModelData, refuse_without_rows, require_unchanged
 from lsq.inputs.new_rows import NewRows, read_new
 from lsq.linalg.dense import row_norms
 from lsq.matrix.arrays import numeric_array
@@ -58,7 +57,7 @@ class OLSFit(TTests, Fit):
     _sigma: float  # the σ̂ that inference uses
 
     def __init__(
-        self, data: ModelData, solution: Solution, covariance: Covariance | None = None
+        self, data: FitData, solution: Solution, covariance: Covariance | None = None
     ) -> None:
         df = data.rows.n_kept - len(solution.kept)
         sigma = 0.0 if solution.perfect else solution.residual_norm
@@ -72,7 +71,7 @@ class OLSFit(TTests, Fit):
             rank=len(solution.kept),
             df_resid=df,
         )
-        if data.digest is None:
+        if isinstance(data, ModelData):
             self._set(residuals=solution.residuals, leverage=solution.leverage)
 
     @derived
@@ -315,7 +314,7 @@ class OLSFit(TTests, Fit):
         return Posterior(self._data, self.params, spread, self.rss, self.df_resid, sigma2)
 
     def _require_same_x(self) -> None:
-        data, solution = self._data, self._solution
+        data, solution = self._data.in_memory(), self._solution
         if data.formula is not None:  # X is our own
             return
         design = solution.weighted_design(data)
@@ -327,15 +326,15 @@ class OLSFit(TTests, Fit):
 
     def influence(self) -> pd.DataFrame:
         """Per row: leverage, standardized and studentized residuals, Cook's distance and DFFITS."""
-        if self._data.digest is not None:
-            refuse_without_rows("influence")
-        measures = diagnostics.influence(self._data, self._solution, self._sigma)
+        measures = diagnostics.influence(
+            self._data.in_memory("influence"), self._solution, self._sigma
+        )
         return frame(measures, self._data.rows.index())
 
     def dfbetas(self) -> pd.DataFrame:
         """Per row and parameter: the change from deleting that row, in standard errors."""
         self._require_same_x()
-        change = diagnostics.dfbetas(self._data, self._solution, self._sigma)
+        change = diagnostics.dfbetas(self._data.in_memory(), self._solution, self._sigma)
         return matrix_frame(change, self._data.rows.index().view(), self.param_names)
 
     def vif(self) -> Floats:
@@ -356,7 +355,9 @@ class OLSFit(TTests, Fit):
         """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`."""
         self._require_same_x()
         return OLSFit(
-            self._data, self._solution, sandwich(self._data, self._solution, kind, groups)
+            self._data,
+            self._solution,
+            sandwich(self._data.in_memory(), self._solution, kind, groups),
         )
 
     def table(self) -> pd.DataFrame:
@@ -380,4 +381,4 @@ class OLSFit(TTests, Fit):
         from lsq.report.figures.linear import fitted_line, single_predictor
 
         self._require_same_x()
-        return fitted_line(self, *single_predictor(self._data), level, ax)
+        return fitted_line(self, *single_predictor(self._data.in_memory()), level, ax)

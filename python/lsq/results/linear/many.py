@@ -12,7 +12,7 @@ from lsq._types import Data, Floats, Ints, Missing
 from lsq.inputs.checks import require_squarable
 from lsq.inputs.model_data import Fitting, ModelData, require_unchanged
 from lsq.inputs.new_rows import read_new
-from lsq.inputs.read import Responses, read_many
+from lsq.inputs.responses import Responses, read_many
 from lsq.linalg.dense import product
 from lsq.matrix.storage import Storage
 from lsq.models.least_squares import identified_solution
@@ -70,6 +70,7 @@ class ManyFit(TTests, Described):
     use `posterior_sigma2` on `df` degrees of freedom, from the prior `prior_sigma2`, `prior_df`.
     """
 
+    _data: ModelData
     params: Floats
     sigma2: Floats
     df_resid: Ints

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from lsq.inputs.model_data import ModelData
 from lsq.report.summary import STAR_LEGEND, Summary, listing, number, p_value
 from lsq.report.tables import coefficient_grid, heading, residual_quantiles, rows_note
 from lsq.results.linear.fit import OLSFit
@@ -32,11 +33,13 @@ def summarize(fit: OLSFit) -> Summary:
             f"F-statistic: {number(test.f)} on {test.df_num} and {test.df_den} DF,  "
             f"p-value: {p_value(test.p)}",
         ]
-    weighted = "Residuals:" if data.weights is None else "Weighted residuals:"
+    weighted = "Weighted residuals:" if data.has_weights else "Residuals:"
     return Summary(
         [
             heading("Least squares", data),
-            "" if data.digest else residual_quantiles(data.weighted(fit.residuals), weighted),
+            residual_quantiles(data.weighted(fit.residuals), weighted)
+            if isinstance(data, ModelData)
+            else "",
             coefficient_grid(caption, fit.param_names, fit.params, fit.se, fit.t, fit.p),
             "\n".join([STAR_LEGEND, *notes]),
             "\n".join(lines),

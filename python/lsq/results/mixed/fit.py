@@ -34,14 +34,15 @@ class FixedPart:
     """The least-squares fit, and B = [Q e] with e its weighted residual over `scale`."""
 
     def __init__(self, data: ModelData, with_leverage: bool = False) -> None:
+        self.data = data
         self.fit = OLSFit(data, solve(data, with_leverage))
         self.scale = self.fit._solution.residual_norm or 1.0
 
     def _design(self) -> _core.Design:
-        return self.fit._solution.weighted_design(self.fit._data)
+        return self.fit._solution.weighted_design(self.data)
 
     def _unit_residuals(self) -> Floats:
-        return self.fit._data.weighted(self.fit.residuals) / self.scale
+        return self.data.weighted(self.fit.residuals) / self.scale
 
     def matrix(self) -> Floats:
         """B. A column of zeros in the product makes room for e, and saves a copy of Q."""
@@ -52,7 +53,7 @@ class FixedPart:
 
     def times(self, c: Floats) -> Floats:
         """Bc"""
-        data, solution = self.fit._data, self.fit._solution
+        data, solution = self.data, self.fit._solution
         first, coefs = int(data.intercept), solution.to_orthonormal() @ c[:-1] * solution.scale[:-1]
         fitted = data.X.times(coefs[first:, None], solution.shift[first:-1])[:, 0]
         fitted += coefs[:first].sum() + c[-1] / self.scale * self.fit.residuals
@@ -73,9 +74,7 @@ class FixedPart:
     def basis_times(self, rows: NewRows, b: Floats) -> Floats:
         """The rows that Q would have for new data, times b."""
         solution = self.fit._solution
-        return solution.design(rows.X, self.fit._data.intercept).times(
-            solution.to_orthonormal() @ b
-        )
+        return solution.design(rows.X, self.data.intercept).times(solution.to_orthonormal() @ b)
 
 
 class NewEffects(NamedTuple):
@@ -91,6 +90,7 @@ class MixedFit(TTests, Fit):
 
     sigma2: float
     df: Floats
+    _data: ModelData
     _fixed: FixedPart
     _solved: Solved
     _b: Floats  # the conditional modes, in the columns of the effects' own Z

@@ -21,7 +21,7 @@ from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
 from lsq.results.quadratic.fit import QuadraticFit
 from lsq.results.quadratic.smooth_tests import wald_test
-from lsq.solvers.quadratic import PenalizedSystem
+from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class Smooth(NamedTuple):
     z: Floats
     columns: slice  # among [1 X]
     means: Floats
-    free: Ints  # its unpenalised directions, among those given to the system
+    free: Ints  # its unpenalised directions, among those given to the problem
 
 
 class SmoothFit(QuadraticFit):
@@ -48,33 +48,33 @@ class SmoothFit(QuadraticFit):
     def __init__(
         self,
         data: ModelData,
-        system: PenalizedSystem,
-        lams: Floats,
+        problem: QuadraticProblem,
+        solution: QuadraticSolution,
         report_as: Floats,
         smooths: list[Smooth],
     ) -> None:
-        super().__init__(data, system, lams, report_as)
+        super().__init__(data, problem, solution, report_as)
         self._set(_smooths=smooths)
 
     def _coordinates(self, k: int) -> Ints:
-        free = np.flatnonzero(np.isin(self._system.kept_free, self._smooths[k].free))
-        return np.concatenate([free, self._system.blocks[k]])
+        free = np.flatnonzero(np.isin(self._problem.kept_free, self._smooths[k].free))
+        return np.concatenate([free, self._problem.blocks[k]])
 
     def _centred_columns(self, k: int) -> Floats:
         """Q' times the columns of smooth k, each with mean zero over the data.
 
-        With an intercept the system factors X − shift, so the shift is added back as a multiple of
+        With an intercept the problem factors X − shift, so the shift is added back as a multiple of
         the ones, its first column. With no intercept the shift is 0.
         """
-        system = self._system
+        problem = self._problem
         own = self._coordinates(k)
-        shifts = system.shift[:-1] @ system.directions[:, own]
-        return system.r[:, own] + np.outer(system.r[:, 0], shifts)
+        shifts = problem.shift[:-1] @ problem.directions[:, own]
+        return problem.r[:, own] + np.outer(problem.r[:, 0], shifts)
 
     @derived
     def _tests(self) -> Floats:
         """F = (X'X + λK)⁻¹X'X = I − CΛ gives the edf, and 2F − F² the rank of the test."""
-        estimate = self._estimate
+        estimate = self._solution
         rows = []
         lost = product(estimate.root, estimate.root.T) * estimate.penalty
         for k in range(len(self._smooths)):
@@ -107,7 +107,7 @@ class SmoothFit(QuadraticFit):
 
     def _term_times(self, k: int, z: Floats, theta: Floats) -> Floats:
         smooth = self._smooths[k]
-        coefficients = self._system.directions[smooth.columns] @ theta
+        coefficients = self._problem.directions[smooth.columns] @ theta
         return np.asarray(
             smooth.basis.matrix(z)[:, 1:] @ coefficients - smooth.means @ coefficients
         )
@@ -119,8 +119,8 @@ class SmoothFit(QuadraticFit):
         k, z = names.index(name), np.ravel(numeric_array(z, "z")).astype(np.float64)
         if not np.isfinite(z).all():
             raise ValueError("z must be finite")
-        variance = np.square(self._term_times(k, z, self._estimate.root)).sum(axis=1)
-        term = Prediction(self._term_times(k, z, self._estimate.mean), variance, Rows(len(z)))
+        variance = np.square(self._term_times(k, z, self._solution.root)).sum(axis=1)
+        term = Prediction(self._term_times(k, z, self._solution.mean), variance, Rows(len(z)))
         return term.table(
             self._data, math.sqrt(self.sigma2), self.df_resid, "confidence", level, None
         )
@@ -198,6 +198,12 @@ class GamFit(TTests, SmoothFit):
 
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
         """A panel per smooth, with its band and the partial residuals. `ax` serves a single one."""
-        from lsq.report.figures.smooths import smooth_panels
+        from lsq.report.figures.smooths import SmoothPanel, smooth_panels
 
-        return smooth_panels(self, level, ax)
+        panels = []
+        for k, (smooth, edf) in enumerate(zip(self._smooths, self.smooths.edf, strict=True)):
+            partial = self._term_times(k, smooth.z, self._solution.mean) + self.residuals
+            grid = np.linspace(smooth.z.min(), smooth.z.max(), 300)
+            band = self.smooth_interval(smooth.name, grid, level=level)
+            panels.append(SmoothPanel(smooth.variable, edf, smooth.z, partial, grid, band))
+        return smooth_panels(panels, ax)

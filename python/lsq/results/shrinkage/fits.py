@@ -3,60 +3,53 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsq import _core
 from lsq._types import Data, Floats, Ints
 from lsq.inputs.checks import non_negative
-from lsq.inputs.new_rows import read_new
 from lsq.inputs.schema import read_params
+from lsq.linalg.predictor import LinearPredictor
 from lsq.report.summary import Grid, Summary, aligned, listing, number
-from lsq.report.tables import frame, heading, rows_note
+from lsq.report.tables import bias_variance_frame, frame, heading, rows_note
 from lsq.results.base import Fit, derived
-from lsq.solvers.shrinkage.coefficients import Coefficients
-from lsq.solvers.shrinkage.fingerprint import Fingerprint
-from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.ridge_system import RidgeSystem, Solved
-from lsq.solvers.shrinkage.spectrum import Spectrum
+from lsq.results.posterior import Posterior
+from lsq.results.shrinkage.posterior import ridge_posterior
+from lsq.results.shrinkage.training import Training
+from lsq.solvers.shrinkage.lasso import lasso_edf
+from lsq.solvers.shrinkage.ridge import RidgeSolution, ridge_edf
+from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
+from lsq.solvers.shrinkage.sampling import RidgeVariation, ridge_bias
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from lsq.results.posterior import Posterior
-
 _MOST_SHOWN = 30
+_MOST_RESPONSES = 6
 
 
 class ShrunkFit(Fit):
     """A penalised fit. It shows no p-values: shrinkage and selection invalidate them."""
 
     lam: float
-    _problem: Problem
-    _coefficients: Coefficients
-    _fingerprint: Fingerprint
+    _training: Training
+    _predictor: LinearPredictor
 
     def __init__(
-        self,
-        problem: Problem,
-        coefficients: Coefficients,
-        lam: float,
-        residuals: Floats | None = None,
+        self, training: Training, solved: LinearPredictor, lam: float, residuals: Floats | None
     ) -> None:
-        data = problem.columns.data
-        if data.digest is None:
-            residuals = coefficients.residuals(data) if residuals is None else residuals
-            self._set(residuals=residuals.reshape(data.y.shape))
-        coefficients = coefficients.dense()
-        self._set(_data=data, _problem=problem, _coefficients=coefficients, lam=lam)
-        self._set(
-            params=self._by_response(coefficients.params(data.intercept)),
-            _fingerprint=Fingerprint(problem),
-        )
+        """`solved` is on the solver's columns. `residuals` saves a pass, if the solver has them."""
+        predictor = training.roles.expand(solved).dense()
+        self._set(_data=training.data, _training=training, _predictor=predictor, lam=lam)
+        self._set(params=self._by_response(predictor.params(training.data.intercept)))
+        if residuals is None or training.problem.is_reduced:
+            residuals = training.residuals(solved)
+        if residuals is not None:
+            self._set(residuals=self._by_response(residuals.T).T)
 
     def _by_response(self, rows: Floats) -> Floats:
-        return rows if self._data.y.ndim == 2 else rows[0]
+        return rows if self._training.several_responses else rows[0]
 
     @derived
     def edf(self) -> float:
@@ -69,7 +62,7 @@ class ShrunkFit(Fit):
     @property
     def covariate_coef(self) -> Floats:
         """One per entry of `covariate_names`; 0 for a covariate that earlier ones explain."""
-        return self._by_response(self._coefficients.covariate_coefs).copy()
+        return self._by_response(self._predictor.covariate_coefs).copy()
 
     @property
     def covariate_names(self) -> list[str]:
@@ -77,17 +70,14 @@ class ShrunkFit(Fit):
         return [] if self._data.covariates is None else self._data.covariates.schema.names()
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
-        predictions = self._coefficients.predict(self._data, read_new(self._data, new, covariates))
-        return predictions if self._data.y.ndim == 2 else predictions[:, 0]
+        return self._by_response(self._training.predict(self._predictor, new, covariates).T).T
 
     def score_weights(self) -> pd.DataFrame:
         """For a fit on `Genotypes`: id, effect_allele, other_allele, beta and freq of each variant
         with an effect. `Genotypes.score` applies the table to another cohort."""
-        from lsq.genomics.matching import VariantSchema
-
-        if not isinstance(self._data.schema, VariantSchema) or self.coef.ndim > 1:
+        if self.coef.ndim > 1:
             raise ValueError("score_weights needs a fit of one trait on Genotypes")
-        return self._data.schema.weights(self.coef)
+        return self._data.schema.score_weights(self.coef)
 
     def table(self) -> pd.DataFrame:
         """The column estimate, or one column for each of several responses."""
@@ -103,77 +93,67 @@ class ShrunkFit(Fit):
     def _notes(self) -> list[str]:
         return []
 
-    def summary(self) -> Summary:
-        data, problem = self._data, self._problem
+    def _coefficient_grid(self) -> Grid:
+        """The unpenalised coefficients, and the penalised ones with the largest effect per SD."""
+        roles = self._training.roles
         coefs = np.atleast_2d(self.coef)
         sizes = np.abs(coefs).max(axis=0)
-        sizes[problem.columns.penalized] *= problem.spread
-        sizes[problem.columns.free] = np.inf
+        sizes[roles.penalized] *= self._training.problem.rms
+        sizes[roles.free] = np.inf
         count = np.count_nonzero(sizes)
         shown = np.sort(np.argsort(-sizes, kind="stable")[: min(count, _MOST_SHOWN)])
         caption = "Coefficients:" if count == len(sizes) else "Nonzero coefficients:"
         if count > len(shown):
             caption = f"The {len(shown)} largest of {count} coefficients, by effect per SD:"
+        intercepts = np.atleast_2d(self.params)[:, : int(self._data.intercept)]
+        values = np.hstack([intercepts, self._predictor.covariate_coefs, coefs[:, shown]])
+        titles = self._data.response_names[:_MOST_RESPONSES] if len(values) > 1 else ["Estimate"]
+        cells = {title: aligned(row) for title, row in zip(titles, values, strict=False)}
+        return Grid(caption, self._labels(shown), cells)
+
+    def _labels(self, columns: Ints) -> list[str]:
+        """The names of the intercept, the covariates and these columns of X."""
         names = self.names
-        labels = ["Intercept"] * data.intercept + self.covariate_names + [names[j] for j in shown]
-        intercepts = np.atleast_2d(self.params)[:, : int(data.intercept)]
-        values = np.hstack([intercepts, self._coefficients.covariate_coefs, coefs[:, shown]])
-        titles = data.response_names if len(values) > 1 else ["Estimate"]
-        cells = {title: aligned(row) for title, row in zip(titles[:6], values, strict=False)}
-        penalty = problem.columns.penalty
+        intercept = ["Intercept"] if self._data.intercept else []
+        return [*intercept, *self.covariate_names, *(names[j] for j in columns)]
+
+    def summary(self) -> Summary:
+        problem = self._training.problem
+        scaling = ", standardised columns" if problem.penalty.standardize else ""
         lines = [
-            f"λ = {number(self.lam)} ({penalty.convention} convention"
-            f"{', standardised columns' * penalty.standardize})",
+            f"λ = {number(self.lam)} ({problem.penalty.convention} convention{scaling})",
             *self._notes(),
-            f"Effective degrees of freedom: {number(self.edf)}  ({rows_note(data)})",
+            f"Effective degrees of freedom: {number(self.edf)}  ({rows_note(self._data)})",
         ]
-        unpenalized = ["Intercept"] * data.intercept + self.covariate_names
-        unpenalized += [names[j] for j in problem.columns.free]
-        redundant = np.flatnonzero(~problem.to_unpenalized.any(axis=1))
-        if redundant.size:
-            lines.append(f"Redundant, so set to 0: {listing([unpenalized[j] for j in redundant])}")
-        return Summary(
-            [heading(self._title(), data), Grid(caption, labels, cells), "\n".join(lines)]
-        )
-
-
-def cholesky_edf(problem: Problem, solved: Solved, lam: float) -> float:
-    """order − λ tr((G + λI)⁻¹), less what the filler along Q adds, plus the unpenalised rank."""
-    assert solved.triangle is not None
-    trace = len(solved.triangle) - lam * _core.inverse_diagonal(solved.triangle).sum()
-    return float(trace + problem.basis.shape[1] * lam / (solved.filler + lam))
+        unpenalized = self._labels(self._training.roles.free)
+        if redundant := [unpenalized[j] for j in problem.projection.redundant]:
+            lines.append(f"Redundant, so set to 0: {listing(redundant)}")
+        title = heading(self._title(), self._data)
+        return Summary([title, self._coefficient_grid(), "\n".join(lines)])
 
 
 class RidgeFit(ShrunkFit):
     """A ridge fit. With several responses, `params` and `coef` have one row for each."""
 
-    _solved: Solved | None
-    _strength: float  # λ₂
+    _solution: RidgeSolution
 
-    def __init__(self, problem: Problem, lam: float, spectrum: Spectrum | None = None) -> None:
-        strength = lam * problem.per_lam[1]
-        solved = None if spectrum or strength == 0 else RidgeSystem(problem).solve(strength)
-        if solved is None:
-            spectrum = spectrum or Spectrum(problem)
-            self._set(_spectrum=spectrum)
-            coefs = spectrum.coefficients(np.array([strength]))
-        else:
-            coefs = solved.coefs
-        residuals = None
-        if solved is not None and solved.residuals is not None:
-            residuals = solved.residuals / problem.root_weights[:, None]
-        super().__init__(problem, Coefficients.of(problem, coefs), lam, residuals)
-        self._set(_solved=solved, _strength=strength)
+    def __init__(self, training: Training, lam: float, solution: RidgeSolution) -> None:
+        solved = training.problem.predictor(solution.coefs)
+        super().__init__(training, solved, lam, solution.residuals)
+        self._set(_solution=solution)
+
+    @property
+    def _l2(self) -> float:
+        return self.lam * self._training.problem.l2_per_lam
 
     @derived
-    def _spectrum(self) -> Spectrum:
-        self._fingerprint.check()
-        return Spectrum(self._problem)
+    def _svd(self) -> RidgeSvd:
+        return self._solution.svd or RidgeSvd.of(self._training.problem)
 
     def _trace(self) -> float:
-        if self._solved is None or self._solved.triangle is None:
-            return float(self._spectrum.edf(np.array([self._strength]))[0])
-        return cholesky_edf(self._problem, self._solved, self._strength)
+        if self._solution.cholesky is None and self._solution.svd is None:
+            self._training.require_same_problem()
+        return ridge_edf(self._training.problem, self._l2, self._solution)
 
     def _title(self) -> str:
         return "Ridge"
@@ -183,37 +163,23 @@ class RidgeFit(ShrunkFit):
 
         With A = (X'X + λK)⁻¹, the bias is (A X'X − I)β and the covariance σ² A X'X A.
         """
-        from lsq.solvers.shrinkage.sampling import bias_and_variance
-
-        truth = read_params(params, self.param_names, "params")
-        spectrum = self._spectrum
-        self._fingerprint.check()
-        bias, variance = bias_and_variance(spectrum, self._strength, truth)
+        coef = read_params(params, self.param_names, "params")[int(self._data.intercept) :]
+        roles = self._training.roles
+        if len(roles.penalized) + len(roles.free) < roles.n_columns:
+            raise ValueError(
+                "bias_variance needs finite penalty factors; leave excluded columns out"
+            )
+        self._training.require_same_problem()
+        bias = ridge_bias(self._svd, roles, self._l2, coef)
+        gains = self._svd.spectrum.gains(np.array([self._l2]))[:, 0]
+        variance = RidgeVariation(self._svd, roles, gains).of_parameters()
         variance *= non_negative(sigma2, "sigma2")
-        return frame(
-            {"bias": bias, "variance": variance, "mse": bias**2 + variance}, self.param_names
-        )
+        return bias_variance_frame(bias, variance, self.param_names)
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
         """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients."""
-        from lsq.results.shrinkage.posterior import ridge_components, ridge_posterior
-
-        spectrum = self._spectrum
-        self._fingerprint.check()
-        return ridge_posterior(self, ridge_components(spectrum), sigma2)
-
-
-def lasso_edf(problem: Problem, coef: Floats, lam: float) -> float:
-    """The trace of the hat matrix of ridge on the support (Zou, Hastie and Tibshirani 2007)."""
-    support = np.flatnonzero(coef[problem.columns.penalized])
-    strength, room = lam * problem.per_lam[1], problem.sample.n_rows - problem.basis.shape[1]
-    if strength == 0 or support.size == 0:
-        return float(problem.basis.shape[1] + min(len(support), room))
-    restricted = problem.restricted_to(support)
-    solved = RidgeSystem(restricted).solve(strength)
-    if solved is None or solved.triangle is None:
-        return float(Spectrum(restricted).edf(np.array([strength]))[0])
-    return cholesky_edf(restricted, solved, strength)
+        self._training.require_same_problem()
+        return ridge_posterior(self._training, self._svd, self.lam, sigma2)
 
 
 class LassoFit(ShrunkFit):
@@ -221,16 +187,14 @@ class LassoFit(ShrunkFit):
 
     gap: float
 
-    def __init__(
-        self, problem: Problem, coefficients: Coefficients, lam: float, gap: float
-    ) -> None:
-        super().__init__(problem, coefficients, lam)
+    def __init__(self, training: Training, lam: float, solved: LinearPredictor, gap: float) -> None:
+        super().__init__(training, solved, lam, None)
         self._set(gap=gap)
 
     @property
-    def l1_ratio(self) -> Any:
+    def l1_ratio(self) -> float:
         """The share of the penalty that is on |β|."""
-        return self._problem.columns.penalty.l1_ratio
+        return self._training.problem.penalty.l1_ratio or 0.0
 
     @derived
     def support(self) -> Ints:
@@ -245,17 +209,17 @@ class LassoFit(ShrunkFit):
 
     def _trace(self) -> float:
         if self.l1_ratio < 1:
-            self._fingerprint.check()
-        return lasso_edf(self._problem, self.coef, self.lam)
+            self._training.require_same_problem()
+        support = np.flatnonzero(self.coef[self._training.roles.penalized])
+        return lasso_edf(self._training.problem, support, self.lam)
 
     def _title(self) -> str:
         return lasso_title(self.l1_ratio)
 
     def _notes(self) -> list[str]:
-        return [
-            f"{len(self.support)} of {len(self.coef)} columns selected; duality gap {self.gap:.1e}"
-        ]
+        count = f"{len(self.support)} of {len(self.coef)}"
+        return [f"{count} columns selected; duality gap {self.gap:.1e}"]
 
 
-def lasso_title(l1_ratio: float) -> str:
+def lasso_title(l1_ratio: float | None) -> str:
     return "Lasso" if l1_ratio == 1 else f"Elastic net (l1_ratio = {l1_ratio:g})"

@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsq._types import Data, Floats
+from lsq._types import Data, Floats, Ints
 from lsq.inputs.checks import non_negative
 from lsq.inputs.model_data import Fitting
-from lsq.inputs.new_rows import read_new
+from lsq.linalg.predictor import LinearPredictor, used_columns
 from lsq.report.summary import Grid, Summary, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results.base import Described, derived
-from lsq.results.shrinkage.fits import LassoFit, RidgeFit, ShrunkFit, lasso_edf, lasso_title
-from lsq.solvers.shrinkage.coefficients import Coefficients
-from lsq.solvers.shrinkage.fingerprint import Fingerprint
-from lsq.solvers.shrinkage.lasso_solver import LassoSolver, Solutions
-from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.spectrum import Spectrum
+from lsq.results.shrinkage.fits import LassoFit, RidgeFit, ShrunkFit, lasso_title
+from lsq.results.shrinkage.training import Training
+from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, lasso_edf
+from lsq.solvers.shrinkage.ridge import solve_ridge
+from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,43 +30,46 @@ class Path(Described, ABC):
 
     lams: Floats
     stop_reason: str | None = None  # why the path has fewer λ than were asked for
-    _problem: Problem
-    _fingerprint: Fingerprint
-    _coefficients: Coefficients
+    _training: Training
 
-    def __init__(self, problem: Problem, lams: Floats) -> None:
-        self._set(_data=problem.columns.data, _problem=problem, lams=lams)
-        self._set(_fingerprint=Fingerprint(problem))
+    def __init__(self, training: Training, lams: Floats) -> None:
+        self._set(_data=training.data, _training=training, lams=lams)
+
+    @property
+    @abstractmethod
+    def _solved(self) -> LinearPredictor:
+        """On the solver's columns: for each λ, every response."""
+
+    @derived
+    def _predictor(self) -> LinearPredictor:
+        return self._training.roles.expand(self._solved)
 
     def _by_lam(self, rows: Floats) -> Floats:
         """Splits rows that cycle through several responses."""
-        return rows.reshape(len(self.lams), *self._data.y.shape[1:], *rows.shape[1:])
+        if not self._training.several_responses:
+            return rows
+        return rows.reshape(len(self.lams), len(self._data.response_names), *rows.shape[1:])
 
     @derived
     def intercepts(self) -> Floats:
         """One per λ."""
-        return self._by_lam(self._coefficients.intercepts())
+        return self._by_lam(self._predictor.intercepts())
 
     @derived
     def covariate_coefs(self) -> Floats:
         """One row per λ."""
-        return self._by_lam(self._coefficients.covariate_coefs)
+        return self._by_lam(self._predictor.covariate_coefs)
 
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
         """One row per row of `new`, and one column per λ."""
-        return np.moveaxis(
-            self._by_lam(
-                self._coefficients.predict(self._data, read_new(self._data, new, covariates)).T
-            ),
-            -1,
-            0,
-        )
+        predictions = self._training.predict(self._predictor, new, covariates)
+        return np.moveaxis(self._by_lam(predictions.T), -1, 0)
 
     def at(self, lam: float, *, progress: bool = True) -> ShrunkFit:
         """The fit at `lam`, solved exactly whether or not it is on the grid."""
         lam = non_negative(lam, "lam")
         with Fitting(self._data, progress):
-            self._fingerprint.check()
+            self._training.require_same_x()
             return self._fit_at(lam)
 
     @abstractmethod
@@ -98,7 +100,13 @@ class Path(Described, ABC):
         """Each coefficient, per standard deviation of its column, against λ."""
         from lsq.report.figures.shrinkage import coefficient_paths
 
-        return coefficient_paths(self, ax)
+        if self._training.several_responses:
+            raise ValueError("a path plot shows one response; fit that response alone")
+        used, coefs = used_columns(self._solved.coefs)
+        chosen = slice(None) if used is None else used
+        per_sd = coefs * self._training.problem.rms[chosen, None]
+        names = np.array(self.names, object)[self._training.roles.penalized[chosen]]
+        return coefficient_paths(self.lams, per_sd, list(names), self._title(), ax)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.lams)} values of λ, {self.n_obs} rows>"
@@ -108,31 +116,37 @@ class RidgePath(Path):
     """With several responses, `coefs` is (lams × responses × p)."""
 
     edf: Floats
-    _spectrum: Spectrum
+    _svd: RidgeSvd
+    _known: LinearPredictor | None
 
-    def __init__(self, spectrum: Spectrum, lams: Floats, *, defer: bool = False) -> None:
-        super().__init__(spectrum.problem, lams)
-        self._set(_spectrum=spectrum, edf=spectrum.edf(lams * spectrum.problem.per_lam[1]))
-        if not defer or spectrum.right is not None:
-            self._set(_coefficients=self._solve())
-
-    def _solve(self) -> Coefficients:
-        coefs = self._spectrum.coefficients(self.lams * self._problem.per_lam[1])
-        return Coefficients.of(self._problem, coefs)
+    def __init__(
+        self, training: Training, lams: Floats, svd: RidgeSvd, solved: LinearPredictor | None
+    ) -> None:
+        """Without `solved`, the pass over X for the coefficients waits until they are wanted."""
+        super().__init__(training, lams)
+        self._set(_svd=svd, _known=solved, edf=svd.edf(lams * svd.problem.l2_per_lam))
 
     @derived
-    def _coefficients(self) -> Coefficients:
-        """Cross-validation in the dual form leaves this pass over X until it is wanted."""
-        self._fingerprint.check()
-        return self._solve()
+    def _solved(self) -> LinearPredictor:
+        if self._known is not None:
+            return self._known
+        self._training.require_same_problem()
+        return self._svd.predictor(self.lams)
 
     @derived
     def coefs(self) -> Floats:
         """One row per λ, on the scale of X."""
-        return self._by_lam(self._coefficients.coefs)
+        return self._by_lam(self._predictor.coefs)
+
+    @property
+    def singular_values(self) -> Floats:
+        """Those of the penalised columns, as centred and scaled, that are not only rounding."""
+        return self._svd.values.copy()
 
     def _fit_at(self, lam: float) -> RidgeFit:
-        return RidgeFit(self._problem, lam, self._spectrum)
+        problem = self._training.problem
+        solution = solve_ridge(problem, lam * problem.l2_per_lam, self._svd)
+        return RidgeFit(self._training, lam, solution)
 
     def _title(self) -> str:
         return "Ridge"
@@ -145,64 +159,62 @@ class LassoPath(Path):
     """`coefs` is a SciPy sparse array, and `gaps` holds each solution's certificate."""
 
     gaps: Floats
+    _known: LinearPredictor
     _tol: float
 
     def __init__(
-        self, problem: Problem, lams: Floats, found: Solutions, tol: float, max_nonzero: int | None
+        self,
+        training: Training,
+        lams: Floats,
+        found: LassoSolutions,
+        tol: float,
+        stop_reason: str | None,
     ) -> None:
-        falling, rank = np.unique(-lams, return_inverse=True)
-        solved = len(found.gaps)
-        too_large = np.diff(found.coefs.indptr) > (np.inf if max_nonzero is None else max_nonzero)
-        solved = int(np.argmax(too_large)) if too_large.any() else solved
-        if solved < len(falling):
-            reason = (
-                f"Stopped before λ = {number(-falling[solved])}: more than "
-                f"max_nonzero={max_nonzero} coefficients became nonzero."
-            )
-            if solved == 0:
-                raise ValueError(f"no λ was solved. {reason} Raise max_nonzero or λ.")
-            self._set(stop_reason=reason)
-        super().__init__(problem, lams[rank < solved])
-        rank = rank[rank < solved]
-        in_order = np.array_equal(rank, np.arange(len(found.gaps)))
-        coefficients = Coefficients.of(problem, found.coefs if in_order else found.coefs[rank])
-        self._set(_coefficients=coefficients, gaps=found.gaps[rank], _tol=tol)
+        super().__init__(training, lams)
+        self._set(_known=training.problem.predictor(found.coefs), gaps=found.gaps)
+        self._set(_tol=tol, stop_reason=stop_reason)
+
+    @property
+    def _solved(self) -> LinearPredictor:
+        return self._known
 
     @property
     def coefs(self) -> Any:
         """One row per λ, on the scale of X."""
-        return self._coefficients.coefs.copy()
+        return self._predictor.coefs.copy()
 
     @derived
-    def n_nonzero(self) -> Any:
+    def n_nonzero(self) -> Ints:
         """The size of the support at each λ."""
-        return np.diff(self._coefficients.coefs.indptr)
+        return np.diff(self._predictor.coefs.indptr).astype(np.int64)
 
     @derived
     def edf(self) -> Floats:
         """At each λ, the trace of the hat matrix on the support, intercept included."""
-        if self._problem.per_lam[1] > 0:
-            self._fingerprint.check()
-        coefs = self._coefficients.coefs
-        rows = (coefs[[k]].toarray()[0] for k in range(len(self.lams)))
+        problem = self._training.problem
+        if problem.l2_per_lam > 0:
+            self._training.require_same_problem()
+        coefs = self._known.coefs
+        supports = np.split(coefs.indices.astype(np.int64), coefs.indptr[1:-1])
         return np.array(
-            [lasso_edf(self._problem, *pair) for pair in zip(rows, self.lams, strict=True)]
+            [lasso_edf(problem, *pair) for pair in zip(supports, self.lams, strict=True)]
         )
 
     def _fit_at(self, lam: float) -> LassoFit:
         on_grid = np.flatnonzero(self.lams == lam)[:1]
-        if on_grid.size:
-            gap = float(self.gaps[on_grid[0]])
-            return LassoFit(self._problem, self._coefficients.take(on_grid), lam, gap)
-        return fit_lasso(self._problem, lam, self._tol)
+        if on_grid.size == 0:
+            return fit_lasso(self._training, lam, self._tol)
+        return LassoFit(
+            self._training, lam, self._known.take(on_grid), float(self.gaps[on_grid[0]])
+        )
 
     def _title(self) -> str:
-        return lasso_title(self._problem.columns.penalty.l1_ratio or 0.0)
+        return lasso_title(self._training.problem.penalty.l1_ratio)
 
     def _columns(self) -> dict[str, Any]:
         return {"lam": self.lams, "nonzero": self.n_nonzero, "gap": self.gaps}
 
 
-def fit_lasso(problem: Problem, lam: float, tol: float) -> LassoFit:
-    (found,) = LassoSolver([problem]).solve(np.array([lam]), tol)
-    return LassoFit(problem, Coefficients.of(problem, found.coefs), lam, float(found.gaps[0]))
+def fit_lasso(training: Training, lam: float, tol: float) -> LassoFit:
+    (found,) = LassoSolver([training.problem]).solve(np.array([lam]), tol)
+    return LassoFit(training, lam, training.problem.predictor(found.coefs), float(found.gaps[0]))

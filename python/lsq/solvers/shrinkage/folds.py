@@ -1,136 +1,145 @@
-"""Which rows each fold of a cross-validation holds out, and the problems that it leaves."""
+"""The problems that the folds of a cross-validation leave, and the rows that they hold out."""
 
 from __future__ import annotations
 
-import heapq
-import numbers
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from lsq._types import Data, Ints
-from lsq.inputs.checks import whole_number
-from lsq.inputs.fold_rule import seeded_folds
-from lsq.inputs.model_data import ModelData
+from lsq._types import Bools, Floats, Ints
+from lsq.linalg.predictor import LinearPredictor
+from lsq.linalg.r_factor import RFactor
+from lsq.matrix.guard import Moments
+from lsq.solvers.shrinkage.observations import Observations, Sample, squared_errors
+from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.sample import Columns, Reducer, Sample, digest_sample
 
-# Merging the other folds' triangles costs the square of the number of folds.
+# Merging the other folds' factors costs the square of the number of folds.
 _MOST_MERGED = 20
 
 
-def assign_folds(data: ModelData, folds: Data, groups: Data, seed: int) -> Ints | None:
-    """A fold number from 0 for each row; None if the rows were split as they were read."""
-    if data.digest is not None:
-        return None
-    n = data.rows.n_kept
-    if not isinstance(folds, numbers.Number):
-        if isinstance(folds, str) and data.table is None:
-            raise ValueError(f"folds must be a count or one label per row, not {folds!r}")
-        labels, count = data.group_codes(folds, "folds")
-        if count < 2:
-            raise ValueError("folds has one label; cross-validation needs at least two")
-        if groups is not None:
-            members, size = data.group_codes(groups, "groups")
-            if len(np.unique(members * count + labels)) > size:
-                raise ValueError("folds splits one of the groups; give either folds or groups")
-        return labels
-    count, seed = whole_number(folds, "folds", 2), whole_number(seed, "seed", 0)
-    members, size = (np.arange(n), n) if groups is None else data.group_codes(groups, "groups")
-    if count > size:
-        raise ValueError(
-            f"folds={count} is more than the {size} {'rows' if size == n else 'groups'}"
-        )
-    if groups is None:
-        return seeded_folds(0, n, count, seed)
-    # The largest groups first, each to the fold that is smallest so far.
-    sizes, order = np.bincount(members), np.random.default_rng(seed).permutation(size)
-    loads, fold_of = [(0, fold) for fold in range(count)], np.empty(size, np.int64)
-    for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
-        load, fold_of[group] = loads[0]
-        heapq.heapreplace(loads, (load + int(sizes[group]), loads[0][1]))
-    return fold_of[members]
+class HeldOutErrors(NamedTuple):
+    """The mean squared error of rows that were not fitted, and its standard error, at each λ."""
+
+    mean: Floats
+    se: Floats
+    by_fold: Floats | None = None
+    n_unpredictable: int = 0  # rows that an unpenalised column fits alone, which are not counted
+
+    @classmethod
+    def over_folds(cls, sums: Floats, weights: Floats) -> HeldOutErrors:
+        """From each fold's weighted sum of errors at each λ, and its total weight."""
+        by_fold = sums / weights[:, None]
+        mean = np.average(by_fold, axis=0, weights=weights)
+        variance = np.average(np.square(by_fold - mean), axis=0, weights=weights)
+        return cls(mean, np.sqrt(variance / (len(weights) - 1)), by_fold)
+
+    def take(self, lams: Ints) -> HeldOutErrors:
+        """At these positions of the grid."""
+        by_fold = None if self.by_fold is None else self.by_fold[:, lams]
+        return self._replace(mean=self.mean[lams], se=self.se[lams], by_fold=by_fold)
+
+    def best(self, lams: Floats) -> int:
+        """Where the error is least. Of equal errors, the larger λ wins."""
+        return int(np.lexsort((-lams, self.mean))[0])
 
 
-class Folds:
-    """The full problem and each fold's. With a reducer they are triangles, and otherwise views."""
+class Folds(ABC):
+    penalty: Penalty
+    weights: Floats  # the total weight of each fold
+
+    @property
+    def count(self) -> int:
+        return len(self.weights)
+
+    @abstractmethod
+    def all_rows(self) -> Sample: ...
+
+    @abstractmethod
+    def _training_rows(self, fold: int) -> Sample: ...
+
+    @abstractmethod
+    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+        """On the rows that `fold` holds out, for each solution of its `problem`."""
+
+    def training(self, fold: int) -> Problem:
+        share = 1 - self.weights[fold] / self.weights.sum()
+        return Problem.of(self._training_rows(fold), self.penalty, share)
+
+
+class ReducedFolds(Folds):
+    """One R factor for each fold. A training set is the merger of the others."""
+
+    def __init__(self, parts: list[RFactor], penalty: Penalty, condition_limit: float = 0) -> None:
+        if len(parts) < 2:
+            raise ValueError("cross-validation needs at least two folds with rows")
+        self.penalty = penalty
+        self.weights = np.array([part.total_weight for part in parts])
+        self._parts = parts
+        self._condition_limit = condition_limit
+
+    def all_rows(self) -> RFactor:
+        return RFactor.merge(self._parts, self._condition_limit)
+
+    def _training_rows(self, fold: int) -> RFactor:
+        return RFactor.merge(self._parts[:fold] + self._parts[fold + 1 :], self._condition_limit)
+
+    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+        return squared_errors(self._parts[fold], solved)
+
+
+class RowFolds(Folds):
+    """Views of the rows. With a `condition_limit`, each training set is reduced on its own."""
 
     def __init__(
-        self, columns: Columns, rows: Sample, labels: Ints, reducer: Reducer | None
+        self, rows: Observations, labels: Ints, penalty: Penalty, condition_limit: float | None
     ) -> None:
-        reducer = None if rows.X.imputes else reducer  # triangles would share imputed values
-        self.columns, self.rows, self.labels, self.reducer = columns, rows, labels, reducer
-        self.in_place = reducer is None  # every fold is a view of the same X
-        self.count = int(labels.max()) + 1
+        self.rows = rows
+        self.labels = labels
+        self.penalty = penalty
         self.weights = np.bincount(labels, rows.weights).astype(np.float64)
-        self._shares = 1 - self.weights / self.weights.sum()
-        self._triangles: list[Sample] = []
-        width = rows.X.shape[1] + rows.U.shape[1] + rows.Y.shape[1]
-        if reducer and self.count <= _MOST_MERGED and rows.n_rows >= 4 * self.count * width:
-            self._triangles = [reducer.reduce(self.held_out(k)) for k in range(self.count)]
+        self.condition_limit = condition_limit
 
-    def full(self) -> Problem:
-        if self.reducer is None:
-            return Problem(self.columns, self.rows)
-        if self._triangles:
-            return Problem(self.columns, self.reducer.merge(self._triangles))
-        return Problem(self.columns, self.reducer.reduce(self.rows))
+    def all_rows(self) -> Sample:
+        return self.rows.reduced(self.condition_limit)
 
-    def held_out(self, fold: int) -> Sample:
-        if self._triangles:
-            return self._triangles[fold]
-        return self.rows.take_rows(np.flatnonzero(self.labels == fold))
+    def _training_rows(self, fold: int) -> Sample:
+        kept = np.flatnonzero(self.labels != fold)
+        return self.rows.take_rows(kept).reduced(self.condition_limit)
 
-    def training(self, fold: int) -> Problem:
-        """A fold's problem on its own rows."""
-        if self.reducer and self._triangles:
-            sample = self.reducer.merge(self._triangles[:fold] + self._triangles[fold + 1 :])
-        else:
-            sample = self.rows.take_rows(np.flatnonzero(self.labels != fold))
-            sample = self.reducer.reduce(sample) if self.reducer else sample
-        return Problem(self.columns, sample, self._shares[fold])
-
-    def training_in_place(self, folds: range) -> Iterator[Problem]:
-        """Problems on all rows, with weight 0 on those held out, so that they share passes."""
-        kept = self.labels[:, None] != np.array(folds)
-        return weighted_problems(self.columns, self.rows, kept)
+    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+        held_out = self.rows.take_rows(np.flatnonzero(self.labels == fold))
+        held_out = replace(held_out, X=held_out.X.imputed(problem.columns.mean))
+        return squared_errors(held_out, solved)
 
 
-class DigestFolds(Folds):
-    """Folds that arrived as one triangle each."""
-
-    def __init__(self, columns: Columns, rows: Sample) -> None:
-        self.columns, self.rows, self._parts = columns, rows, columns.data.fold_digests
-        self.count, self.reducer, self.in_place = len(self._parts), None, False
-        if self.count < 2:
-            raise ValueError("cross-validation needs at least two folds with rows")
-        self.weights = np.array([part.total_weight for part in self._parts])
-
-    def full(self) -> Problem:
-        return Problem(self.columns, self.rows)
-
-    def held_out(self, fold: int) -> Sample:
-        return digest_sample(self.columns, self._parts[fold])
-
-    def training(self, fold: int) -> Problem:
-        first, *others = self._parts[:fold] + self._parts[fold + 1 :]
-        share = 1 - self.weights[fold] / self.weights.sum()
-        return Problem(self.columns, digest_sample(self.columns, first.merge(*others)), share)
-
-
-def make_folds(
-    columns: Columns, rows: Sample, labels: Ints | None, reducer: Reducer | None
+def split_rows(
+    rows: Observations, labels: Ints, penalty: Penalty, condition_limit: float | None
 ) -> Folds:
-    return DigestFolds(columns, rows) if labels is None else Folds(columns, rows, labels, reducer)
+    """With a `condition_limit`, the folds are R factors: one pass for them all, where that pays."""
+    if condition_limit is None or rows.X.imputes:  # each fold imputes its own means
+        return RowFolds(rows, labels, penalty, None)
+    count = int(labels.max()) + 1
+    width = 1 + rows.U.shape[1] + rows.X.shape[1] + rows.Y.shape[1]
+    if count > _MOST_MERGED or rows.n_rows < 4 * count * width:
+        return RowFolds(rows, labels, penalty, condition_limit)
+    parts = [rows.take_rows(np.flatnonzero(labels == fold)) for fold in range(count)]
+    factors = [part.r_factor(condition_limit) for part in parts]
+    return ReducedFolds(factors, penalty, condition_limit)
 
 
-def weighted_problems(columns: Columns, rows: Sample, kept: Data) -> Iterator[Problem]:
-    """One problem for each column of `kept`, a mask of rows. Their moments take one pass."""
+def masked_problems(rows: Observations, penalty: Penalty, kept: Bools) -> list[Problem]:
+    """One problem for each column of `kept`, with weight 0 on the other rows.
+
+    They all have the same X, so they can share passes over it. Their moments take one.
+    """
     weights = np.asfortranarray(kept * (1.0 if rows.weights is None else rows.weights[:, None]))
     means, sds = rows.X.moments(weights)
-    for k in range(weights.shape[1]):
-        sample = replace(rows, weights=weights[:, k], n_rows=int(kept[:, k].sum()))
-        yield Problem(
-            columns, sample, sample.total_weight / rows.total_weight, (means[:, k], sds[:, k])
-        )
+    problems = []
+    for own_weights, mean, sd in zip(weights.T, means.T, sds.T, strict=True):
+        masked = replace(rows, weights=own_weights)
+        share = masked.total_weight / rows.total_weight
+        problems.append(Problem.of(masked, penalty, share, Moments(mean, sd)))
+    return problems

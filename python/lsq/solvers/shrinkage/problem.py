@@ -1,169 +1,195 @@
-"""A penalised regression with its unpenalised columns projected out."""
+"""A penalised regression on one training set, with its unpenalised columns projected out."""
 
 from __future__ import annotations
 
-import copy
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsq import _core
-from lsq._types import EPSILON, Floats, Ints
-from lsq.linalg.dense import product, reorthogonalized, row_norms, upper_inverse
-from lsq.matrix.storage import DenseStorage
-from lsq.solvers.shrinkage.sample import Columns, Sample, triangle_moments
+from lsq._types import Bools, Floats, Ints
+from lsq.linalg.dense import product
+from lsq.linalg.predictor import LinearPredictor, used_columns
+from lsq.linalg.projection import Projection
+from lsq.linalg.r_factor import RFactor
+from lsq.matrix.guard import Moments
+from lsq.matrix.storage import DenseStorage, Storage
+from lsq.solvers.shrinkage.observations import Observations, Sample
+from lsq.solvers.shrinkage.penalty import Penalty
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The penalised columns, as rows of the data or of an R factor, and their moments."""
+
+    X: Storage
+    center: Floats | None  # what is still to be subtracted from X
+    origin: Floats  # what is subtracted from the data's columns in all
+    mean: Floats
+    sd: Floats
+    factors: Floats
+
+    def take(self, chosen: Ints) -> Columns:
+        center = None if self.center is None else self.center[chosen]
+        vectors = (values[chosen] for values in (self.origin, self.mean, self.sd, self.factors))
+        return Columns(self.X.take_columns(chosen), center, *vectors)
+
+
+@dataclass(frozen=True)
 class Problem:
-    """One training set, with its own means and scales.
+    """Minimise ‖y − (I − QQ') √w (X − center) β‖² plus the penalty on β times `scale`.
 
-    `basis` is an orthonormal Q for the weighted U, and `y` the weighted responses less their
-    projection on it. `spread` is each column's root mean square about its centre, and `scale` what
-    the penalty multiplies its coefficient by. Columns that are not `live` get a coefficient of 0.
+    Q spans the weighted unpenalised columns. Each training set has its own means and scales.
     """
 
-    def __init__(
-        self,
-        columns: Columns,
-        sample: Sample,
-        share: float = 1.0,
-        moments: tuple[Floats, Floats] | None = None,
-    ) -> None:
-        self.columns, self.sample = columns, sample
-        self.total_weight = sample.total_weight
-        weights, intercept = sample.weights, columns.data.intercept
-        self.root_weights = np.ones(len(sample.Y)) if weights is None else np.sqrt(weights)
+    columns: Columns
+    penalty: Penalty
+    projection: Projection
+    y: Floats  # the weighted responses less `y_shift`, with Q projected out
+    y_along_basis: Floats  # what the projection took from them
+    y_shift: Floats
+    weights: Floats | None
+    n_rows: int
+    total_weight: float
+    l1_per_lam: float  # λ₁ and λ₂ for `lam` = 1
+    l2_per_lam: float
+    is_reduced: bool  # the rows are those of an R factor
 
-        self.center: Floats | None = None  # to subtract from sample.X
-        if sample.ones is not None and sample.origin is not None:
-            mean, sd = triangle_moments(sample.X.to_array(), sample.ones)
-            self.origin, mean = sample.origin, mean + sample.origin
-            y_mean, y_sd = triangle_moments(sample.Y, sample.ones)
+    @classmethod
+    def of(
+        cls, rows: Sample, penalty: Penalty, share: float = 1.0, moments: Moments | None = None
+    ) -> Problem:
+        """`share` is these rows' part of the full data's weight. Known `moments` save a pass."""
+        if isinstance(rows, RFactor):
+            columns, projection, Y, y_shift, y_moments = _from_factor(rows, penalty)
         else:
-            mean, sd = moments or sample.X.moments(weights)
-            self.sample = replace(sample, X=sample.X.imputed(mean)) if sample.X.imputes else sample
-            self.center = mean if intercept else None
-            self.origin = mean if intercept else np.zeros(len(mean))
-            y_mean, y_sd = DenseStorage(sample.Y).moments(weights)
-        self.mean, self.sd = mean, sd
-        sd = np.where(sd > sample.X.precision * np.abs(mean), sd, 0.0)
-        self.spread = sd if intercept else np.hypot(mean, sd)
-        penalty = columns.penalty
-        self.scale = sd if penalty.convention == "glmnet" else self.spread
-        self.live = self.scale > 0
-        if not penalty.standardize:
-            self.scale = np.ones(len(sd))
-        self.factors = penalty.factors[columns.penalized]
-        y_spread = float(y_sd[0] if intercept else np.hypot(y_mean[0], y_sd[0]))
-        self.per_lam = penalty.weights_of_norms(self.total_weight, y_spread, share)
-
-        self.basis, self.to_unpenalized = self._orthonormalize()
-        weighted = sample.Y * self.root_weights[:, None]
-        self.y_along_basis = product(self.basis.T, weighted)
-        self.y = self.project(weighted - product(self.basis, self.y_along_basis))
-        # What is left of a response that the unpenalised columns explain is rounding.
-        noise = 16 * EPSILON * row_norms(weighted.T)
-        self.y[:, row_norms(self.y.T) <= noise] = 0
-
-    def _orthonormalize(self) -> tuple[Floats, Floats]:
-        """Q, and the T with Q = √w U T. A redundant column gets a zero row in T."""
-        U = self.sample.U * self.root_weights[:, None]
-        count, first = U.shape[1], int(self.columns.data.intercept)
-        norms = row_norms(U.T)
-        if count == first:
-            return U / norms, 1 / norms.reshape(count, count)
-        # Unit columns keep the rank decision clear of overflow.
-        units = np.where(norms > 0, norms, 1)
-        design = _core.Design((_core.dense(U / units),))
-        triangle, noise = _core.triangle(design, 0, self.columns.u_precision)
-        offset = np.append([0] * first, np.abs(self.columns.u_shift)) * np.sqrt(self.total_weight)
-        kept, rows = _core.echelon(triangle, noise + self.columns.u_precision * offset / units)
-        transform = np.zeros((count, len(kept)))
-        transform[kept] = upper_inverse(rows[:, kept]) / units[kept, None]
-        basis, correction = reorthogonalized(product(U, transform))
-        return basis, transform @ correction
+            columns, projection, Y, y_shift, y_moments = _from_rows(rows, penalty, moments)
+        y_size = y_moments.sd if penalty.intercept else np.hypot(y_moments.mean, y_moments.sd)
+        return cls(
+            columns,
+            penalty,
+            projection,
+            projection.exact_residuals(Y),
+            projection.along(Y),
+            y_shift,
+            None if isinstance(rows, RFactor) else rows.weights,
+            rows.n_rows,
+            rows.total_weight,
+            *penalty.per_lam(rows.total_weight, float(y_size[0]), share),
+            isinstance(rows, RFactor),
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.sample.X.shape
+        return self.columns.X.shape
 
     @property
-    def null_loss(self) -> float:
-        """RSS/(2W) with the unpenalised columns alone."""
-        return float(np.square(self.y).sum()) / (2 * self.total_weight)
+    def df(self) -> int:
+        """The number of rows less the unpenalised rank."""
+        return self.n_rows - self.projection.rank
+
+    @cached_property
+    def root_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
+
+    @cached_property
+    def _sd(self) -> Floats:
+        """0 for a column that varies only by the rounding of its stored values."""
+        columns = self.columns
+        return np.where(columns.sd > columns.X.precision * np.abs(columns.mean), columns.sd, 0.0)
+
+    @cached_property
+    def rms(self) -> Floats:
+        """Each column's root mean square: about its mean, or with no intercept about 0."""
+        return self._sd if self.penalty.intercept else np.hypot(self.columns.mean, self._sd)
+
+    @cached_property
+    def _standard_scale(self) -> Floats:
+        return self._sd if self.penalty.convention == "glmnet" else self.rms
+
+    @cached_property
+    def varies(self) -> Bools:
+        """The columns that can have an effect. The others get a coefficient of 0."""
+        return self._standard_scale > 0
+
+    @cached_property
+    def scale(self) -> Floats:
+        """What the penalty multiplies each coefficient by."""
+        return self._standard_scale if self.penalty.standardize else np.ones(self.shape[1])
 
     @property
     def centering_suffices(self) -> bool:
-        """Whether the centred columns are already orthogonal to the basis."""
-        return bool(self.basis.shape[1] == (self.center is not None))
+        """Whether the centred columns are already orthogonal to Q."""
+        return self.projection.rank == int(self.columns.center is not None)
 
-    def project(self, v: Floats) -> Floats:
-        return v - product(self.basis, product(self.basis.T, v))
+    def restricted_to(self, chosen: Ints) -> Problem:
+        """The same problem on some of the penalised columns."""
+        return replace(self, columns=self.columns.take(chosen))
 
     def times(self, b: Floats) -> Floats:
         """√w (X − center) b"""
-        return self.sample.X.times(b, self.center) * self.root_weights[:, None]
+        return self.columns.X.times(b, self.columns.center) * self.root_weights[:, None]
 
     def cross(self, v: Floats) -> Floats:
         """(X − center)' √w v"""
-        return self.sample.X.cross(v * self.root_weights[:, None], self.center)
+        return self.columns.X.cross(v * self.root_weights[:, None], self.columns.center)
 
     def along_basis(self) -> Floats:
         """Q' √w (X − center)"""
         if self.centering_suffices:
-            return np.zeros((self.basis.shape[1], self.shape[1]))
-        return self.cross(self.basis).T
+            return np.zeros((self.projection.rank, self.shape[1]))
+        return self.cross(self.projection.basis).T
 
-    def restricted_to(self, chosen: Ints) -> Problem:
-        """The same problem on some of the penalised columns."""
-        result = copy.copy(self)
-        result.sample = copy.copy(self.sample)
-        result.sample.X = self.sample.X.take_columns(chosen)
-        for name in ("center", "origin", "mean", "sd", "spread", "scale", "live", "factors"):
-            value = getattr(self, name)
-            setattr(result, name, None if value is None else value[chosen])
-        return result
+    def predictor(self, coefs: Any) -> LinearPredictor:
+        """The whole solution for each row of penalised `coefs`. Rows cycle through responses."""
+        responses = np.arange(coefs.shape[0]) % self.y.shape[1]
+        change = self.response_to(coefs, self.y_along_basis[:, responses])
+        return replace(change, y_center=self.y_shift[responses])
 
-    def unpenalized(self, coefs: Any, along: Floats | None = None) -> Floats:
-        """The coefficients of U for each row of penalised ones. Rows cycle through responses.
-
-        `along` replaces Q'y, with one column per row.
-        """
-        if along is None:
-            along = self.y_along_basis[:, np.arange(coefs.shape[0]) % self.y.shape[1]]
+    def response_to(self, coefs: Any, y_along_basis: Floats) -> LinearPredictor:
+        """The solutions with these penalised coefficients, for the responses that have this Q'y."""
         if not self.centering_suffices:
             used, b = used_columns(coefs)
             part = self if used is None else self.restricted_to(used)
-            along = along - product(part.along_basis(), b)
-        return product(self.to_unpenalized, along).T
-
-    def squared_errors(self, held_out: Sample, coefs: Any) -> Floats:
-        """Σ w (y − ŷ)² on other rows, for each row of coefficients."""
-        used, b = used_columns(coefs)
-        X, origin = held_out.X.imputed(self.mean), self.origin
-        if used is not None:
-            X, origin = X.take_columns(used), origin[used]
-        unpenalized, total = self.unpenalized(coefs).T, np.zeros(coefs.shape[0])
-        height = max(2**22 // len(total), 64)
-        for start in range(0, X.shape[0], height):
-            rows = np.arange(start, min(start + height, X.shape[0]))
-            band = X if len(rows) == X.shape[0] else X.take_rows(rows)
-            errors = band.times(b, origin if held_out.origin is None else None)
-            errors += product(held_out.U[rows], unpenalized)
-            errors -= np.tile(held_out.Y[rows], len(total) // held_out.Y.shape[1])
-            weights = np.ones(len(rows)) if held_out.weights is None else held_out.weights[rows]
-            total += np.einsum("i,ij,ij->j", weights, errors, errors)
-        return total
+            y_along_basis = y_along_basis - product(part.along_basis(), b)
+        unpenalized = product(self.projection.to_coefs, y_along_basis).T
+        first = int(self.penalty.intercept)
+        levels = unpenalized[:, 0] if first else np.zeros(len(unpenalized))
+        others = unpenalized[:, first:]
+        return LinearPredictor(coefs, levels, self.columns.origin, others, self.projection.shift)
 
 
-def used_columns(coefs: Any) -> tuple[Ints | None, Floats]:
-    """The columns with any nonzero coefficient (None for dense ones), and their transpose."""
-    if isinstance(coefs, np.ndarray):
-        return None, coefs.T
-    if coefs.shape[0] == 1:
-        return coefs.indices.astype(np.int64), coefs.data[:, None]
-    used, positions = np.unique(coefs.indices, return_inverse=True)
-    dense = np.zeros((len(used), coefs.shape[0]), order="F")
-    dense[positions, np.repeat(np.arange(coefs.shape[0]), np.diff(coefs.indptr))] = coefs.data
-    return used.astype(np.int64), dense
+class _Parts(NamedTuple):
+    columns: Columns
+    projection: Projection
+    Y: Floats  # weighted, and less `y_shift`
+    y_shift: Floats
+    y_moments: Moments
+
+
+def _from_rows(rows: Observations, penalty: Penalty, known: Moments | None) -> _Parts:
+    mean, sd = rows.X.moments(rows.weights) if known is None else known[:2]
+    center = mean if penalty.intercept else None
+    origin = mean if penalty.intercept else np.zeros(len(mean))
+    columns = Columns(rows.X.imputed(mean), center, origin, mean, sd, penalty.factors)
+    y_moments = Moments(*DenseStorage(rows.Y).moments(rows.weights))
+    y_shift = y_moments.mean if penalty.intercept else np.zeros(rows.Y.shape[1])
+    Y = rows.Y - y_shift
+    if rows.weights is not None:
+        Y *= np.sqrt(rows.weights)[:, None]
+    projection = Projection.of(rows.U, penalty.intercept, rows.weights)
+    return _Parts(columns, projection, Y, y_shift, y_moments)
+
+
+def _from_factor(factor: RFactor, penalty: Penalty) -> _Parts:
+    mean, sd = factor.moments()
+    factor = factor if penalty.intercept else factor.unshifted()
+    y = slice(len(mean) - factor.n_responses, None)
+    x = slice(y.start - len(penalty.factors), y.start)
+    u = slice(0 if penalty.intercept else 1, x.start)
+    X = DenseStorage(factor.r[:, x], factor.precision[x])
+    columns = Columns(X, None, factor.shift[x], mean[x], sd[x], penalty.factors)
+    noise = factor.take_columns(np.arange(x.start)).noise()[u]
+    projection = Projection.of_rows(factor.r[:, u], noise, factor.shift[1 : x.start])
+    return _Parts(columns, projection, factor.r[:, y], factor.shift[y], Moments(mean[y], sd[y]))

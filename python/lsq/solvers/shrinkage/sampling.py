@@ -1,4 +1,4 @@
-"""The sampling distribution of ridge estimates."""
+"""How ridge's estimates vary: over repeated samples, or in the posterior."""
 
 from __future__ import annotations
 
@@ -6,90 +6,88 @@ import numpy as np
 
 from lsq._types import Floats
 from lsq.linalg.dense import product, row_norms
-from lsq.solvers.shrinkage.coefficients import Coefficients
-from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.spectrum import Spectrum
+from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
+from lsq.solvers.shrinkage.roles import ColumnRoles
 
 
-def parameter_changes(problem: Problem, penalized: Floats) -> Floats:
-    """For each row of changes in the penalised coefficients, the change in all parameters."""
-    change = Coefficients.of(problem, penalized, np.zeros((problem.basis.shape[1], len(penalized))))
-    return change.params(problem.columns.data.intercept)
+def parameter_changes(svd: RidgeSvd, roles: ColumnRoles, coefs: Floats, along: Floats) -> Floats:
+    """The change in all parameters, for rows of changes in `coefs` and columns of those in Q'y."""
+    change = roles.expand(svd.problem.response_to(coefs, along))
+    return change.params(svd.problem.penalty.intercept)
 
 
-def unpenalized_roots(problem: Problem) -> Floats:
-    """The change in all parameters for a unit change of y along each column of Q."""
-    rank = problem.basis.shape[1]
-    change = Coefficients.of(problem, np.zeros((rank, problem.shape[1])), np.eye(rank))
-    return change.params(problem.columns.data.intercept)
+class RidgeVariation:
+    """θ has the sd `seen[k]` along component k and `unseen` in every other direction.
 
+    Q'y varies independently of it, with sd 1.
+    """
 
-class Variation:
-    """θ varies with sd `seen[k]` along component k and `unseen` elsewhere, and Q'y with sd 1."""
+    def __init__(self, svd: RidgeSvd, roles: ColumnRoles, seen: Floats, unseen: float = 0) -> None:
+        self.svd = svd
+        self.roles = roles
+        self.seen = seen
+        self.unseen = unseen
+        # The root of the variance that the data take from each component.
+        self._explained = np.sqrt(np.maximum(unseen**2 - seen**2, 0))
 
-    def __init__(self, spectrum: Spectrum, seen: Floats, unseen: float = 0.0) -> None:
-        self.spectrum, self.seen, self.unseen = spectrum, seen, unseen
-        self._learnt = np.sqrt(np.maximum(unseen**2 - seen**2, 0))
-
-    def root_times(self, noise: Floats) -> Floats:
+    def _root_times(self, noise: Floats) -> Floats:
         """The symmetric root of Cov(θ), times columns of `noise`."""
-        along = (self.seen - self.unseen)[:, None] * self.spectrum.components(noise)
-        return self.spectrum.combine(along) + self.unseen * noise
+        along = (self.seen - self.unseen)[:, None] * self.svd.components(noise)
+        return self.svd.combine(along) + self.unseen * noise
+
+    def deviations(self, noise: Floats) -> Floats:
+        """Of all parameters, by rows, from columns of standard noise: for θ and then for Q'y."""
+        for_theta, for_basis = np.split(noise, [self.svd.problem.shape[1]])
+        coefs = self._root_times(for_theta).T * self.svd.design.d
+        return parameter_changes(self.svd, self.roles, coefs, for_basis)
 
     def of_rows(self, penalized: Floats, unpenalized: Floats) -> Floats:
-        """The variance for rows of weights on the penalised coefficients and on those of U."""
-        problem = self.spectrum.problem
-        along_basis = unpenalized @ problem.to_unpenalized
-        on_theta = (
-            penalized - product(along_basis, problem.along_basis())
-        ) * self.spectrum.system.d
-        return self._variances(on_theta) + row_norms(along_basis) ** 2
+        """The variance for rows of weights on the coefficients of X and on those of [1 U]."""
+        problem = self.svd.problem
+        along_basis = unpenalized @ problem.projection.to_coefs
+        on_theta = (penalized - product(along_basis, problem.along_basis())) * self.svd.design.d
+        return self._of_theta(on_theta) + row_norms(along_basis) ** 2
 
-    def _variances(self, weights: Floats) -> Floats:
+    def _of_theta(self, weights: Floats) -> Floats:
         """Of each row of weights times θ: its prior variance, less what the data take from it."""
-        along = self.spectrum.components(weights.T).T
+        along = self.svd.components(weights.T).T
         if not self.unseen:
             return row_norms(along * self.seen) ** 2
         prior = (self.unseen * row_norms(weights)) ** 2
-        variance = prior - row_norms(along * self._learnt) ** 2
+        variance = prior - row_norms(along * self._explained) ** 2
         if (cancelled := variance < 0.01 * prior).any():
-            variance[cancelled] = row_norms(self.root_times(weights[cancelled].T).T) ** 2
+            variance[cancelled] = row_norms(self._root_times(weights[cancelled].T).T) ** 2
         return variance
 
     def of_parameters(self) -> Floats:
-        spectrum, problem = self.spectrum, self.spectrum.problem
-        columns = problem.columns
-        first, free = int(columns.data.intercept), len(columns.free)
+        problem = self.svd.problem
         if self.unseen:
-            own = self.unseen**2 - spectrum.row_squares(self._learnt)
+            of_theta = np.maximum(self.unseen**2 - self.svd.row_squares(self._explained), 0)
         else:
-            own = spectrum.row_squares(self.seen)
-        variance = np.zeros(first + columns.data.X.shape[1])
-        variance[first + columns.penalized] = np.maximum(own, 0) * spectrum.system.d**2
-        # The intercept and the free columns, as linear functions of all coefficients.
-        count = first + len(columns.u_shift)
-        unpenalized = np.eye(count)[[*range(first), *range(count - free, count)]]
+            of_theta = self.svd.row_squares(self.seen)
+        # The intercept and the free columns' coefficients, as linear functions of the solver's.
+        first = int(problem.penalty.intercept)
+        count = first + len(problem.projection.shift)
+        unpenalized = np.eye(count)[[*range(first), *range(count - len(self.roles.free), count)]]
+        unpenalized[:first, first:] = -problem.projection.shift
         penalized = np.zeros((len(unpenalized), problem.shape[1]))
-        unpenalized[:first, first:], penalized[:first] = -columns.u_shift, -problem.origin
-        variance[[*range(first), *(first + columns.free)]] = self.of_rows(penalized, unpenalized)
-        return variance
+        penalized[:first] = -problem.columns.origin
+        others = self.of_rows(penalized, unpenalized)
+        columns = self.roles.place((of_theta * self.svd.design.d**2)[None], others[None, first:])
+        return np.asarray(np.append(others[:first], columns))
 
 
-def bias_and_variance(spectrum: Spectrum, lam: float, truth: Floats) -> tuple[Floats, Floats]:
-    """The bias, and the variance for σ² = 1. The estimate is linear in y, so its mean is the fit
-    to the noiseless y = Xβ."""
-    problem, columns = spectrum.problem, spectrum.problem.columns
-    first = int(columns.data.intercept)
-    if np.isinf(columns.penalty.factors).any():
-        raise ValueError("bias_variance needs finite penalty factors; leave excluded columns out")
-    beta = truth[first:][columns.penalized]
-    gains = spectrum.gains(np.array([lam]))
-    # A column that is not live has no θ, and its whole coefficient is bias.
-    theta = np.divide(beta, spectrum.system.d, np.zeros_like(beta), where=problem.live)[:, None]
-    along = spectrum.components(theta)
-    lost = spectrum.combine(spectrum.removed(np.array([lam])) * along)
-    if len(along) < problem.live.sum():
-        lost += theta - spectrum.combine(along)
-    shortfall = np.where(problem.live, lost[:, 0] * spectrum.system.d, beta)
-    bias = parameter_changes(problem, -shortfall[None])[0]
-    return bias, Variation(spectrum, gains[:, 0]).of_parameters()
+def ridge_bias(svd: RidgeSvd, roles: ColumnRoles, lam: float, coef: Floats) -> Floats:
+    """Of all parameters, if `coef` is true. The estimate's mean is the fit to y = Xβ."""
+    problem = svd.problem
+    beta = coef[roles.penalized]
+    # A column that does not vary has no θ, and its whole coefficient is bias.
+    theta = np.divide(beta, svd.design.d, np.zeros_like(beta), where=problem.varies)[:, None]
+    along = svd.components(theta)
+    lost = svd.combine(svd.spectrum.shrinkage(np.array([lam])) * along)
+    if svd.is_singular:
+        lost += theta - svd.combine(along)
+    shortfall = np.where(problem.varies, lost[:, 0] * svd.design.d, beta)
+    return parameter_changes(svd, roles, -shortfall[None], np.zeros((problem.projection.rank, 1)))[
+        0
+    ]

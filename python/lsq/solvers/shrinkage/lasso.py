@@ -1,0 +1,201 @@
+"""Lasso solutions of one or several problems, from the core's path solver."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lsq import _core
+from lsq._types import Floats, Ints
+from lsq.linalg.dense import row_norms
+from lsq.runtime import routes
+from lsq.runtime.settings import cache_bytes
+from lsq.solvers.shrinkage.lasso_limit import solve_near_zero
+from lsq.solvers.shrinkage.observations import Observations
+from lsq.solvers.shrinkage.problem import Problem
+from lsq.solvers.shrinkage.ridge import ridge_edf, solve_ridge
+
+# The solver works from the Gram matrix, which a Cholesky factor reproduces at any conditioning.
+# This limit protects the projection of covariates, and the least-squares end of a path.
+_FACTOR_CONDITION_LIMIT = 1e6
+# Below this share of λmax, rounding spoils the dual point, and the problem is solved directly.
+_SMALLEST_CERTIFIED = 1e-11
+# A longer step between two λ is split: warm starts cost less than the working set of a cold one.
+_LONGEST_STEP = 0.75
+
+
+def reduction_limit(rows: Observations, whole_path: bool) -> float | None:
+    """The condition limit of an R factor to solve on, or None to solve on the rows.
+
+    A factor costs np², which pays if p is small or most columns will enter.
+    """
+    n, p = rows.X.shape
+    widest = 6000 if whole_path else 1000
+    if rows.X.is_sparse:
+        widest = 200
+    tall = n >= 2 * (p + rows.U.shape[1] + 1)
+    return _FACTOR_CONDITION_LIMIT if tall and p <= widest else None
+
+
+class LassoSolutions(NamedTuple):
+    """For falling λ. It has fewer rows than were asked for if the support grew too large."""
+
+    coefs: Any  # a SciPy array of compressed sparse rows
+    gaps: Floats
+
+    def take(self, rows: Ints) -> LassoSolutions:
+        return LassoSolutions(self.coefs[rows], self.gaps[rows])
+
+    def count_within(self, max_nonzero: int | None) -> int:
+        """How many solutions come before the first with a larger support."""
+        too_large = np.diff(self.coefs.indptr) > (max_nonzero or np.inf)
+        return int(np.argmax(too_large)) if too_large.any() else len(self.gaps)
+
+
+class _UnitProblem:
+    """A problem with columns and a y of unit norm; see cpp/lasso/problem.hpp."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.y_norm = float(row_norms(problem.y.T)[0]) or 1.0
+        root_weight = np.sqrt(problem.total_weight)
+        rms = np.where(problem.varies, problem.rms, 1.0)
+        self._scale = np.where(problem.varies, 1 / (rms * root_weight), 0.0)
+        self._relative_scale = np.where(problem.varies, problem.scale / rms, 1.0)
+        self._l1_factor = problem.columns.factors * self._relative_scale
+        self.l1_per_lam = problem.l1_per_lam / (2 * self.y_norm * root_weight)
+        self.l2_per_lam = problem.l2_per_lam / problem.total_weight
+
+    @property
+    def factor_ratio(self) -> float:
+        """The lightest penalty on a column over the heaviest."""
+        factors = self._l1_factor[self.problem.varies]
+        return float(factors.min() / factors.max()) if factors.size else 1.0
+
+    def core(self, shared: SharedScreen) -> _core.LassoProblem:
+        problem = self.problem
+        with np.errstate(over="ignore"):
+            l2_factor = np.minimum(self._l1_factor * self._relative_scale, 1e300)
+        means = problem.columns.mean
+        return _core.LassoProblem(
+            root_weights=problem.root_weights,
+            basis=problem.projection.basis,
+            y=problem.y[:, 0] / self.y_norm,
+            center=_center(problem),
+            scale=self._scale,
+            l1_factor=self._l1_factor,
+            l2_factor=l2_factor,
+            imputed=means if shared.X.imputes else None,
+            imputation_error=shared.X.imputation_slack(means) if shared.X.imputes else None,
+        )
+
+
+def _center(problem: Problem) -> Floats:
+    center = problem.columns.center
+    return np.zeros(problem.shape[1]) if center is None else center
+
+
+class SharedScreen:
+    """What the problems on one X share: its screen, and the rest of the cache budget."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.X = problem.columns.X
+        budget = cache_bytes(self.X.nbytes)
+        self.matrix = self.X.core()
+        self.screen = _core.screen(self.matrix, _center(problem), 0.75 * budget)
+        self.budget = budget - self.screen.bytes
+
+    def batch_size(self, max_nonzero: int | None = None) -> int:
+        """How many problems may advance together, each with memory for its working set."""
+        n, p = self.X.shape
+        columns = 1.5 * min(n, p, 2000, max_nonzero or p)
+        column_bytes = self.X.nbytes / max(p, 1) if self.X.is_sparse else 8 * n
+        # The columns; their Gram matrix and its factor; and a dozen vectors of each length.
+        problem_bytes = columns * column_bytes + 14 * columns**2 + 100 * (n + p)
+        return max(1, int(self.budget / problem_bytes))
+
+
+class LassoSolver:
+    """Problems on the same X. `lam_max` has each one's smallest λ with an empty support."""
+
+    def __init__(self, problems: list[Problem], shared: SharedScreen | None = None) -> None:
+        shared = shared or SharedScreen(problems[0])
+        self._problems = [_UnitProblem(problem) for problem in problems]
+        cores = [problem.core(shared) for problem in self._problems]
+        self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
+        self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
+        self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
+        self.lam_max = np.full(len(problems), np.inf)  # with no L1 part, no λ empties the support
+        np.divide(self._solver.l1_max(), self._l1, self.lam_max, where=self._l1 > 0)
+
+    def solve(
+        self, lams: Floats, tol: float, max_nonzero: int | None = None
+    ) -> list[LassoSolutions]:
+        """For distinct, falling `lams`. A path ends with the first support that is too large."""
+        top = float(self.lam_max.max())
+        ratios = [problem.factor_ratio for problem in self._problems]
+        floor = _SMALLEST_CERTIFIED * float((self.lam_max * ratios).max())
+        certified = lams[(lams > 0) & (lams >= floor)]
+        near_zero = lams[len(certified) :]
+        # The direct solver may need the support at a small λ to start from.
+        start = 100 * _SMALLEST_CERTIFIED * top
+        wanted = certified.tolist()
+        if near_zero.any() and 0 < start < certified.min(initial=np.inf):
+            wanted.append(start)
+        steps, positions = _with_intermediate_steps(wanted, top)
+        positions = positions[: len(certified)]
+        results = []
+        for unit, path in zip(self._problems, self._follow(steps, tol, max_nonzero), strict=True):
+            found = path.take(positions[positions < len(path.gaps)])
+            if len(near_zero) and len(path.gaps) == len(steps):
+                last = path.coefs[[-1]].toarray()[0] if len(steps) else None
+                coefs, errors = solve_near_zero(unit.problem, near_zero, last, tol)
+                stacked = sparse.vstack([found.coefs, sparse.csr_array(coefs)], format="csr")
+                found = LassoSolutions(stacked, np.append(found.gaps, errors))
+            results.append(found)
+        return results
+
+    def _follow(self, lams: Floats, tol: float, max_nonzero: int | None) -> list[LassoSolutions]:
+        p = self._problems[0].problem.shape[1]
+        l1 = np.outer(lams, self._l1)
+        l2 = np.outer(lams, self._l2)
+        try:
+            paths = self._solver.solve(l1, l2, tol, max_nonzero or p)
+        except _core.NotConverged as error:
+            raise ValueError(
+                f"the lasso could not be certified to tol={tol:g}: {error}; raise tol, the "
+                "smallest λ, or lsq.cache_budget"
+            ) from None
+        if len(lams):
+            routes.note("lasso: path")
+        solutions = []
+        for problem, path in zip(self._problems, paths, strict=True):
+            entries = path.values * problem.y_norm, path.columns, path.starts
+            coefs = sparse.csr_array(entries, (len(path.gaps), p))
+            solutions.append(LassoSolutions(coefs, path.gaps))
+        return solutions
+
+
+def lasso_edf(problem: Problem, support: Ints, lam: float) -> float:
+    """The trace of the hat matrix of ridge on the support (Zou, Hastie and Tibshirani 2007)."""
+    l2 = lam * problem.l2_per_lam
+    if l2 == 0 or support.size == 0:
+        return float(problem.projection.rank + min(len(support), problem.df))
+    restricted = problem.restricted_to(support)
+    return ridge_edf(restricted, l2, solve_ridge(restricted, l2))
+
+
+def _with_intermediate_steps(lams: list[float], top: float) -> tuple[Floats, Ints]:
+    """Falling λ with no long step below `top`, and where `lams` are among them."""
+    steps, positions = [], []
+    before = top
+    for lam in lams:
+        while lam < before * _LONGEST_STEP**1.5:
+            before *= _LONGEST_STEP
+            steps.append(before)
+        positions.append(len(steps))
+        steps.append(lam)
+        before = min(lam, top)
+    return np.array(steps), np.array(positions, np.int64)

@@ -1,0 +1,72 @@
+"""Ridge in standard form: minimise ‖y − Aθ‖² + λ‖θ‖², with A = (I − QQ') √w (X − center) D.
+
+D is diagonal, and the coefficients of X are β = Dθ.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Floats
+from lsq.linalg.dense import product
+from lsq.solvers.shrinkage.problem import Problem
+
+
+class RidgeDesign:
+    """The matrix A, which is never formed. Its smaller Gram matrix has the size `order`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        penalty_scale = problem.scale * np.sqrt(problem.columns.factors)
+        self.d = 1 / np.where(problem.varies, penalty_scale, np.inf)
+        n, p = problem.shape
+        self.dual = p > n  # AA' is the smaller
+        self.order = min(n, p)
+
+    def times(self, theta: Floats) -> Floats:
+        """Aθ"""
+        return self.problem.projection.residuals(self.problem.times(theta * self.d[:, None]))
+
+    def cross(self, v: Floats) -> Floats:
+        """A'v, for v orthogonal to Q."""
+        result = self.problem.cross(v)
+        result *= self.d[:, None]
+        return result
+
+    def column_norms(self) -> Floats:
+        """Before the projection."""
+        return np.asarray(np.sqrt(self.problem.total_weight) * self.problem.rms * self.d)
+
+    def view(self) -> _core.Design:
+        """A before the projection."""
+        columns = self.problem.columns
+        return _core.Design(
+            (columns.X.core(),), False, columns.center, self.d, self.problem.weights
+        )
+
+    def gram(self) -> _core.Gram | None:
+        """The smaller Gram matrix before the projection; None if it overflows."""
+        columns = self.problem.columns
+        try:
+            return columns.X.gram(columns.center, self.d, self.problem.weights, by_rows=self.dual)
+        except _core.NonFinite:
+            return None
+
+    def projection_update(self, gram: _core.Gram, null_eigenvalue: float) -> tuple[Floats, Floats]:
+        """U and V for which `gram` + U'V is the Gram matrix of A itself.
+
+        The projection makes AA' singular along Q. It gets `null_eigenvalue` there instead, which
+        changes no solution, because y is orthogonal to Q.
+        """
+        problem = self.problem
+        Q = problem.projection.basis
+        if not self.dual:
+            along = problem.along_basis() * self.d
+            return -along, along
+        if problem.centering_suffices:
+            return Q.T, null_eigenvalue * Q.T
+        image = product(gram.to_array(), Q)
+        inner = product(Q.T, image) + null_eigenvalue * np.eye(Q.shape[1])
+        half = product(Q, inner / 2) - image
+        return np.vstack([Q.T, half.T]), np.vstack([half.T, Q.T])

@@ -1,0 +1,201 @@
+"""The singular value decomposition A = U S V' of a ridge design, which solves every λ at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import EPSILON, Floats
+from lsq.linalg.dense import graded_svd, is_graded, is_ill_conditioned, product, row_norms
+from lsq.linalg.predictor import LinearPredictor
+from lsq.linalg.spectrum import Spectrum
+from lsq.linalg.variance_ratio import gcv
+from lsq.runtime import routes
+from lsq.solvers.shrinkage.problem import Problem
+from lsq.solvers.shrinkage.ridge_design import RidgeDesign
+
+# The eigenvalues of a Gram matrix serve up to these ratios of largest to smallest. The primal limit
+# is lower because its U is implicit, and is only as orthogonal as the ratio allows.
+_DUAL_LIMIT = 1e6
+_PRIMAL_LIMIT = 1e4
+# Up to this many entries, reducing A to a triangle first saves nothing.
+_LARGEST_EXPLICIT = 2_000_000
+
+
+class _Factors(NamedTuple):
+    left: Floats | None
+    values: Floats
+    right: Floats | None
+
+
+@dataclass(frozen=True)
+class RidgeSvd:
+    """Holds the singular vectors of the short side, and reaches the others through A.
+
+    Singular values that are only rounding are dropped, so λ → 0 gives the least-squares limit.
+    """
+
+    design: RidgeDesign
+    spectrum: Spectrum
+    left: Floats | None
+    right: Floats | None
+
+    @classmethod
+    def of(cls, problem: Problem) -> RidgeSvd:
+        design = RidgeDesign(problem)
+        most = min(problem.df, int(problem.varies.sum()))  # a bound on the rank
+        if most <= 0:
+            left, values, right = _Factors(None, np.zeros(0), np.zeros((problem.shape[1], 0)))
+        else:
+            left, values, right = _from_gram(design, most) or _from_rows(design, most)
+        if left is not None:
+            effects = product(left.T, problem.y)
+            fitted = product(left, effects)
+        else:
+            assert right is not None
+            effects = product(right.T, design.cross(problem.y)) / values[:, None]
+            fitted = design.times(product(right, effects / values[:, None]))
+        rss = np.square(problem.y - fitted).sum(axis=0)
+        if len(values) == problem.df:  # least squares interpolates
+            rss[:] = 0
+        return cls(design, Spectrum(values, effects, rss, problem.df), left, right)
+
+    @property
+    def problem(self) -> Problem:
+        return self.design.problem
+
+    @property
+    def values(self) -> Floats:
+        return self.spectrum.values
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether some direction of θ changes no fitted value."""
+        return bool(len(self.values) < self.problem.varies.sum())
+
+    def components(self, theta: Floats) -> Floats:
+        """V'θ"""
+        if self.right is not None:
+            return product(self.right.T, theta)
+        assert self.left is not None
+        return product(self.left.T, self.design.times(theta)) / self.values[:, None]
+
+    def combine(self, amounts: Floats) -> Floats:
+        """V times the columns of `amounts`."""
+        if self.right is not None:
+            return product(self.right, amounts)
+        assert self.left is not None
+        return self.design.cross(product(self.left, amounts / self.values[:, None]))
+
+    def row_squares(self, sizes: Floats) -> Floats:
+        """The diagonal of V diag(sizes²) V'."""
+        if self.right is not None:
+            return row_norms(self.right * sizes) ** 2
+        assert self.left is not None
+        return self.design.view().transposed().row_squares(self.left * (sizes / self.values))
+
+    def directions(self, sizes: Floats) -> Floats:
+        """Coefficients of [1 U X], by columns. The first ones fit Q, and the others U S `sizes`."""
+        to_coefs = self.problem.projection.to_coefs
+        slopes = self.combine(np.diag(sizes)) * self.design.d[:, None]
+        offsetting = -product(to_coefs, product(self.problem.along_basis(), slopes))
+        zeros = np.zeros((len(slopes), to_coefs.shape[1]))
+        return np.block([[to_coefs, offsetting], [zeros, slopes]])
+
+    def edf(self, lams: Floats) -> Floats:
+        """The trace of the hat matrix, unpenalised columns included."""
+        return self.problem.projection.rank + self.spectrum.edf(lams)
+
+    def coefficients(self, lams: Floats) -> Floats:
+        """β by rows: for each λ, every response."""
+        effects = self.spectrum.effects
+        amounts = self.spectrum.gains(lams)[:, :, None] * effects[:, None, :]
+        beta = self.combine(amounts.reshape(len(effects), len(lams) * effects.shape[1]))
+        beta *= self.design.d[:, None]
+        return beta.T
+
+    def predictor(self, lams: Floats) -> LinearPredictor:
+        """The solutions at `lams`, which are in the user's convention, unlike λ₂ elsewhere here."""
+        return self.problem.predictor(self.coefficients(lams * self.problem.l2_per_lam))
+
+    def lam_range(self) -> tuple[float, float]:
+        """The λ₂ with 0.01 degrees of freedom, and one where no component shrinks by over 1%.
+
+        The second is lower still where generalised cross-validation has its minimum there.
+        """
+        squares = np.square(np.clip(self.values, 1e-100, 1e100))
+        smallest = squares[-1] / 100
+        if len(squares) < self.spectrum.df:
+            trials = smallest * np.logspace(-6, 1, 29)
+            best = trials[np.argmin(gcv(self.spectrum, np.log(trials)))]
+            smallest = min(smallest, best / 10)
+        return 100 * squares.sum(), smallest
+
+
+def _from_gram(design: RidgeDesign, rank: int) -> _Factors | None:
+    """From the eigenvalues of the smaller Gram matrix; None if squaring loses too many digits."""
+    gram = design.gram()
+    if gram is None:
+        return None
+    _core.require_memory(32.0 * design.order**2)
+    limit = _DUAL_LIMIT if design.dual else _PRIMAL_LIMIT
+    u, v = design.projection_update(gram, 0.0)
+    products = gram.to_array()
+    products += product(u.T, v)
+    if is_ill_conditioned(_without_known_zeros(products, design, rank), limit):
+        return None
+    squares, vectors = np.linalg.eigh(products)
+    squares = squares[::-1][:rank]
+    vectors = vectors[:, ::-1][:, :rank]
+    if not squares[-1] * limit > max(squares[0], gram.diagonal().max()):
+        return None
+    routes.note("ridge: eigenvalues")
+    if design.dual:
+        return _Factors(design.problem.projection.residuals(vectors), np.sqrt(squares), None)
+    return _Factors(None, np.sqrt(squares), np.asfortranarray(vectors))
+
+
+def _without_known_zeros(products: Floats, design: RidgeDesign, rank: int) -> Floats:
+    """A Gram matrix with its mean eigenvalue in the directions that are known to be null."""
+    mean = products.trace() / rank
+    if design.dual:
+        Q = design.problem.projection.basis
+        return np.asarray(products + product(mean * Q, Q.T))
+    return np.asarray(products + np.diag(np.where(design.problem.varies, 0, mean)))
+
+
+def _from_rows(design: RidgeDesign, most: int) -> _Factors:
+    """Without squaring: on A itself if it is small or graded, and else on its triangle."""
+    routes.note("ridge: SVD")
+    problem = design.problem
+    columns = problem.columns
+    projection = problem.projection
+    n, p = problem.shape
+    norms = design.column_norms()
+    uncentred = np.sqrt(problem.total_weight) * np.hypot(columns.mean, columns.sd) * design.d
+    precision = np.full(p, columns.X.precision)
+    if not problem.is_reduced:  # an R factor has done this on the rows
+        precision = _core.observed_precision(_core.Design((columns.X.core(),)), precision)
+    noise = 64 * EPSILON * norms + precision * uncentred
+    nearly_square = n <= 2 * p <= 4 * n
+    if n * p <= _LARGEST_EXPLICIT or nearly_square or (design.dual and is_graded(norms)):
+        _core.require_memory(48.0 * n * p)
+        A = projection.residuals(projection.residuals(design.view().to_array()))
+        return _Factors(*graded_svd(A, noise, most))
+    if design.dual:  # A' = QR, so A has the left singular vectors of R'
+        triangle, _ = _core.triangle(design.view().transposed(), 0)
+        left, values, _ = np.linalg.svd(projection.residuals(projection.residuals(triangle.T)))
+        rank = min(most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
+        return _Factors(left[:, :rank], values[:rank], None)
+    # In the triangle of [Q X], the last rows are those of X with Q projected out.
+    roots = problem.root_weights
+    basis = projection.basis / np.where(roots > 0, roots, 1)[:, None]
+    center = np.zeros(p) if columns.center is None else columns.center
+    shift = np.append(np.zeros(projection.rank), center)
+    blocks = _core.dense(basis), columns.X.core()
+    triangle, _ = _core.triangle(_core.Design(blocks, False, shift, None, problem.weights), 0)
+    A = triangle[projection.rank :, projection.rank :] * design.d
+    return _Factors(*graded_svd(A, noise, most))._replace(left=None)
