@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include <condition_variable>
+#include <deque>
 #include <exception>
 #include <system_error>
 
@@ -32,7 +33,8 @@ class Loop;
 std::atomic<int> process_threads = 1;
 thread_local int own_threads = 0;
 thread_local Loop* current_loop = nullptr;
-thread_local std::vector<TraceEvent>* trace = nullptr;
+// A vector would charge the time that it takes to grow to whichever task was being recorded.
+thread_local std::deque<TraceEvent>* trace = nullptr;
 
 void record(TraceEvent::Kind kind, const void* object = nullptr, Index step = 0,
             SourceLine loop = {}) {
@@ -302,11 +304,12 @@ void Pipeline::wait_for(Index step) const {
   }
 }
 
-void start_trace() { delete std::exchange(trace, new std::vector<TraceEvent>); }
+void start_trace() { delete std::exchange(trace, new std::deque<TraceEvent>); }
 
 std::vector<TraceEvent> stop_trace() {
-  const std::unique_ptr<std::vector<TraceEvent>> events(std::exchange(trace, nullptr));
-  return events ? std::move(*events) : std::vector<TraceEvent>();
+  const std::unique_ptr<std::deque<TraceEvent>> events(std::exchange(trace, nullptr));
+  if (!events) return {};
+  return {events->begin(), events->end()};
 }
 
 }  // namespace lsq
