@@ -22,8 +22,9 @@ Index tile_height(Index cols) {
 // Copies rows to a tile that may be taller than kTileRows.
 void copy_rows(const Design& design, Range rows, const PanelMatrix& tile) {
   if (rows.size() <= kTileRows) return design.copy_rows(rows, tile);
-  // Long pieces read a column-major source faster, but the widest designs have few row blocks.
-  const Index length = design.cols() > 1024 ? 32 : 128;
+  // Long pieces read a column-major source faster. Short ones are needed only where there are few
+  // row blocks and the copy is still a noticeable share of the work.
+  const Index length = design.cols() > 1024 && design.cols() <= 2500 ? 16 : 64;
   parallel_pieces(rows, length, 16.0 * rows.size() * design.cols(), [&](Range piece) {
     design.copy_tile(piece, {0, design.cols()}, tile, piece.begin - rows.begin);
   });
