@@ -89,6 +89,52 @@ void PackedMatrix::visit_columns(std::span<const Index> columns, ColumnVisitor v
   }
 }
 
+LSQ_INLINE void PackedMatrix::read_line(Index j, Index first_word, std::uint64_t* out) const {
+  const std::uint8_t* bytes = variants_[j].bytes;
+  if (first_word + kLineWords < words()) {
+    std::memcpy(out, bytes + 8 * first_word, 8 * kLineWords);
+  } else {
+    for (Index k = 0; k < kLineWords; ++k)
+      out[k] = first_word + k < words() ? word(bytes, first_word + k) : 0;
+  }
+}
+
+void PackedMatrix::copy_lines(std::span<const Index> columns, Index first_word, std::uint64_t* out,
+                              Index stride) const {
+  for (const Index j : columns) {
+    __builtin_prefetch(variants_[j].bytes + 8 * (first_word + 2 * kLineWords) - 1, 0, 2);
+    std::uint64_t line[kLineWords];
+    read_line(j, first_word, line);
+    for (Index k = 0; k < kLineWords; ++k) out[k * stride] = line[k];
+    ++out;
+  }
+}
+
+// Eight squares of 32 × 32 calls at once, by exchanging off-diagonal blocks of halving size.
+void PackedMatrix::transpose_line(Range columns, Index first_word,
+                                  std::uint64_t* __restrict out) const {
+  for (Index j = columns.begin; j < columns.end; ++j) {
+    const Variant& later = variants_[std::min(j + kWordCalls, cols() - 1)];
+    __builtin_prefetch(later.bytes + 8 * (first_word + kLineWords) - 1, 0, 2);
+    read_line(j, first_word, out + (j - columns.begin) * kLineWords);
+  }
+  std::fill(out + columns.size() * kLineWords, out + kWordCalls * kLineWords, 0);
+  using Line = std::uint64_t __attribute__((vector_size(8 * kLineWords), aligned(8), may_alias));
+  Line* lines = reinterpret_cast<Line*>(out);
+  std::uint64_t low_blocks = 0xffffffff;
+  LSQ_UNROLL
+  for (int size = kWordCalls / 2; size > 0; size /= 2) {
+    LSQ_UNROLL
+    for (int pair = 0; pair < kWordCalls / 2; ++pair) {
+      const int i = pair + pair / size * size;
+      const Line differences = (lines[i] >> 2 * size ^ lines[i + size]) & low_blocks;
+      lines[i] ^= differences << 2 * size;
+      lines[i + size] ^= differences;
+    }
+    low_blocks ^= low_blocks << size;
+  }
+}
+
 // Counts in byte-wide fields, which the compiler vectorises at every instruction set.
 CallCounts PackedMatrix::counts(Index j, const Mask& mask, Index samples) const {
   const std::uint8_t* bytes = variants_[j].bytes;

@@ -28,6 +28,7 @@ struct CallCounts {
 class PackedMatrix final : public Matrix {
  public:
   static constexpr Index kWordCalls = 32;
+  static constexpr Index kLineWords = 8;  // in a cache line
   static constexpr std::uint64_t kLowBits = 0x5555555555555555;
 
   struct Variant {
@@ -57,11 +58,13 @@ class PackedMatrix final : public Matrix {
   void cross_blocks(std::span<const Index> columns, const ArrayView& v,
                     BlockVisitor visitor) const override;
   void cross_observed(const ArrayView& v, ObservedVisitor visitor) const override;
+  Gram gram(const GramOptions& options) const override;
   ColumnMoments moments(const Array2d& weights) const override;
   Vector norms(const Vector& center) const override;
 
   const Variant& variant(Index j) const { return variants_[j]; }
   bool has_all_samples() const { return !samples_; }
+  Index file_rows() const { return file_rows_; }
   // The 64-bit words that one variant takes in the file.
   Index words() const { return std::ssize(mask_); }
   // The low bit of each call in word w that belongs to the view.
@@ -82,6 +85,20 @@ class PackedMatrix final : public Matrix {
     return bits;
   }
 
+  // out[k · stride + c] is word `first_word` + k of variant c, for each k below kLineWords.
+  void copy_lines(std::span<const Index> columns, Index first_word, std::uint64_t* out,
+                  Index stride) const;
+
+  // Takes kLineWords words from `first_word` on of at most 32 variants, and writes one word of
+  // their calls for each of those 256 samples. out[at] belongs to sample transposed_sample(at) of
+  // them.
+  void transpose_line(Range columns, Index first_word, std::uint64_t* out) const;
+  static Index transposed_sample(Index at) {
+    constexpr Index kLineCalls = kLineWords * kWordCalls;
+    const Index within = at % kLineCalls;
+    return at - within + within % kLineWords * kWordCalls + within / kLineWords;
+  }
+
   CallCounts counts(Index j) const { return counts(j, mask_, rows()); }
   // Replaces `rows` by the view's rows that are missing in column j, in no set order.
   void missing_rows(Index j, Indices& rows) const;
@@ -97,6 +114,8 @@ class PackedMatrix final : public Matrix {
 
   // Over the `count` samples in `mask`.
   CallCounts counts(Index j, const Mask& mask, Index count) const;
+  // The kLineWords words of a variant from `first_word` on, with zeros past its end.
+  void read_line(Index j, Index first_word, std::uint64_t* out) const;
   void decode(Index j, Range rows, double* out) const;
 
   std::vector<Variant> variants_;

@@ -1,91 +1,123 @@
+// G'V and G·B for packed genotypes, by the table lookups of lookup.hpp.
 #include "genotypes/packed_products.hpp"
 
+#include "genotypes/lookup.hpp"
+#include "genotypes/packing.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-constexpr int kPairs = PackedMatrix::kWordCalls / 2;
-// Vectors of V per table entry: 24 kB of tables for a word, or 32 kB with the widest vectors.
-constexpr int kMostPanels = kLanes == 8 ? 2 : kGroup;
+constexpr Index kWordCalls = PackedMatrix::kWordCalls;
+constexpr Index kLineWords = PackedMatrix::kLineWords;
+constexpr Index kLineCalls = kLineWords * kWordCalls;
+
+// The lookups run over every sample of the file. Gathering a subset first costs about 2 cycles for
+// each call that is kept, and saves (4 + columns)/16 cycles for each that is not.
+bool repays_gathering(const PackedMatrix& g, Index columns) {
+  return !g.has_all_samples() && (g.file_rows() - g.rows()) * (4 + columns) > 32 * g.rows();
+}
+
+// Some columns of G'V over some words of the file, with missing calls as 0 and no variant flipped.
+void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range words,
+                 const PanelMatrix& v, Range cols, RowMajor& out) {
+  const Index count = std::ssize(variants);
+  // One cache line of each variant at a time, laid out by word.
+  const Index stride = count | 8;
+  const Buffer<std::uint64_t> lines(stride * kLineWords);
+  with_lookup_sums(count, cols.size(), [&](auto& sums) {
+    for (Index w = words.begin; w < words.end; ++w) {
+      if (w % kLineWords == 0) g.copy_lines(variants, w, lines.data(), stride);
+      if (g.mask(w) == 0) continue;
+      sums.add(
+          &lines[w % kLineWords * stride], [](int) { return std::array{2.0, 0.0, 1.0, 0.0}; },
+          [&](int k, int first) {
+            const Index row = g.view_row(w * kWordCalls + k);
+            return row < 0 ? nullptr : &v(row, cols.begin + first);
+          });
+    }
+    for (Index c = 0; c < count; ++c) {
+      for (Index k = 0; k < cols.size(); ++k) out(c, cols.begin + k) = sums(c, k);
+    }
+  });
+  checkpoint();
+}
+
+// Tasks are groups of columns of V, within runs of at least 16,384 samples.
+RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
+                         const PanelMatrix& v) {
+  const Range words{0, g.words()};
+  const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : 64 * kLineWords;
+  const double flops = (2.0 + v.cols()) * g.file_rows() * variants.size();
+  return parallel_sum(words.pieces(length), flops, [&](Index run) {
+    RowMajor out(std::ssize(variants), v.cols());
+    parallel_pieces({0, v.cols()}, kLookupColumns, flops, [&](Range cols) {
+      cross_words(g, variants, words.piece(run, length), v, cols, out);
+    });
+    return out;
+  });
+}
+
+// Some columns of (G − center)B for the samples in some whole cache lines of the file. `center` and
+// `b` are indexed from `offset` on.
+void times_lines(const PackedMatrix& g, Range variants, Range lines, const Vector& center,
+                 const PanelMatrix& b, Index offset, Range cols, Array2d& out) {
+  const Buffer<std::uint64_t> words(lines.size() * kLineCalls);
+  with_lookup_sums(words.size(), cols.size(), [&](auto& sums) {
+    for (Index piece = 0; piece < variants.pieces(kWordCalls); ++piece) {
+      const Range own = variants.piece(piece, kWordCalls);
+      for (Index line = lines.begin; line < lines.end; ++line)
+        g.transpose_line(own, line * kLineWords, &words[(line - lines.begin) * kLineCalls]);
+      const auto values = [&](int k) {
+        std::array<double, 4> by_code = g.variant(own.begin + k).values();
+        for (double& value : by_code) value -= center[offset + own.begin + k];
+        return by_code;
+      };
+      sums.add(words.data(), values, [&](int k, int first) {
+        return k < own.size() ? &b(offset + own.begin + k, cols.begin + first) : nullptr;
+      });
+      if (piece % 64 == 63) checkpoint();
+    }
+    for (Index at = 0; at < words.size(); ++at) {
+      const Index row = g.view_row(lines.begin * kLineCalls + PackedMatrix::transposed_sample(at));
+      for (Index k = 0; row >= 0 && k < cols.size(); ++k) out(row, cols.begin + k) = sums(at, k);
+    }
+  });
+}
+
+// The cache lines of each variant in one task of G·B. Short sums leave space for more samples.
+Index band_lines(Index columns) { return columns <= 4 ? 8 : 4; }
+
+// Tasks are groups of columns of B, within bands of samples.
+Array2d times_variants(const PackedMatrix& g, Range variants, const Vector& center,
+                       const PanelMatrix& b, Index offset) {
+  Array2d out = checked_array(g.rows(), b.cols());
+  const Range lines{0, ceil_div(g.words(), kLineWords)};
+  const Range cols{0, b.cols()};
+  const Index groups = cols.pieces(kLookupColumns);
+  const Index band = band_lines(b.cols());
+  const double flops = (2.0 + b.cols()) * g.file_rows() * variants.size();
+  parallel_for(lines.pieces(band) * groups, flops, [&](Index task) {
+    times_lines(g, variants, lines.piece(task / groups, band), center, b, offset,
+                cols.piece(task % groups, kLookupColumns), out);
+  });
+  return out;
+}
 
 }  // namespace
 
 PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
-    : g_(g), v_(PanelMatrix::from(v)), width_(v.cols()), column_sums_(v.cols()) {
-  parallel_pieces({0, width_}, 16, 8.0 * v.size(), [&](Range cols) {
+    : g_(g), v_(PanelMatrix::from(v)), column_sums_(v.cols()) {
+  parallel_pieces({0, v.cols()}, 16, 8.0 * v.size(), [&](Range cols) {
     // Eigen would sum the columns themselves in an order that depends on their address.
     for (Index c = cols.begin; c < cols.end; ++c) column_sums_[c] = (1.0 * v.col(c)).sum();
   });
 }
 
-template <int Count>
-void PackedProduct::add_group(std::span<const Index> columns, Index first_panel,
-                              RowMajor& out) const {
-  const Index count = std::ssize(columns);
-  Buffer<Lanes> sums(count * Count);
-  sums.set_zero();
-  // One cache line of each variant at a time, laid out by word.
-  constexpr Index kLineWords = 8;
-  const Buffer<std::uint64_t> words(count * kLineWords);
-  Lanes tables[Count][kPairs][16];
-  for (Index w = 0; w < g_.words(); ++w) {
-    if (w % kLineWords == 0) {
-      for (Index c = 0; c < count; ++c) {
-        const std::uint8_t* bytes = g_.variant(columns[c]).bytes;
-        __builtin_prefetch(bytes + 8 * (w + 2 * kLineWords) - 1, 0, 2);
-        for (Index k = 0; k < std::min(kLineWords, g_.words() - w); ++k)
-          words[k * count + c] = g_.word(bytes, w + k);
-      }
-      if (w % 256 == 0) checkpoint();
-    }
-    if (g_.mask(w) == 0) continue;
-    for (int pair = 0; pair < kPairs; ++pair) {
-      for (int p = 0; p < Count; ++p) {
-        Lanes by_code[2][4];
-        for (int s = 0; s < 2; ++s) {
-          const Index row = g_.view_row(w * PackedMatrix::kWordCalls + 2 * pair + s);
-          const Lanes x = row < 0 ? Lanes{} : v_.panel(first_panel + p)[row];
-          by_code[s][0] = x + x, by_code[s][2] = x, by_code[s][1] = by_code[s][3] = Lanes{};
-        }
-        LSQ_UNROLL
-        for (int both = 0; both < 16; ++both)
-          tables[p][pair][both] = by_code[0][both & 3] + by_code[1][both >> 2];
-      }
-    }
-    const std::uint64_t* word = &words[w % kLineWords * count];
-    for (Index c = 0; c < count; ++c) {
-      Lanes chains[2][Count];
-      const std::uint64_t bits = word[c];
-      LSQ_UNROLL
-      for (int pair = 0; pair < kPairs; ++pair) {
-        // The pair's four bits, moved to where they count bytes of the table.
-        constexpr int kEntryBits = std::countr_zero(sizeof(Lanes));
-        const std::uint64_t offset = std::rotr(bits, 4 * pair - kEntryBits) & (15 << kEntryBits);
-        LSQ_UNROLL
-        for (int p = 0; p < Count; ++p) {
-          const Lanes entry = *reinterpret_cast<const Lanes*>(
-              reinterpret_cast<const char*>(tables[p][pair]) + offset);
-          chains[pair % 2][p] = in_register(pair < 2 ? entry : chains[pair % 2][p] + entry);
-        }
-      }
-      LSQ_UNROLL
-      for (int p = 0; p < Count; ++p) sums[c * Count + p] += chains[0][p] + chains[1][p];
-    }
-  }
-  const Index first = first_panel * kLanes, width = std::min<Index>(Count * kLanes, width_ - first);
-  for (Index c = 0; c < count; ++c)
-    std::memcpy(&out(c, first), &sums[c * Count], width * sizeof(double));
-}
-
 RowMajor PackedProduct::observed(std::span<const Index> columns) const {
-  RowMajor out(std::ssize(columns), width_);
-  const Range panels{0, ceil_div(width_, kLanes)};
-  parallel_pieces(panels, kMostPanels, 1.0 * g_.rows() * out.size(), [&](Range group) {
-    with_count<kMostPanels>(group.size(),
-                            [&]<int Count>() { add_group<Count>(columns, group.begin, out); });
-  });
-  return out;
+  if (!repays_gathering(g_, v_.cols())) return cross_unflipped(g_, columns, v_);
+  const GatheredCalls gathered(g_, columns);
+  return cross_unflipped(gathered.matrix(), indices({0, std::ssize(columns)}), v_);
 }
 
 Vector PackedProduct::row_sum(std::span<const Index> rows) const {
@@ -95,19 +127,22 @@ Vector PackedProduct::row_sum(std::span<const Index> rows) const {
     for (const Index row : rows) even = std::exchange(odd, even + v_.panel(h)[row]);
     store(&sum[h * kLanes], even + odd);
   }
-  return sum.head(width_);
+  return sum.head(v_.cols());
 }
 
 RowMajor PackedProduct::filled(std::span<const Index> columns) const {
   RowMajor out = observed(columns);
-  Indices missing;
-  for (Index c = 0; c < out.rows(); ++c) {
-    const PackedMatrix::Variant& variant = g_.variant(columns[c]);
-    if (variant.flipped) out.row(c) = 2 * column_sums_.transpose() - out.row(c);
-    g_.missing_rows(columns[c], missing);
-    if (!missing.empty())
-      out.row(c) += (variant.fill - 2 * variant.flipped) * row_sum(missing).transpose();
-  }
+  parallel_pieces({0, out.rows()}, 64, 1.0 * g_.rows() * out.rows(), [&](Range piece) {
+    Indices missing;
+    for (Index c = piece.begin; c < piece.end; ++c) {
+      const PackedMatrix::Variant& variant = g_.variant(columns[c]);
+      if (variant.flipped) out.row(c) = 2 * column_sums_.transpose() - out.row(c);
+      g_.missing_rows(columns[c], missing);
+      if (missing.empty()) continue;
+      const double counted_as = variant.flipped ? 2 : 0;
+      out.row(c) += (variant.fill - counted_as) * row_sum(missing).transpose();
+    }
+  });
   return out;
 }
 
@@ -118,7 +153,6 @@ void PackedMatrix::cross_blocks(std::span<const Index> columns, const ArrayView&
   const double flops = (2.0 + v.cols()) * rows() * all.size();
   parallel_pieces(all, PackedProduct::kBlock, flops, [&](Range block) {
     visitor(block.begin, product.filled(columns.subspan(block.begin, block.size())));
-    checkpoint();
   });
 }
 
@@ -137,44 +171,50 @@ Array2d PackedMatrix::cross(const Vector& center, const ArrayView& v) const {
 
 void PackedMatrix::cross_observed(const ArrayView& v, ObservedVisitor visitor) const {
   const PackedProduct product(*this, v);
-  parallel_pieces(
-      {0, cols()}, PackedProduct::kBlock, (2.0 + v.cols()) * stored(), [&](Range block) {
-        const RowMajor observed = product.observed(indices(block));
-        parallel_pieces(
-            block, 32, (2.0 * rows() + 100 * v.cols()) * block.size(), [&](Range piece) {
-              ObservedColumn column;
-              for (Index j = piece.begin; j < piece.end; ++j) {
-                const CallCounts found = counts(j);
-                column.mean = found.sum() / found.observed();
-                column.squares = found.squares();
-                column.missing.clear();
-                if (found.missing > 0) missing_rows(j, column.missing);
-                const bool flipped = variants_[j].flipped;
-                const double file_mean = flipped ? 2 - column.mean : column.mean;
-                column.products =
-                    observed.row(j - block.begin).transpose() -
-                    file_mean * (product.column_sums() - product.row_sum(column.missing));
-                if (flipped) column.products *= -1;
-                if (column.squares == 0) column.products.setZero();
-                visitor(j, column);
-              }
-              checkpoint(1.0 * piece.size() / cols());
-            });
-      });
+  const auto visit = [&](Index j, const auto& observed, ObservedColumn& column) {
+    const CallCounts found = counts(j);
+    column.mean = found.sum() / found.observed();
+    column.squares = found.squares();
+    column.missing.clear();
+    if (found.missing > 0) missing_rows(j, column.missing);
+    const bool flipped = variants_[j].flipped;
+    const double file_mean = flipped ? 2 - column.mean : column.mean;
+    column.products =
+        observed - file_mean * (product.column_sums() - product.row_sum(column.missing));
+    if (flipped) column.products *= -1;
+    if (column.squares == 0) column.products.setZero();
+    visitor(j, column);
+  };
+  const double flops = (2.0 + v.cols()) * stored();
+  parallel_pieces({0, cols()}, PackedProduct::kBlock, flops, [&](Range block) {
+    const RowMajor observed = product.observed(indices(block));
+    parallel_pieces(block, 32, flops * block.size() / cols(), [&](Range piece) {
+      ObservedColumn column;
+      for (Index j = piece.begin; j < piece.end; ++j)
+        visit(j, observed.row(j - block.begin).transpose(), column);
+      checkpoint(1.0 * piece.size() / cols());
+    });
+  });
 }
 
+// Where the samples and the columns of B give fewer than 256 tasks, blocks of at least 512 variants
+// are summed apart. A gathered block has at most 8,192.
 Array2d PackedMatrix::times(const Vector& center, const ArrayView& b) const {
-  if (b.cols() != 1) return Matrix::times(center, b);
+  if (rows() == 0 || b.size() == 0) return Array2d::Zero(rows(), b.cols());
+  const Stage stage("multiplying");
+  const PanelMatrix factors = PanelMatrix::from(b);
+  const bool gather = repays_gathering(*this, b.cols());
+  const Index bands = ceil_div(gather ? rows() : file_rows_, band_lines(b.cols()) * kLineCalls);
+  const Index blocks = ceil_div(256, bands * ceil_div(b.cols(), kLookupColumns));
+  const Index length = std::min(round_up(ceil_div(cols(), blocks), 512), gather ? 8192 : cols());
   const Range all{0, cols()};
-  const Index length = std::max<Index>(64, ceil_div(cols(), 256));
-  return parallel_sum(all.pieces(length), 8 * stored(), [&](Index block) {
-    const Indices columns = indices(all.piece(block, length));
-    Vector sum = Vector::Zero(rows());
-    visit_dense_columns(columns, [&](Index c, const double* values) {
-      sum.array() += (Vector::Map(values, rows()).array() - center[columns[c]]) * b(columns[c], 0);
-      if (c % 256 == 0) checkpoint();
-    });
-    return sum;
+  return parallel_sum(all.pieces(length), (2.0 + b.cols()) * stored(), [&](Index block) {
+    const Range own = all.piece(block, length);
+    Array2d sums = gather ? times_variants(GatheredCalls(*this, indices(own)).matrix(),
+                                           {0, own.size()}, center, factors, own.begin)
+                          : times_variants(*this, own, center, factors, 0);
+    checkpoint(1.0 * own.size() / cols());
+    return sums;
   });
 }
 

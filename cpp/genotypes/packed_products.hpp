@@ -1,8 +1,4 @@
-// G'V for packed genotypes, by table lookup.
-//
-// Two calls take one of 16 values. For each pair of samples, a table holds what those add to the
-// product, so one addition does the work of two multiplications and no call is ever decoded. The
-// tables of one word of calls fit the first-level cache and serve a whole block of variants.
+// G'V for packed genotypes, for one V and any block of variants.
 #pragma once
 
 #include "genotypes/packed.hpp"
@@ -26,12 +22,8 @@ class PackedProduct {
   const Vector& column_sums() const { return column_sums_; }
 
  private:
-  template <int Count>
-  void add_group(std::span<const Index> columns, Index first_panel, RowMajor& out) const;
-
   const PackedMatrix& g_;
   PanelMatrix v_;
-  Index width_;
   Vector column_sums_;
 };
 

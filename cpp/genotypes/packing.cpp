@@ -18,21 +18,49 @@ LSQ_INLINE void pack_codes(Index rows, Index first_byte, std::uint8_t* out, cons
   for (Index i = rows / 4 * 4; i < rows; ++i) out[i / 4] |= code(i) << (i % 4 * 2);
 }
 
-// Without branches, so that it vectorises.
+// The two-bit code of a count, or kNoCall. Written without branches, so that it vectorises.
 LSQ_INLINE std::int64_t code_of(double x) {
   const bool missing = (x != x) | (x == -1) | (x == -9) | (x == -127);
   return kNoCall - (x == 0) - 2 * (x == 1) - 4 * (x == 2) - 3 * missing;
 }
 
-PackedBytes room_for(const Matrix& calls) {
+PackedBytes allocate_for(const Matrix& calls) {
   require_memory(0.25 * calls.rows() * calls.cols());
   return PackedBytes(calls.cols(), ceil_div(calls.rows(), 4));
 }
 
+std::vector<PackedMatrix::Variant> gather(const PackedMatrix& g, std::span<const Index> columns,
+                                          std::uint64_t* out) {
+  const Range rows{0, g.rows()};
+  const Index words = rows.pieces(PackedMatrix::kWordCalls);
+  std::vector<PackedMatrix::Variant> variants(columns.size());
+  parallel_pieces({0, std::ssize(columns)}, 16, 32.0 * g.rows() * columns.size(), [&](Range own) {
+    for (Index c = own.begin; c < own.end; ++c) {
+      const PackedMatrix::Variant variant = g.variant(columns[c]);
+      for (Index w = 0; w < words; ++w) {
+        const Range samples = rows.piece(w, PackedMatrix::kWordCalls);
+        std::uint64_t bits = 0;
+        _Pragma("GCC unroll 4") for (Index i = samples.end - 1; i >= samples.begin; --i) {
+          bits = 4 * bits + g.code(variant, i);
+        }
+        out[c * words + w] = bits;
+      }
+      variants[c] = variant;
+      variants[c].bytes = reinterpret_cast<const std::uint8_t*>(out + c * words);
+    }
+    checkpoint();
+  });
+  return variants;
+}
+
 }  // namespace
 
+GatheredCalls::GatheredCalls(const PackedMatrix& g, std::span<const Index> columns)
+    : words_(ceil_div(g.rows(), PackedMatrix::kWordCalls) * std::ssize(columns)),
+      matrix_(gather(g, columns, words_.data()), g.rows(), std::nullopt) {}
+
 PackedBytes repack(const PackedMatrix& g) {
-  PackedBytes bytes = room_for(g);
+  PackedBytes bytes = allocate_for(g);
   parallel_pieces({0, g.cols()}, 256, 4 * g.stored(), [&](Range block) {
     for (Index j = block.begin; j < block.end; ++j) {
       const PackedMatrix::Variant variant = g.variant(j);
@@ -50,7 +78,7 @@ PackedBytes repack(const PackedMatrix& g) {
 
 PackedBytes pack_calls(const Matrix& calls) {
   const Index n = calls.rows();
-  PackedBytes bytes = room_for(calls);
+  PackedBytes bytes = allocate_for(calls);
   std::vector<Index> first_invalid(calls.cols(), -1);
   parallel_pieces({0, calls.cols()}, 64, 16.0 * n * calls.cols(), [&](Range block) {
     std::vector<std::uint8_t> codes(n);

@@ -76,7 +76,7 @@ def test_entries_and_products(views, shape):
         center = random.standard_normal(X.shape[1])
         assert np.array_equal(storage.to_array(), X)
         close(storage.core().norms(center), np.linalg.norm(X - center, axis=0), 1e-12)
-        for width in (1, 3, 5, 19):
+        for width in (1, 2, 3, 5, 27):
             v, b = (random.standard_normal((size, width)) for size in X.shape)
             b[1::3] = b[2::3] = 0
             close(storage.cross(v, center), (X - center).T @ v, 1e-12)
@@ -143,6 +143,46 @@ def test_a_sparse_gram_matrix_keeps_the_digits_of_a_large_mean(shape, weighted):
     assert storage.core().has_fast_gram()
     found = storage.gram(center, None, w if weighted else None, by_rows=p > n)
     close(found.to_array(), A @ A.T if p > n else A.T @ A, 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(8000, 150), (150, 8000), (2100, 70), (50, 600)])
+@pytest.mark.parametrize("missing", [0, 0.01, 0.2])
+def test_gram_matrices_of_genotypes_over_several_chunks(shape, missing):
+    storage, X, _ = genotypes(shape, missing, 0.4)
+    n, p = shape
+    center, scale = X.mean(axis=0), np.linspace(1, 2, p)
+    for d in (scale, np.full(p, -3.0)):
+        A = (X - center) * d
+        if p < 3000:
+            close(storage.gram(center, d).to_array(), A.T @ A, 1e-13)
+        if n < 3000:
+            close(storage.gram(center, d, by_rows=True).to_array(), A @ A.T, 1e-13)
+
+
+@pytest.mark.parametrize("common", [0, 1, 2])
+def test_a_gram_matrix_of_calls_is_exact_and_keeps_the_digits_of_a_rare_allele(common):
+    X = np.full((100_000, 3), float(common))
+    X[[5, 5, 99_999], [0, 1, 2]] = abs(common - 1)
+    packed = _core.pack_calls(_core.dense(X))
+    storage = PackedStorage((packed,), len(X), None, np.arange(3))
+    assert np.array_equal(storage.gram().to_array(), X.T @ X)
+    expected = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]]) - 1e-5
+    close(storage.gram(X.mean(axis=0)).to_array(), expected, 1e-15)
+
+
+@pytest.mark.parametrize("shape", [(300, 600), (20_000, 9)])
+def test_a_scan_reads_every_storage_alike(views, shape):
+    for storage, X, absent in views(shape):
+        y = np.sin(np.arange(len(X)))
+        basis = np.linalg.qr(np.column_stack([np.ones(len(X)), y]))[0]
+        found = _core.linear_scan(storage.core(), 2.0**-52, basis, 1)
+        beta = found.beta if hasattr(found, "beta") else found[3]
+        for j in np.flatnonzero(np.isfinite(beta[:, 0]))[::40]:
+            kept = ~absent[:, j]
+            slope = np.polyfit(X[kept, j], basis[kept, 1], 1)[0]
+            np.testing.assert_allclose(beta[j, 0], slope, rtol=1e-9, atol=1e-14)
+        varies = np.ma.masked_array(X, absent).std(axis=0) > 0
+        assert np.array_equal(np.isfinite(beta[:, 0]), varies)
 
 
 @pytest.mark.parametrize("factor", [1e-200, 1e200, np.nan])

@@ -1,0 +1,129 @@
+// Products of two-bit calls with numbers, by table lookup.
+//
+// A word holds the calls of one item at 32 positions: of one variant at 32 samples, or the other
+// way round. Each position has a row of factors. For every two or four positions, a table holds
+// what each combination of their calls adds to an item's sums, so one addition does the work of two
+// or four multiplications and no call is decoded. The tables of a word fit the first-level cache,
+// and serve hundreds of items. All arithmetic is in float64.
+#pragma once
+
+#include "genotypes/packed.hpp"
+
+namespace lsq {
+
+// The most columns of factors in one product: 24 kB of tables, or 32 kB with the widest vectors.
+inline constexpr int kLookupColumns = kLanes == 8 ? 16 : 12;
+
+template <int Width>
+struct DoubleVector {
+  typedef double Type __attribute__((vector_size(Width * sizeof(double))));
+};
+template <>
+struct DoubleVector<1> {
+  using Type = double;
+};
+
+// The sums of some items over Count vectors of Width columns.
+template <int Width, int Count>
+class LookupSums {
+ public:
+  static constexpr int kColumns = Width * Count;
+
+  explicit LookupSums(Index items) : items_(items), sums_(items * Count) { sums_.set_zero(); }
+
+  double operator()(Index item, Index column) const {
+    return reinterpret_cast<const double*>(&sums_[item * Count])[column];
+  }
+
+  // Takes in one word for each item. At position k, the code c stands for values(k)[c], and
+  // factors(k, first) points to the factors from column `first` on, or is null for zeros.
+  template <typename Values, typename Factors>
+  void add(const std::uint64_t* words, const Values& values, const Factors& factors) {
+    for (int part = 0; part < Count; ++part) {
+      for (int t = 0; t < kTables; ++t) {
+        Entry terms[kCalls][4] = {};
+        LSQ_UNROLL
+        for (int s = 0; s < kCalls; ++s) {
+          const double* source = factors(t * kCalls + s, part * Width);
+          if (source == nullptr) continue;
+          Entry row;
+          std::memcpy(&row, source, sizeof row);
+          const std::array<double, 4> by_code = values(t * kCalls + s);
+          LSQ_UNROLL
+          for (int code = 0; code < 4; ++code) terms[s][code] = by_code[code] * row;
+        }
+        fill_table(terms, tables_[part][t]);
+      }
+    }
+    look_up(words);
+  }
+
+ private:
+  using Entry = typename DoubleVector<Width>::Type;
+  // The calls of one lookup. Tables of four fit the cache only if their entries are short.
+  static constexpr int kCalls = kColumns <= 2 ? 4 : 2;
+  static constexpr int kTables = PackedMatrix::kWordCalls / kCalls;
+  static constexpr int kEntries = 1 << 2 * kCalls;
+
+  static LSQ_INLINE void fill_table(const Entry (&terms)[kCalls][4], Entry* table) {
+    Entry pairs[16];
+    LSQ_UNROLL
+    for (int both = 0; both < 16; ++both) pairs[both] = terms[0][both & 3] + terms[1][both >> 2];
+    if constexpr (kCalls == 2) {
+      LSQ_UNROLL
+      for (int both = 0; both < 16; ++both) table[both] = pairs[both];
+    } else {
+      for (int high = 0; high < 16; ++high) {
+        const Entry pair = terms[2][high & 3] + terms[3][high >> 2];
+        for (int low = 0; low < 16; ++low) table[16 * high + low] = pair + pairs[low];
+      }
+    }
+  }
+
+  __attribute__((noinline)) void look_up(const std::uint64_t* words) {
+    constexpr int kEntryBits = std::countr_zero(sizeof(Entry));
+    Entry* sums = sums_.data();
+    for (const std::uint64_t bits : std::span(words, items_)) {
+      Entry chains[2][Count];  // two, to cover the latency of an addition
+      LSQ_UNROLL
+      for (int t = 0; t < kTables; ++t) {
+        // The bits of the calls, moved to where they count bytes of the table.
+        const std::uint64_t offset =
+            std::rotr(bits, 2 * kCalls * t - kEntryBits) & ((kEntries - 1) << kEntryBits);
+        LSQ_UNROLL
+        for (int part = 0; part < Count; ++part) {
+          const Entry entry = *reinterpret_cast<const Entry*>(
+              reinterpret_cast<const char*>(tables_[part][t]) + offset);
+          chains[t % 2][part] = t < 2 ? entry : chains[t % 2][part] + entry;
+#if defined(__AVX2__) && !defined(LSQ_EMULATE_EIGHT_LANES)
+          asm("" : "+v"(chains[t % 2][part]));  // or the compiler gathers all the entries first
+#endif
+        }
+      }
+      LSQ_UNROLL
+      for (int part = 0; part < Count; ++part) *sums++ += chains[0][part] + chains[1][part];
+    }
+  }
+
+  alignas(64) Entry tables_[Count][kTables][kEntries];
+  Index items_;
+  Buffer<Entry> sums_;
+};
+
+// Calls use(sums) with the narrowest LookupSums that holds `columns` ≤ kLookupColumns columns.
+template <typename Use>
+void with_lookup_sums(Index items, Index columns, const Use& use) {
+  const auto run = [&]<int Width, int Count>() {
+    LookupSums<Width, Count> sums(items);
+    use(sums);
+  };
+  if (columns == 1) return run.template operator()<1, 1>();
+  if (columns == 2) return run.template operator()<2, 1>();
+  if constexpr (kLanes > 4) {
+    if (columns <= 4) return run.template operator()<4, 1>();
+  }
+  with_count<kLookupColumns / kLanes>(
+      ceil_div(columns, kLanes), [&]<int Count>() { run.template operator()<kLanes, Count>(); });
+}
+
+}  // namespace lsq
