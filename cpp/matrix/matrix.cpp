@@ -114,9 +114,12 @@ void Matrix::for_each_column(ColumnVisitor visitor) const {
 void Matrix::for_each_column(std::span<const Index> columns, ColumnVisitor visitor) const {
   const Index count = std::ssize(columns);
   const double per_column = 1 + stored() / std::max<Index>(cols_, 1);
-  // Tasks of about 250,000 entries, and enough of them to share out a short list.
+  // Tasks of 16,000 to 250,000 entries, 128 of them if the list allows. Row-major data are read
+  // best in long tasks.
+  const double longest = 2.5e5 / per_column;
+  const double wanted = is_row_major() ? longest : std::clamp(count / 128.0, longest / 16, longest);
   const Index length =
-      std::clamp<Index>(static_cast<Index>(2.5e5 / per_column), 1, std::max<Index>(count / 8, 1));
+      std::clamp<Index>(static_cast<Index>(wanted), 1, std::max<Index>(count / 8, 1));
   parallel_pieces({0, count}, round_up(length, 8), 16 * per_column * count, [&](Range piece) {
     visit_columns(columns.subspan(piece.begin, piece.size()),
                   [&](Index position, ColumnView view) { visitor(piece.begin + position, view); });

@@ -13,8 +13,8 @@
 namespace lsq {
 namespace {
 
-// The fewest entries in a block, and the most blocks. A short block stays in the cache.
-constexpr double kBlockEntries = 32768;
+// The fewest entries that are sorted at once. They and their transpose fit the second-level cache.
+constexpr double kPartEntries = 32768;
 constexpr double kMostBlocks = 256;
 
 // Up to this density, scattering products of stored entries beats the dense kernel. It was measured
@@ -23,12 +23,11 @@ double largest_density(Index order) {
   return std::lerp(0.15, 0.04, std::clamp((order - 1000) / 1500.0, 0.0, 1.0));
 }
 
-// (P − u t')'(P − u t'), given P and its transpose. Each task sums whole columns of the result.
-Gram products_of(const SparseMatrix& p, const SparseMatrix& transpose, const Vector& u,
-                 const Vector& t) {
+// Adds (P − u t')'(P − u t'), given P and its transpose. Each task sums whole columns of the result.
+void add_products(const SparseMatrix& p, const SparseMatrix& transpose, const Vector& u,
+                 const Vector& t, const Gram& products) {
   const Index order = p.cols();
   const Vector half = p.cross(Vector::Zero(order), u) - 0.5 * u.squaredNorm() * t;
-  Gram products(order, order);
   const double flops = 8 * p.stored() * (1 + p.stored() / (p.rows() + 1)) + 4.0 * order * order;
   const Index panels = ceil_div(order, kLanes);
   // The last columns are the longest, so they start first.
@@ -49,11 +48,10 @@ Gram products_of(const SparseMatrix& p, const SparseMatrix& transpose, const Vec
           sums[row.rows[e]] = mul_add(value, row.values[e], sums[row.rows[e]]);
         sums[j] = mul_add(value, value, sums[j]);
       }
-      for (Index i = 0; i <= j; ++i) products(i, j) = sums[i];
+      for (Index i = 0; i <= j; ++i) products(i, j) += sums[i];
     }
     checkpoint();
   });
-  return products;
 }
 
 class SparseGram {
@@ -83,30 +81,41 @@ class SparseGram {
   double stored() const { return x_.stored() + 1.0 * x_.rows() * centred_in_place_.count(); }
 
   // Sums over blocks of the rows, or for AA' of the columns. Each block has a result of its own, so
-  // it must do 16 steps for each entry of that. Sorting an entry costs about 16 steps too.
+  // it must do 16 steps for each entry of that. Sorting an entry and finding its row cost about 64.
+  // A block is taken in parts, each just long enough to repay one pass over the result.
   Gram sum() const {
     const Index order = options_.by_rows ? x_.rows() : x_.cols();
-    const Index summed = options_.by_rows ? x_.cols() : x_.rows();
-    const double steps = stored() * (16 + stored() / (2 * summed));
-    const double wanted = std::min(stored() / kBlockEntries, steps / (16.0 * order * order));
-    const Index length = ceil_div(summed, static_cast<Index>(std::clamp(wanted, 1.0, kMostBlocks)));
-    const Range all{0, summed};
-    require_memory(8.0 * order * order + 24 * stored() / all.pieces(length));
-    return parallel_reduce(all.pieces(length), 16 * steps, [&](Index block) {
-      const Range own = all.piece(block, length);
-      const SparseArrays part =
-          options_.by_rows ? part_of({0, order}, own) : part_of(own, {0, order});
-      const SparseArrays turned = part.view().transposed();
-      if (options_.by_rows) {
-        return products_of(turned.view(), part.view(), offsets_.segment(own.begin, own.size()),
-                           roots_);
-      }
-      return products_of(part.view(), turned.view(), roots_.segment(own.begin, own.size()),
-                         offsets_);
+    const Range all{0, options_.by_rows ? x_.cols() : x_.rows()};
+    const double entries = stored();
+    const double squares = 1.0 * order * order;
+    const double steps = entries * (64 + entries / (2 * all.size()));
+    const double parts = std::max(entries / std::max(kPartEntries, squares / 8), 1.0);
+    const double blocks = std::clamp(steps / (16 * squares), 1.0, std::min(parts, kMostBlocks));
+    const Index block_length = ceil_div(all.size(), static_cast<Index>(blocks));
+    const Index part_length = ceil_div(block_length, static_cast<Index>(parts / blocks));
+    require_memory(8 * squares + 24 * entries / parts);
+    return parallel_reduce(all.pieces(block_length), 16 * steps, [&](Index b) {
+      const Range block = all.piece(b, block_length);
+      Gram products(order, order);
+      for (Index k = 0; k < block.pieces(part_length); ++k)
+        add_part(block.piece(k, part_length), products);
+      return products;
     });
   }
 
  private:
+  void add_part(Range summed, const Gram& products) const {
+    if (options_.by_rows) {
+      const SparseArrays part = part_of({0, x_.rows()}, summed);
+      add_products(part.view().transposed().view(), part.view(),
+                   offsets_.segment(summed.begin, summed.size()), roots_, products);
+    } else {
+      const SparseArrays part = part_of(summed, {0, x_.cols()});
+      add_products(part.view(), part.view().transposed().view(),
+                   roots_.segment(summed.begin, summed.size()), offsets_, products);
+    }
+  }
+
   // A rectangle of S.
   SparseArrays part_of(Range rows, Range cols) const {
     SparseArrays part{rows.size(), Indices(cols.size() + 1), {}, {}};

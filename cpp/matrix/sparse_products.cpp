@@ -141,19 +141,27 @@ Array2d SparseMatrix::times(const Vector& center, const ArrayView& b) const {
   const Index blocks = block_count(work, n, ceil_div(kMostTasks, bands));
   require_memory(8.0 * (blocks + 1) * n * width);
   const RowMajor factors = b;
-  RowMajor result = parallel_sum(blocks, 16 * work * width, [&](Index block) {
+  Array2d transpose = parallel_sum(blocks, 16 * work * width, [&](Index block) {
     const Range own = block_of(std::ssize(columns), block, blocks);
-    RowMajor part(n, width);
+    Array2d part = checked_array(width, n);
     parallel_for(bands, 16 * work * width / blocks, [&](Index band) {
       const Range band_rows = block_of(n, band, bands);
-      part.middleRows(band_rows.begin, band_rows.size()).setZero();
+      std::fill_n(part.data() + band_rows.begin * width, band_rows.size() * width, 0.0);
       add_columns(*this, std::span(columns).subspan(own.begin, own.size()), band_rows, center,
                   factors, part.data());
       checkpoint();
     });
     return part;
   });
-  if (width == 1) return Vector::Map(result.data(), n);
+  if (width == 1) {
+    transpose.resize(n, 1);  // the size is the same, so the entries stay
+    return transpose;
+  }
+  Array2d result = checked_array(n, width);
+  parallel_pieces({0, n}, 1 + kBandEntries / width, 8.0 * result.size(), [&](Range band) {
+    result.middleRows(band.begin, band.size()) =
+        transpose.middleCols(band.begin, band.size()).transpose();
+  });
   return result;
 }
 
