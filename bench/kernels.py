@@ -3,6 +3,7 @@
 import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -36,12 +37,21 @@ def arithmetic(X, random):
         lambda: grams.pop().solve(none, none, 1e3, X[:3000, :1], 1e9),
         9e9,
     )
-    calls, v = lsq.datasets.simulate_genotypes(20_000, 10_000)._storage.core(), X[:20_000, :12]
-    yield (
-        "Genotypes times 12 columns, counted as if decoded",
-        lambda: calls.cross_by_lookup(v),
-        4e8 * 12,
-    )
+
+
+def genotypes(random):
+    """Operations are counted as if the calls were decoded."""
+    n, p = 20_000, 10_000
+    calls = lsq.datasets.simulate_genotypes(n, p)._storage
+    mean, sd = calls.moments()
+    calls = calls.imputed(mean)
+    for width in (1, 16):
+        v, b = (random.random((width, size)).T for size in (n, p))
+        yield f"Genotypes, G'V at width {width}", partial(calls.cross, v, mean), 2 * n * p * width
+        yield f"Genotypes, GB at width {width}", partial(calls.times, b, mean), 2 * n * p * width
+    few = calls.take_rows(np.arange(3000))
+    for name, scale in (("centred", None), ("standardised", 1 / sd.clip(0.1))):
+        yield f"Genotypes, {name} GG'", partial(few.gram, mean, scale, by_rows=True), 3000**2 * p
 
 
 def mixed_models(random):
@@ -54,11 +64,6 @@ def mixed_models(random):
         lambda: effects.factor(roots),
         few**3 / 3 + many * (n / many) ** 2,
     )
-    values = random.exponential(size=2000)
-    y = random.standard_normal(2000) * np.sqrt(1 + values)
-    rotated = _core.dense(random.standard_normal((5000, 2000)).T)
-    # For each entry, 65 operations on the grid of λ, and 31 in each of four Newton steps.
-    yield "Mixed-model tests", lambda: _core.mixed_scan(rotated, values, y), 1e7 * (65 + 4 * 31)
 
 
 def screening(X):
@@ -100,6 +105,7 @@ def main():
     print(f"NumPy: {flops:.0f} GFLOP/s, {bandwidth:.0f} GB/s")
     for kernels, peak, unit in (
         (arithmetic(X - 0.5, random), flops, "GFLOP/s"),
+        (genotypes(random), flops, "GFLOP/s"),
         (mixed_models(random), flops, "GFLOP/s"),
         (sweeps(X), bandwidth, "GB/s"),
     ):

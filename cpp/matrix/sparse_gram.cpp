@@ -23,9 +23,10 @@ double largest_density(Index order) {
   return std::lerp(0.15, 0.04, std::clamp((order - 1000) / 1500.0, 0.0, 1.0));
 }
 
-// Adds (P − u t')'(P − u t'), given P and its transpose. Each task sums whole columns of the result.
+// Adds (P − u t')'(P − u t'), given P and its transpose. Each task sums whole columns of the
+// result.
 void add_products(const SparseMatrix& p, const SparseMatrix& transpose, const Vector& u,
-                 const Vector& t, const Gram& products) {
+                  const Vector& t, const Gram& products) {
   const Index order = p.cols();
   const Vector half = p.cross(Vector::Zero(order), u) - 0.5 * u.squaredNorm() * t;
   const double flops = 8 * p.stored() * (1 + p.stored() / (p.rows() + 1)) + 4.0 * order * order;
