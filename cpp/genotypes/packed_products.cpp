@@ -1,6 +1,4 @@
 // G'V and G·B for packed genotypes, by the table lookups of lookup.hpp.
-#include "genotypes/packed_products.hpp"
-
 #include "genotypes/lookup.hpp"
 #include "genotypes/packing.hpp"
 #include "runtime/parallel.hpp"
@@ -104,7 +102,28 @@ Array2d times_variants(const PackedMatrix& g, Range variants, const Vector& cent
   return out;
 }
 
-}  // namespace
+// G'V for one V and any block of variants.
+class PackedProduct {
+ public:
+  // Enough variants in one call to repay building the tables.
+  static constexpr Index kBlock = 512;
+
+  PackedProduct(const PackedMatrix& g, const ArrayView& v);
+
+  // One row per variant, with missing calls at their fill.
+  RowMajor filled(std::span<const Index> columns) const;
+  // The sums over the observed calls alone, as if no variant were flipped.
+  RowMajor observed(std::span<const Index> columns) const;
+
+  // The sum of the given rows of V.
+  Vector row_sum(std::span<const Index> rows) const;
+  const Vector& column_sums() const { return column_sums_; }
+
+ private:
+  const PackedMatrix& g_;
+  PanelMatrix v_;
+  Vector column_sums_;
+};
 
 PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
     : g_(g), v_(PanelMatrix::from(v)), column_sums_(v.cols()) {
@@ -145,6 +164,8 @@ RowMajor PackedProduct::filled(std::span<const Index> columns) const {
   });
   return out;
 }
+
+}  // namespace
 
 void PackedMatrix::cross_blocks(std::span<const Index> columns, const ArrayView& v,
                                 BlockVisitor visitor) const {

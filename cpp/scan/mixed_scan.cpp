@@ -158,14 +158,4 @@ ScanResults mixed_model_scan(const Matrix& x, const ArrayView& eigenvectors,
   return results;
 }
 
-Array2d mixed_scan(const Matrix& rotated, const Vector& eigenvalues, const Vector& y) {
-  const TraitTests tests(eigenvalues, y);
-  Array2d results(rotated.cols(), 2);
-  rotated.for_each_column([&](Index j, ColumnView column) {
-    const auto [beta, se] = tests.test(Vector::Map(column.values.data(), column.size()));
-    results.row(j) << beta, se;
-  });
-  return results;
-}
-
 }  // namespace lsq

@@ -16,7 +16,4 @@ namespace lsq {
 ScanResults mixed_model_scan(const Matrix& x, const ArrayView& eigenvectors,
                              const Vector& eigenvalues, const Array2d& traits);
 
-// The columns of `rotated`, and y, are in that basis. Returns one row (β, se) per column.
-Array2d mixed_scan(const Matrix& rotated, const Vector& eigenvalues, const Vector& y);
-
 }  // namespace lsq

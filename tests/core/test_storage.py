@@ -175,8 +175,7 @@ def test_a_scan_reads_every_storage_alike(views, shape):
     for storage, X, absent in views(shape):
         y = np.sin(np.arange(len(X)))
         basis = np.linalg.qr(np.column_stack([np.ones(len(X)), y]))[0]
-        found = _core.linear_scan(storage.core(), 2.0**-52, basis, 1)
-        beta = found.beta if hasattr(found, "beta") else found[3]
+        beta = _core.linear_scan(storage.core(), 2.0**-52, basis, 1).beta
         for j in np.flatnonzero(np.isfinite(beta[:, 0]))[::40]:
             kept = ~absent[:, j]
             slope = np.polyfit(X[kept, j], basis[kept, 1], 1)[0]
