@@ -21,13 +21,12 @@ if TYPE_CHECKING:
     from lsq.models.anova import anova
     from lsq.models.blup import blup
     from lsq.models.lasso import lasso, lasso_cv, lasso_path
-    from lsq.models.least_squares import leverage, ols
+    from lsq.models.least_squares import leverage, ols, ols_many
     from lsq.models.mixed import lmm
     from lsq.models.quadratic import bayes, penalized
     from lsq.models.ridge import ridge, ridge_cv, ridge_path
     from lsq.models.smooths import gam, spline
     from lsq.models.stability import stability_selection
-    from lsq.results.linear.many import ols_many
 
 __version__ = "0.1.0"
 __all__ = [
@@ -78,8 +77,7 @@ _HOMES = {
     "genomics.relatedness": ["kinship"],
     "genomics.scanning": ["scan"],
     "inputs.scaling": ["standardize"],
-    "models.least_squares": ["leverage", "ols"],
-    "results.linear.many": ["ols_many"],
+    "models.least_squares": ["leverage", "ols", "ols_many"],
     "models.anova": ["anova"],
     "models.blup": ["blup"],
     "models.mixed": ["lmm"],

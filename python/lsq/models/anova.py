@@ -14,6 +14,8 @@ from lsq._types import Floats, Ints
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import FitData, ModelData
 from lsq.linalg.dense import upper_triangle
+from lsq.models.likelihood_ratio import likelihood_ratio_tests
+from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.linear.fit import OLSFit
@@ -41,8 +43,6 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     if len(fits) > 1 and type is not None:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
     if not fits or not all(isinstance(fit, OLSFit) for fit in fits):
-        from lsq.models.likelihood_ratio import likelihood_ratio_tests
-
         return likelihood_ratio_tests(fits)
     if any(fit._covariance.root is not None for fit in fits):
         raise ValueError(
@@ -56,46 +56,11 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     return _by_term(fits[0], type or 1)
 
 
-def require_same_rows(first: ModelData, second: ModelData) -> None:
-    """Both must fit the same response, with the same weights, on the same rows."""
-    if first.rows.n_kept != second.rows.n_kept:
-        raise ValueError(
-            f"the models use different rows ({first.rows.n_kept} and {second.rows.n_kept}); "
-            "drop the rows with missing values before fitting either"
-        )
-    same_input = first.rows.count == second.rows.count
-    if same_input and not np.array_equal(first.rows.positions(), second.rows.positions()):
-        raise ValueError("the models use different rows; drop missing values before fitting either")
-    if not np.array_equal(first.y, second.y):
-        raise ValueError("the models have different responses, or use different rows")
-    ones = np.ones(len(first.y))
-    if not np.array_equal(first.weighted(ones), second.weighted(ones)):
-        raise ValueError("the models have different weights")
-
-
-def is_nested(small: OLSFit, large: OLSFit) -> bool:
-    """Whether a random vector of the small model's span, and its offset, lie in the large one's."""
-    inner, outer = small._data.in_memory(), large._data.in_memory()
-    direction = np.random.default_rng(0).standard_normal((small.rank, 1))
-    coefficients = small._solution.to_orthonormal() @ direction
-    vectors = [small._solution.design(inner.X, inner.intercept).times(coefficients)[:, 0]]
-    if inner.offset is not None or outer.offset is not None:
-        offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
-        vectors.append(offsets[0] - offsets[1])
-    design = large._solution.weighted_design(outer)
-    to_q = large._solution.to_orthonormal()
-    outside = outer.weighted(np.column_stack(vectors))
-    sizes = np.abs(outside).max(axis=0)
-    for _ in range(2):
-        outside = outside - design.times(to_q @ (to_q.T @ design.cross(outside)))
-    rounding = 1e-7 + float((small._solution.noise[:-1] @ np.abs(coefficients))[0])
-    return bool((np.abs(outside).max(axis=0) <= rounding * sizes).all())
-
-
 def _compare(fits: tuple[OLSFit, ...]) -> pd.DataFrame:
     for fit in fits:
         fit._require_same_x()
-    df, ss = [math.nan], [math.nan]
+    df = [math.nan]
+    ss = [math.nan]
     for i, (before, after) in enumerate(pairwise(fits), start=1):
         require_same_rows(before._data.in_memory(), after._data.in_memory())
         if not is_nested(*sorted((before, after), key=lambda fit: fit.rank)):
@@ -119,14 +84,15 @@ def _f_tests(ss: Floats, df: Any, fit: OLSFit) -> tuple[Floats, Floats]:
 
 
 def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
-    data, solution, terms = fit._data, fit._solution, fit._data.schema.terms()
+    data = fit._data
+    solution = fit._solution
     if kind == 3:
         if fit.aliased:
             raise ValueError(
                 f"type 3 tests are not defined with aliased columns ({fit.aliased[0]}); use type=2"
             )
         data, solution = _coded_to_sum_to_zero(data, solution)
-        terms = data.schema.terms()
+    terms = data.schema.terms()
     effects = solution.effects()
     columns = [np.array(term.columns, np.int64) + data.intercept for term in terms]
     products = [i for i, term in enumerate(terms) if len(term.variables) > 1] if kind == 2 else []

@@ -1,17 +1,28 @@
-"""`ols` and `leverage`."""
+"""`ols`, `ols_many` and `leverage`."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
+from lsq.inputs.checks import require_squarable
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import FitData, Fitting, refuse_non_finite
 from lsq.inputs.read import read_model_or_stream
+from lsq.inputs.responses import read_many
+from lsq.linalg.dense import row_norms
+from lsq.matrix.guard import Guard, Product
 from lsq.matrix.storage import Storage
 from lsq.results.linear.fit import OLSFit
-from lsq.solvers.least_squares import Solution, solve
+from lsq.results.linear.many import ManyFit
+from lsq.runtime.errors import InputError
+from lsq.solvers.least_squares import Factorization, factorize, least_squares_many, solve
+
+Factored = TypeVar("Factored", bound=Factorization)
 
 # With more parameters than rows a design may still have low rank, as one with empty cells does.
 # Up to this size the factorisation decides; past it the answer would take long and seldom differ.
@@ -42,21 +53,64 @@ def ols(
         X, y, intercept=intercept, weights=weights, missing=missing, family=family, any_size=True
     )
     with Fitting(data, progress):
-        return OLSFit(data, identified_solution(data, with_leverage=True))
+        return OLSFit(data, _identified(data, lambda: solve(data, with_leverage=True)))
 
 
-def identified_solution(data: FitData, with_leverage: bool = False) -> Solution:
+def ols_many(
+    X: Data,
+    Y: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> ManyFit:
+    """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
+
+    Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
+    formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
+
+    >>> import lsq
+    >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
+    >>> many.params.shape, list(many.moderate().table("svi").index)
+    ((2, 3), ['lpsa', 'lcavol'])
+    """
+    data, responses = read_many(X, Y, intercept=intercept, weights=weights, missing=missing)
+    with Fitting(data, progress):
+        factorization = _identified(data, lambda: factorize(data.X, data.intercept, data.weights))
+        try:
+            solutions = least_squares_many(data.X, responses.Y, factorization, data.weights)
+        except _core.NonFinite:
+            responses.refuse_infinity(data.rows)
+            raise
+        for size in solutions.extreme_sizes:
+            require_squarable(size, "Y")
+        return ManyFit(data, responses, factorization, solutions, _guard(data.X, factorization))
+
+
+def _guard(X: Storage, factorization: Factorization) -> Guard:
+    """Keeps an irregular combination of the unit columns, which changes if any of X does."""
+    first = int(factorization.intercept)
+    norms = row_norms(factorization.all_columns().T) / factorization.x_scale
+    coefs = (np.sqrt(2 + np.arange(len(norms))) / np.where(norms > 0, norms, 1))[first:, None]
+    center = factorization.x_shift[first:]
+    values = X.times(coefs, center)
+    return Guard(X, product=Product(coefs, center, values, np.abs(values).max()))
+
+
+def _identified(data: FitData, factor: Callable[[], Factored]) -> Factored:
+    """What `factor` returns, unless the model has too many parameters for its rows."""
     n = data.rows.n_kept
     count = data.n_columns + data.intercept
     if count == 0:
         raise ValueError("the model has no columns and no intercept")
-    solution = solve(data, with_leverage) if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
-    if solution is None or len(solution.kept) >= n < count:
-        raise ValueError(
+    found = factor() if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
+    if found is None or found.rank >= n < count:
+        raise InputError(
             f"the model has {count} parameters and only {n} rows, so least squares has no unique "
             "solution; use lsq.ridge or lsq.lasso"
         )
-    return solution
+    return found
 
 
 def leverage(X: Data) -> Floats:

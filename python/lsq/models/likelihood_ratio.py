@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from lsq.models.anova import is_nested, require_same_rows
+from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.linear.fit import OLSFit
 from lsq.results.mixed.estimated import EstimatedFit

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lsq import _core
-from lsq._types import Data, Floats
-from lsq.inputs.checks import one_of
-from lsq.inputs.model_data import ModelData
-from lsq.linalg.dense import product, upper_triangle
+from lsq._types import Floats, Ints
+from lsq.linalg.dense import product, row_norms, upper_triangle
+from lsq.matrix.storage import Storage
+from lsq.runtime.errors import InputError
 from lsq.solvers.least_squares import Solution
 
 # A row this close to leverage 1 fits itself, and its residual is rounding.
 LEVERAGE_ONE = 1 - 1e-12
+# A combination depends on such a row if this share of it lies along that row.
+_DEPENDENCE = 1e-7
+# The error in a sum of scores, in classical standard errors: a wide margin over the 2e-13 to which
+# cpp/ols/refine.cpp takes the residuals.
+_SCORE_ERROR = 1e-10
 
 
 class Covariance(NamedTuple):
@@ -23,56 +29,81 @@ class Covariance(NamedTuple):
     kind: str
     df: int
     root: Floats | None = None
+    rounding: float = 0.0  # the error in M; a smaller variance is 0 but for rounding
+    max_rank: float = math.inf  # the most restrictions that it can test at once
     # Rows of Q with leverage 1. Nothing estimates the variance of what depends on them.
     unknown: Floats | None = None
 
     def apply(self, t: Floats) -> Floats:
-        """Rows whose products with each other are the covariances of tθ̂, over σ²."""
+        """Rows whose products with each other are the covariances of tθ̂, over σ².
+
+        A row is NaN where the data hold no estimate of its variance.
+        """
         if self.root is None:
             return t
         result: Floats = t @ self.root.T
+        sizes = row_norms(t)
+        result[row_norms(result) < self.rounding * sizes] = np.nan
         if self.unknown is not None:
-            size = np.abs(t).max(axis=1, keepdims=True)
-            result[(np.abs(t @ self.unknown.T) > 1e-7 * size).any(axis=1)] = np.nan
+            result[(np.abs(t @ self.unknown.T) > _DEPENDENCE * sizes[:, None]).any(axis=1)] = np.nan
         return result
 
-
-def sandwich(data: ModelData, solution: Solution, kind: str, groups: Data) -> Covariance:
-    one_of(kind, "kind", ("HC0", "HC1", "HC2", "HC3", "cluster"))
-    if (kind == "cluster") != (groups is not None):
-        raise ValueError('groups= goes with kind="cluster", which needs it')
-    n, rank = len(data.y), len(solution.kept)
-    if n == rank or solution.perfect:
-        raise ValueError("the fit has no residual variation to estimate a covariance from")
-    # Row i adds scoreᵢ xᵢ to the gradient, in units of σ.
-    sigma = solution.residual_norm / (n - rank) ** 0.5
-    scores = data.weighted(data.weighted(solution.residuals / sigma))
-    if kind == "cluster":
-        return _clustered(data, solution, scores, groups)
-
-    unknown = None
-    if kind == "HC1":
-        scores = scores * np.sqrt(n / (n - rank))
-    elif kind != "HC0":
-        room, (alone,) = 1 - solution.leverage, (solution.leverage > LEVERAGE_ONE).nonzero()
-        if alone.size:
-            room[alone], rows = np.inf, data.take_rows(alone)
-            unknown = solution.basis(rows)
-        scores = scores / (room if kind == "HC3" else np.sqrt(room))
-    meat = solution.design(data.X, data.intercept, np.square(scores))
-    triangle, _ = _core.triangle(meat)
-    return Covariance(kind, n - rank, triangle @ solution.to_orthonormal(), unknown)
+    def is_regular_on(self, directions: Floats) -> bool:
+        """Whether every combination of these orthonormal rows has a variance."""
+        roots = self.apply(directions)
+        return not np.isnan(roots).any() and float(np.linalg.norm(roots, -2)) >= self.rounding
 
 
-def _clustered(data: ModelData, solution: Solution, scores: Floats, groups: Data) -> Covariance:
-    """Scaled by G/(G − 1) · (n − 1)/(n − r), with G − 1 degrees of freedom for tests."""
-    codes, count = data.group_codes(groups, "groups")
-    if count < 2:
-        raise ValueError("groups has one cluster; a cluster-robust covariance needs at least two")
-    n, rank = len(data.y), len(solution.kept)
-    sums = _core.group_sums(solution.design(data.X, data.intercept), scores, codes, count)
-    root = product(sums, solution.to_orthonormal())
-    if count > 2 * rank > 0:
-        root = upper_triangle(root)
-    correction = count / (count - 1) * (n - 1) / (n - rank)
-    return Covariance(f"cluster-robust, {count} clusters", count - 1, root * correction**0.5)
+class Sandwich:
+    """The robust covariances of a weighted least-squares solution, in units of its σ̂²."""
+
+    def __init__(self, solution: Solution, X: Storage, weights: Floats | None) -> None:
+        self._solution = solution
+        self._X = X
+        self._weights = weights
+        self._n = X.shape[0]
+        self._df = self._n - solution.rank
+        if self._df == 0 or solution.perfect:
+            raise InputError("the fit has no residual variation to estimate a covariance from")
+        # Row i adds scoreᵢ xᵢ to the gradient.
+        self._scores = solution.residuals / (solution.residual_norm / math.sqrt(self._df))
+        if weights is not None:
+            self._scores *= weights
+        residual_error = solution.residual_noise / solution.residual_norm
+        self._rounding = _SCORE_ERROR + residual_error + 16 * solution.basis_error()
+
+    def by_row(self, kind: str) -> Covariance:
+        """HC0 to HC3, of MacKinnon and White (1985)."""
+        solution = self._solution
+        scores = self._scores
+        unknown = None
+        if kind == "HC1":
+            scores = scores * math.sqrt(self._n / self._df)
+        elif kind != "HC0":
+            complement = 1 - solution.leverage
+            alone = np.flatnonzero(solution.leverage > LEVERAGE_ONE)
+            if alone.size:
+                complement[alone] = np.inf
+                weights = None if self._weights is None else self._weights[alone]
+                rows = solution.design(self._X.take_rows(alone), solution.intercept, weights)
+                unknown = rows.times(solution.to_orthonormal())
+            scores = scores / (complement if kind == "HC3" else np.sqrt(complement))
+        meat = solution.design(self._X, solution.intercept, np.square(scores))
+        root = _core.triangle(meat)[0] @ solution.to_orthonormal()
+        return Covariance(kind, self._df, root, self._rounding, unknown=unknown)
+
+    def by_cluster(self, codes: Ints, count: int) -> Covariance:
+        """Scaled by G/(G − 1) · (n − 1)/(n − r), with G − 1 degrees of freedom for tests."""
+        solution = self._solution
+        if count < 2:
+            raise InputError(
+                "groups has one cluster; a cluster-robust covariance needs at least two"
+            )
+        design = solution.design(self._X, solution.intercept)
+        sums = _core.group_sums(design, self._scores, codes, count)
+        root = product(sums, solution.to_orthonormal())
+        if count > 2 * solution.rank > 0:
+            root = upper_triangle(root)
+        root *= math.sqrt(count / (count - 1) * (self._n - 1) / self._df)
+        kind = f"cluster-robust, {count} clusters"
+        return Covariance(kind, count - 1, root, self._rounding, max_rank=count - 1)

@@ -11,13 +11,18 @@ import numpy as np
 from lsq._types import Data, Floats
 from lsq.inputs.frames import is_frame, is_series, row_labels
 from lsq.inputs.schema import read_params, require_distinct
-from lsq.linalg.dense import upper_triangle
+from lsq.linalg.dense import row_norms, upper_triangle
 from lsq.matrix.arrays import numeric_array
 from lsq.results.base import Frozen
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# A hypothesis is redundant if it is this near the others, per row: some hundreds of roundings.
+_REDUNDANT = 1e-13
+# Redundant hypotheses agree if their values differ by no more than this share.
+_AGREEMENT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,16 @@ def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:
 
 
 class Wald:
-    """The quadratic form u'V⁺u, for V = BB' with the rows of B given."""
+    """The quadratic form u'V⁺u, for V = BB', where B is `root`. `directions` span its rows."""
 
-    def __init__(self, root: Floats, sizes: Floats) -> None:
+    def __init__(self, root: Floats) -> None:
+        sizes = row_norms(root)
         self.sizes = np.where(sizes > 0, sizes, 1.0)
-        left, singular, _ = np.linalg.svd(root / self.sizes[:, None], full_matrices=False)
-        self.rank = int(np.count_nonzero(singular > 1e-13 * max(root.shape) * singular[0]))
-        self._left, self._singular = left[:, : self.rank], singular[: self.rank]
+        left, singular, right = np.linalg.svd(root / self.sizes[:, None], full_matrices=False)
+        self.rank = int(np.count_nonzero(singular > _REDUNDANT * max(root.shape) * singular[0]))
+        self.directions = right[: self.rank]
+        self._left = left[:, : self.rank]
+        self._singular = singular[: self.rank]
 
     def __call__(self, u: Floats) -> Floats:
         return np.asarray(np.square((u / self.sizes) @ self._left / self._singular).sum(axis=-1))
@@ -90,17 +98,19 @@ class Wald:
         """Whether u lies in the range of V, as it does when redundant hypotheses agree."""
         scaled = u / self.sizes
         outside = scaled - self._left @ (self._left.T @ scaled)
-        return bool(np.abs(outside).max() <= 1e-9 * (rounding / self.sizes).max())
+        return bool(np.abs(outside).max() <= _AGREEMENT * (rounding / self.sizes).max())
 
 
 class Distance:
     """The squared distance from the estimate, in standard errors."""
 
     def __init__(self, wald: Wald, sigma: float, whole: Solution | None) -> None:
-        self._wald, self._sigma, self._to_effects = wald, sigma, None
+        self._wald = wald
+        self._sigma = sigma
+        self._to_effects = None
         if whole is not None:
-            self._shift = whole.shift[:-1]
-            self._to_effects = whole.all_columns() / whole.scale[:-1]
+            self._shift = whole.x_shift
+            self._to_effects = whole.all_columns() / whole.x_scale
 
     def __call__(self, difference: Floats) -> Floats:
         if self._to_effects is not None:
@@ -115,7 +125,8 @@ def near_the_data(matrix: Floats, target: Floats, shift: Floats) -> tuple[Floats
 
     For a column far from 0, the intercept at 0 and the slope are nearly the same direction.
     """
-    matrix, target = matrix.copy(), np.array(target, float)
+    matrix = matrix.copy()
+    target = np.array(target, float)
     if shift.any() and matrix[:, 0].any():
         pivot = int(np.argmax(np.abs(matrix[:, 0])))
         for i in np.flatnonzero(np.count_nonzero(matrix, axis=1) == 1):
@@ -167,7 +178,7 @@ class ConfidenceRegion(Frozen):
         """Draw the ellipse of a region for two parameters."""
         from lsq.report.figures.linear import ellipse
 
-        return ellipse(self, ax)
+        return ellipse(self.boundary(), self.center, self.names, self.level, ax)
 
     def __repr__(self) -> str:
         return f"<{100 * self.level:g}% confidence region for {', '.join(self.names)}>"

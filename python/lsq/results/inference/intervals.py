@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
         self, data: FitData, sigma: float, df: float, kind: str, level: float, weights: Data
     ) -> pd.DataFrame:
         one_of(kind, "kind", ("prediction", "confidence"))
-        spread = se = sigma * np.sqrt(self.unit_variance)
+        error = se = sigma * np.sqrt(self.unit_variance)
         if kind == "prediction":
             if weights is None and data.has_weights:
                 raise ValueError(
@@ -37,8 +37,8 @@ class Prediction(NamedTuple):
                     '(one number will do), or ask for kind="confidence"'
                 )
             noise = 1.0 if weights is None else 1 / self._precisions(weights)
-            spread = sigma * np.sqrt(self.unit_variance + noise)
-        half = t_quantile(level, df) * spread
+            error = sigma * np.sqrt(self.unit_variance + noise)
+        half = t_quantile(level, df) * error
         columns = {"fit": self.mean, "se": se, "lower": self.mean - half, "upper": self.mean + half}
         return frame(columns, self.rows.labels)
 

@@ -17,21 +17,22 @@ def _scaled_residuals(data: ModelData, solution: Solution, sigma: float) -> tupl
     Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS.
     """
     h = solution.leverage
-    df, room = len(h) - len(solution.kept), np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
-    standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(room))
+    df = len(h) - solution.rank
+    complement = np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
+    standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(complement))
     left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
-    return room, standardized, standardized * np.sqrt((df - 1) / left)
+    return complement, standardized, standardized * np.sqrt((df - 1) / left)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Floats]:
-    room, standardized, studentized = _scaled_residuals(data, solution, sigma)
-    odds = solution.leverage / room
+    complement, standardized, studentized = _scaled_residuals(data, solution, sigma)
+    odds = solution.leverage / complement
     return {
         "leverage": solution.leverage,
         "standardized": standardized,
         "studentized": studentized,
-        "cooks_d": np.square(standardized) * odds / len(solution.kept),
+        "cooks_d": np.square(standardized) * odds / solution.rank,
         "dffits": studentized * np.sqrt(odds),
     }
 
@@ -39,10 +40,10 @@ def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Fl
 @np.errstate(divide="ignore", invalid="ignore")
 def dfbetas(data: ModelData, solution: Solution, sigma: float) -> Floats:
     """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
-    room, _, studentized = _scaled_residuals(data, solution, sigma)
+    complement, _, studentized = _scaled_residuals(data, solution, sigma)
     directions = solution.to_orthonormal() @ (solution.to_params().T / solution.unit_se)
     change = solution.weighted_design(data).times(directions)
-    change *= (studentized / np.sqrt(room))[:, None]
+    change *= (studentized / np.sqrt(complement))[:, None]
     return change
 
 
@@ -53,7 +54,8 @@ def variance_inflation(solution: Solution, intercept: bool, groups: list[range])
     Monette's generalised factor.
     """
     first = int(intercept)
-    r, inverse = solution.r[first:, first:], solution.inverse[first:, first:]
+    r = solution.r[first:, first:]
+    inverse = solution.inverse[first:, first:]
     inflation = np.full(len(groups), np.nan)
     for g, group in enumerate(groups):
         columns = np.arange(*np.searchsorted(solution.kept, [group.start, group.stop])) - first

@@ -7,60 +7,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsq import _core
-from lsq._types import Data, Floats, Ints, Missing
-from lsq.inputs.checks import require_squarable
-from lsq.inputs.model_data import Fitting, ModelData, require_unchanged
+from lsq._types import Data, Floats, Ints
+from lsq.inputs.model_data import ModelData, require_unchanged
 from lsq.inputs.new_rows import read_new
-from lsq.inputs.responses import Responses, read_many
-from lsq.linalg.dense import product
-from lsq.matrix.storage import Storage
-from lsq.models.least_squares import identified_solution
+from lsq.inputs.responses import Responses
+from lsq.linalg.predictor import LinearPredictor
+from lsq.matrix.guard import Guard
 from lsq.report.summary import Grid, Summary, listing, number
 from lsq.report.tables import frame, rows_note
 from lsq.results.base import Described, derived
 from lsq.results.inference.distributions import q_values, t_neg_log10_p, t_p_value, t_quantile
 from lsq.results.inference.t_tests import TTests
-from lsq.results.linear.fit import OLSFit
 from lsq.results.linear.moderation import variance_prior
-from lsq.solvers.least_squares import Solution, least_squares_many
+from lsq.results.linear.prediction import unit_variances
+from lsq.solvers.least_squares import Factorization, ManySolutions
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def ols_many(
-    X: Data,
-    Y: Data,
-    *,
-    intercept: bool = True,
-    weights: Data = None,
-    missing: Missing = None,
-    progress: bool = True,
-) -> ManyFit:
-    """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
-
-    Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
-    formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
-
-    >>> import lsq
-    >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
-    >>> many.params.shape, list(many.moderate().table("svi").index)
-    ((2, 3), ['lpsa', 'lcavol'])
-    """
-    data, responses = read_many(X, Y, intercept=intercept, weights=weights, missing=missing)
-    with Fitting(data, progress):
-        solution = identified_solution(data)
-        try:
-            return ManyFit(data, responses, solution)
-        except _core.NonFinite:
-            responses.refuse_infinity(data.rows)
-            raise
-
-
-def _probe(basis: Floats) -> Floats:
-    """One combination of the columns of Q, which changes if any of X does."""
-    return product(basis, np.sqrt(np.arange(2.0, basis.shape[1] + 2))[:, None])
 
 
 class ManyFit(TTests, Described):
@@ -79,30 +42,31 @@ class ManyFit(TTests, Described):
     posterior_sigma2: Floats
     prior_df: float = 0.0
     prior_sigma2: float = np.nan
-    _probe: Floats
     _unit_se: Floats
     _responses: Responses
-    _solution: Solution
+    _factorization: Factorization
+    _guard: Guard
 
-    def __init__(self, data: ModelData, responses: Responses, solution: Solution) -> None:
-        basis = solution.weighted_design(data).times(solution.to_orthonormal())
-        params, unit_se, sigma2, n_used, df, sizes = least_squares_many(
-            data.X, responses.Y, solution, data.weights
-        )
-        for size in sizes:
-            require_squarable(size, "Y")
+    def __init__(
+        self,
+        data: ModelData,
+        responses: Responses,
+        factorization: Factorization,
+        solutions: ManySolutions,
+        guard: Guard,
+    ) -> None:
         self._set(
             _data=data,
             _responses=responses,
-            _solution=solution,
-            _unit_se=unit_se,
-            params=params,
-            n_used=n_used,
-            df_resid=df,
-            df=df.astype(float),
-            sigma2=sigma2,
-            posterior_sigma2=sigma2,
-            _probe=_probe(basis),
+            _factorization=factorization,
+            _guard=guard,
+            _unit_se=solutions.unit_se,
+            params=solutions.params,
+            n_used=solutions.n_used,
+            df_resid=solutions.df_resid,
+            df=solutions.df_resid.astype(float),
+            sigma2=solutions.sigma2,
+            posterior_sigma2=solutions.sigma2,
         )
 
     @property
@@ -129,7 +93,8 @@ class ManyFit(TTests, Described):
     @derived
     def residuals(self) -> Floats:
         """Y − `fitted`."""
-        Y, weighted = self._responses.Y.to_array(), self._data.weighted
+        Y = self._responses.Y.to_array()
+        weighted = self._data.weighted
         residuals = Y - self._linear_part()
         # Y is the user's own memory, so the residuals must still have the norms that the fit saw.
         now, size = (np.sqrt(np.nansum(weighted(v) ** 2, axis=0)) for v in (residuals, Y))
@@ -139,13 +104,15 @@ class ManyFit(TTests, Described):
         return residuals
 
     def _linear_part(self) -> Floats:
-        basis = self._solution.weighted_design(self._data).times(self._solution.to_orthonormal())
-        require_unchanged(_probe(basis), self._probe, 1.0)
-        return self._times_params(self._data.X)
+        self._guard.check()
+        return self._predictor(self._data.X)
 
-    def _times_params(self, X: Storage) -> Floats:
-        params = np.where(np.isnan(self._solution.params), 0, self.params)
-        return X.times(params[:, int(self._data.intercept) :].T) + self.intercept
+    @derived
+    def _predictor(self) -> LinearPredictor:
+        params = self.params.copy()
+        params[:, self._factorization.aliased] = 0
+        coefs = params[:, int(self._data.intercept) :]
+        return LinearPredictor(coefs, self.intercept, np.zeros(coefs.shape[1]))
 
     @derived
     def se(self) -> Floats:
@@ -193,7 +160,9 @@ class ManyFit(TTests, Described):
         if name not in names:
             raise ValueError(f"name must be one of {listing(names)}, not {name!r}")
         j = names.index(name)
-        estimate, se, t = self.params[:, j], self.se[:, j], self.t[:, j]
+        estimate = self.params[:, j]
+        se = self._unit_se[:, j] * np.sqrt(self.posterior_sigma2)
+        t = estimate / np.where(se > 0, se, np.nan)
         p = t_p_value(t, self.df)
         distinct, which = np.unique(self.df, return_inverse=True)
         half = t_quantile(level, distinct)[which] * se
@@ -204,10 +173,12 @@ class ManyFit(TTests, Described):
 
     def predict(self, new: Data) -> Floats:
         """One column per response. A response that lost a parameter to its NaNs gets NaN."""
-        data, rows = self._data, read_new(self._data, new)
-        if self._solution.aliases.shape[1]:
-            OLSFit(data, self._solution).predict(new)  # refuses rows that are not estimable
-        return rows.finish(self._times_params(rows.X), data)
+        rows = read_new(self._data, new)
+        if self._factorization.aliased.size:
+            unit_variances(
+                self._factorization, rows, self.param_names
+            )  # refuses what is not estimable
+        return rows.predict(self._predictor, self._data)
 
     def summary(self) -> Summary:
         """How many responses reach q < 0.05 for each parameter, in each direction."""

@@ -19,6 +19,7 @@ from lsq.report.tables import coefficient_grid, frame, heading
 from lsq.results.base import derived
 from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
+from lsq.results.linear.prediction import plot_curve
 from lsq.results.quadratic.fit import QuadraticFit
 from lsq.results.quadratic.smooth_tests import wald_test
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
@@ -152,10 +153,8 @@ class SplineFit(SmoothFit):
 
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """The data, the curve, and its confidence and prediction bands."""
-        from lsq.report.figures.linear import fitted_line
-
         smooth = self._smooths[0]
-        return fitted_line(self, smooth.variable, smooth.z, level, ax)
+        return plot_curve(self.predict_interval, self._data, smooth.variable, smooth.z, level, ax)
 
 
 class GamFit(TTests, SmoothFit):

@@ -1,0 +1,171 @@
+"""Wald inference for linear combinations of the parameters."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from lsq._types import Data, Floats
+from lsq.inputs.checks import fraction
+from lsq.linalg.dense import row_norms
+from lsq.matrix.arrays import numeric_array
+from lsq.report.tables import frame
+from lsq.results.base import Described, derived
+from lsq.results.inference.covariance import Covariance
+from lsq.results.inference.distributions import f_p_value, t_p_value, t_quantile
+from lsq.results.inference.hypotheses import (
+    ConfidenceRegion,
+    Contrast,
+    Distance,
+    FTest,
+    Wald,
+    hypothesis_matrix,
+    near_the_data,
+)
+from lsq.results.inference.t_tests import TTests
+from lsq.solvers.least_squares import Solution
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def not_estimable(what: str, aliased: list[str]) -> ValueError:
+    names = ", ".join(aliased[:5])
+    return ValueError(f"{what} is not estimable: it depends on aliased columns ({names})")
+
+
+class WaldTests(TTests, Described):
+    """For a fit whose estimates are those of a weighted least-squares `_solution`.
+
+    In that solution's coordinates θ they have the covariance `_sigma`² times `_covariance`.
+    """
+
+    _solution: Solution
+    _covariance: Covariance
+    _sigma: float
+
+    @property
+    def _test_df(self) -> float:
+        return self._covariance.df
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that are combinations of earlier ones."""
+        names = self.param_names
+        return [names[j] for j in self._solution.aliased]
+
+    def _parameter_roots(self) -> Floats:
+        roots = self._sigma * self._covariance.apply(self._solution.to_params())
+        return roots if self._solution.rank else np.full((len(roots), 1), np.nan)
+
+    @derived
+    def se(self) -> Floats:
+        """The square roots of the diagonal of `cov`."""
+        if self._covariance.root is None:
+            return self._sigma * self._solution.unit_se
+        return row_norms(self._parameter_roots())
+
+    @derived
+    def cov(self) -> Floats:
+        """σ̂² (X'WX)⁻¹, or the sandwich of a `robust` fit."""
+        roots = self._parameter_roots()
+        return roots @ roots.T
+
+    def table(self) -> pd.DataFrame:
+        """Columns estimate, se, t and p."""
+        columns = {"estimate": self.params, "se": self.se, "t": self.t, "p": self.p}
+        return frame(columns, self.param_names)
+
+    def _whitened(self, matrix: Floats, argument: str) -> Floats:
+        """The rows t with `matrix` β = tθ, which must be estimable."""
+        t, estimable = self._solution.whiten(matrix)
+        if not estimable.all():
+            raise not_estimable(f"row {np.argmin(estimable)} of {argument}", self.aliased)
+        return t
+
+    def _wald_form(self, t: Floats, span: Wald) -> Wald | None:
+        """The form for the covariance of tθ̂, or None if a combination of the rows has no variance.
+
+        `span` is the form of t itself.
+        """
+        covariance = self._covariance
+        if covariance.root is None:
+            return span
+        if span.rank > covariance.max_rank:
+            raise ValueError(
+                f"the {covariance.kind} covariance cannot test {span.rank} restrictions: "
+                "there are too few clusters"
+            )
+        return Wald(covariance.apply(t)) if covariance.is_regular_on(span.directions) else None
+
+    def _f_test(self, t: Floats, span: Wald, difference: Floats) -> FTest:
+        """The test that tθ, which is estimated as `difference`, is 0."""
+        form = self._wald_form(t, span)
+        f = math.nan
+        if form is not None and self._sigma > 0:
+            f = float(form(difference / self._sigma)) / span.rank
+        df = self._covariance.df
+        return FTest(f, span.rank, df, float(f_p_value(f, span.rank, df)))
+
+    def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
+        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
+        matrix = hypothesis_matrix(c, self.param_names, "c")
+        if len(matrix) != 1:
+            raise ValueError(f"c has {len(matrix)} rows; use test() for several hypotheses")
+        root = self._covariance.apply(self._whitened(matrix, "c"))
+        estimate = float(self._solution.estimate(matrix)[0])
+        se = self._sigma * float(row_norms(root)[0])
+        t = estimate / se if se > 0 else math.nan
+        df = self._covariance.df
+        half = float(t_quantile(level, df)) * se
+        p = float(t_p_value(t, df))
+        return Contrast(estimate, se, t, p, estimate - half, estimate + half, df)
+
+    def test(self, C: Data, d: Data = 0) -> FTest:
+        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
+        matrix = hypothesis_matrix(C, self.param_names, "C")
+        target = numeric_array(d, "d").ravel()
+        if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
+            raise ValueError(f"d must be one finite number, or one for each of {len(matrix)} rows")
+        target = np.broadcast_to(target, len(matrix))
+        matrix, target = near_the_data(matrix, target, self._solution.shift)
+        t = self._whitened(matrix, "C")
+        span = Wald(t)
+        estimate = self._solution.estimate(matrix)
+        if not span.spans(estimate - target, np.abs(estimate) + np.abs(target)):
+            raise ValueError("the rows of Cβ = d contradict each other")
+        return self._f_test(t, span, estimate - target)
+
+    def confidence_region(self, names: Data = None, *, level: float = 0.95) -> ConfidenceRegion:
+        """The joint confidence ellipsoid for the named parameters, or for all of them.
+
+        With aliased columns, the region for all is { b : ‖X(b − β̂)‖² ≤ r σ̂² F }, a cylinder.
+        """
+        solution = self._solution
+        if not self._sigma > 0:
+            raise ValueError("the fit has no residual variation, so it has no confidence region")
+        everything = names is None
+        names = self.param_names if everything else [names] if isinstance(names, str) else [*names]
+        if len(set(names)) < len(names):
+            raise ValueError("names repeats a parameter")
+        matrix = hypothesis_matrix(names, self.param_names, "names")
+        t = solution.whiten(matrix)[0] if everything else self._whitened(matrix, "names")
+        tested = np.eye(solution.rank) if everything else t
+        form = self._wald_form(tested, Wald(tested))
+        if form is None:
+            raise ValueError(
+                f"the {self._covariance.kind} covariance has no variance for a combination of "
+                "these parameters, so they have no confidence region"
+            )
+        quantile = special.fdtri(form.rank, self._covariance.df, fraction(level, "level"))
+        return ConfidenceRegion(
+            names=names,
+            center=matrix @ solution.finite_params(),
+            level=level,
+            radius=math.sqrt(form.rank * quantile),
+            _root=self._sigma * self._covariance.apply(t),
+            _distance=Distance(form, self._sigma, solution if everything else None),
+        )
