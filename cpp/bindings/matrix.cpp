@@ -115,12 +115,7 @@ auto transposed(const SparseMatrix& x) {
                     Counts(Counts::Map(found.starts.data(), std::ssize(found.starts))));
 }
 
-Eigen::VectorX<bool> filled_columns(const SparseMatrix& x) {
-  return Eigen::VectorX<bool>::NullaryExpr(x.cols(), [&](Index j) { return x.is_filled(j); });
-}
-
-Array2d outer_products(const SparseMatrix& x) { return gram_of(x, {}, {}, {}, true).symmetric(); }
-
+// Reads the same arrays as the compressed rows of the transpose.
 std::unique_ptr<Matrix> as_rows(const SparseMatrix& x) {
   return std::make_unique<SparseRowMatrix>(x);
 }
@@ -171,10 +166,8 @@ void bind_matrix(py::module_& module) {
       .def("standardized", &standardized, Unlocked())
       .def("to_array", py::overload_cast<const Matrix&>(&materialize), Unlocked());
   py::class_<SparseMatrix, Matrix>(module, "Sparse", py::module_local())
-      .def("filled", &filled_columns)
       .def("transposed", &transposed, Unlocked())
-      .def("as_rows", &as_rows, py::keep_alive<0, 1>())
-      .def("outer_products", &outer_products, Unlocked());
+      .def("as_rows", &as_rows, py::keep_alive<0, 1>());
   module.def("dense", &dense_view, "array"_a.noconvert(), "rows"_a.noconvert() = py::none(),
              "cols"_a.noconvert() = py::none(), py::keep_alive<0, 1>(), py::keep_alive<0, 3>(),
              py::keep_alive<0, 2>());
