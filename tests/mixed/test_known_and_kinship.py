@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import lsq
+from lsq.runtime import routes
 from support import close, each_close, regression, with_ones
 
 
@@ -179,3 +180,88 @@ def test_blup_with_crossed_groups_is_the_same_sparse_and_dense():
     (X, y), random = regression(2000, 2), np.random.default_rng(0)
     Z = np.hstack([np.eye(size)[random.integers(size, size=2000)] for size in (300, 40)])
     close(lsq.blup(X, y, Z=Z, G=0.7).fitted, lsq.blup(X, y, Z=Z + 1e-30, G=0.7).fitted)
+
+
+@pytest.mark.parametrize(
+    ("q", "store", "R", "route"),
+    [
+        (5, np.asarray, 1, "sparse Cholesky"),
+        (50, np.asarray, banded(30), "sparse Cholesky, dual"),
+        (2, sparse.csr_array, sparse.csr_array(banded(30)), "sparse Cholesky"),
+        (15, sparse.csr_array, sparse.csr_array(banded(30)), "sparse Cholesky, dual"),
+    ],
+)
+def test_blup_factors_the_cheaper_matrix(q, store, R, route):
+    (X, y), random = regression(30, 2), np.random.default_rng(0)
+    Z = random.random((30, q)) if store is np.asarray else np.eye(q)[np.arange(30) % q]
+    with routes.recorded() as taken:
+        fit = lsq.blup(X, y, Z=store(Z), G=1e4, R=R)
+    assert taken[-1] == route
+    V = 1e4 * Z @ Z.T + (np.eye(30) if np.ndim(R) == 0 else banded(30))
+    close(fit.random_effects, 1e4 * Z.T @ np.linalg.solve(V, y - with_ones(X) @ fit.params), 1e-8)
+
+
+def pairwise_complete_kinship(calls):
+    """As `plink2 --make-rel`: each pair is averaged over the variants that both have."""
+    frequency = np.nanmean(calls, axis=0) / 2
+    scores = np.nan_to_num((calls - 2 * frequency) / np.sqrt(2 * frequency * (1 - frequency)))
+    called = np.isfinite(calls) * 1.0
+    return scores @ scores.T / (called @ called.T)
+
+
+def test_small_negative_eigenvalues_count_as_zero():
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.4, (100, 400))[np.arange(120) % 100] * 1.0  # 20 pairs of twins
+    y = calls @ random.standard_normal(400) / 14 + random.standard_normal(120)
+    K = pairwise_complete_kinship(np.where(random.random(calls.shape) < 0.02, np.nan, calls))
+    values, vectors = np.linalg.eigh(K)
+    assert values[0] < -0.01
+    repaired = vectors * np.maximum(values, 0) @ vectors.T
+    fit, expected = (lsq.lmm(None, y, kinship=matrix) for matrix in (K, repaired))
+    close([fit.loglik, fit.genetic_variance], [expected.loglik, expected.genetic_variance], 1e-7)
+    close(fit.predict(), fit.fitted)
+    close(fit.random_effects_sd["kinship"], expected.random_effects_sd["kinship"], 1e-5)
+    scans = [lsq.scan(calls[:, :20], y, kinship=matrix).p for matrix in (K, repaired)]
+    each_close(*scans, 1e-3)
+    distances = 1 - K / K.max() + np.eye(120)
+    for far in (K - 0.4 * np.eye(120), K - np.outer(vectors[:, 0], vectors[:, 0]), distances):
+        with pytest.raises(ValueError, match=r"far from positive semi-definite|does not vary"):
+            lsq.lmm(None, y, kinship=far)
+    with pytest.raises(ValueError, match="far from positive semi-definite"):
+        lsq.scan(calls, y, kinship=K - 0.4 * np.eye(120))
+
+
+def test_a_trait_of_0_1_and_2_needs_its_family():
+    markers, y = related(60, 0.5)
+    K, grade = markers @ markers.T, np.digitize(y, [-0.5, 0.5])
+    with pytest.raises(ValueError, match="has the values 0, 1 and 2"):
+        lsq.lmm(None, grade, kinship=K)
+    fit = lsq.lmm(None, grade, kinship=K, family="gaussian")
+    close(fit.se, lsq.lmm(None, grade + 1, kinship=K).se, 1e-7)
+    with pytest.raises(ValueError, match="family"):
+        lsq.lmm(None, grade, kinship=K, family="poisson")
+
+
+def test_the_posterior_of_individuals_with_no_phenotype():
+    markers, y = related(60, 0.6)
+    y[45:] = np.nan
+    weights = 1 + np.arange(60) % 3
+    fit = lsq.lmm(None, y, kinship=markers @ markers.T, weights=weights)
+    known = {"G": fit.genetic_variance, "R": fit.sigma2, "weights": weights[:45]}
+    by_markers = lsq.blup(None, y[:45], Z=markers[:45], **known).posterior()
+    expected = markers @ by_markers.cov[1:, 1:] @ markers.T
+    close(fit.posterior().cov[1:, 1:], expected, 1e-8)
+    close(fit.posterior().sd[1:] ** 2, expected.diagonal(), 1e-8)
+
+
+def test_samples_that_the_kinship_lacks_are_left_out():
+    markers, y = related(60, 0.6)
+    ids = pd.Index([f"id{i}" for i in range(60)])
+    K, data = pd.DataFrame(markers @ markers.T, ids, ids), pd.DataFrame({"y": y}, ids)
+    expected = lsq.lmm(None, y[5:], kinship=K.to_numpy()[5:, 5:])
+    for inputs in ((None, data.y), ("y ~ 1", data)):
+        fit = lsq.lmm(*inputs, kinship=K.iloc[:4:-1, 5:])
+        assert (fit.n_obs, fit.n_dropped) == (55, 5)
+        close(fit.fitted, expected.fitted, 1e-7)
+        with pytest.raises(ValueError, match="kinship lacks row 0"):
+            lsq.lmm(*inputs, kinship=K.iloc[5:, 5:], missing="raise")

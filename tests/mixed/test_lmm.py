@@ -218,3 +218,47 @@ def test_likelihood_ratios_need_nested_models():
 def test_bad_models(formula, message):
     with pytest.raises(ValueError, match=message):
         lsq.lmm(formula, lsq.datasets.sleepstudy())
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"), [(int, "308"), (float, "308"), (str, 308), (str, 308.0)]
+)
+@pytest.mark.parametrize("grouping", ["Subject", "Subject:late"])
+def test_a_label_of_another_type_is_not_a_new_group(fitted, new, grouping):
+    data = lsq.datasets.sleepstudy()
+    data = data.assign(Subject=data.Subject.astype(int).astype(fitted), late=data.Days > 4)
+    fit = lsq.lmm(f"Reaction ~ Days + (1 | {grouping})", data)
+    with pytest.raises(ValueError, match="saw with another type"):
+        fit.predict({"Days": [0], "Subject": [new], "late": [False]}, allow_new_groups=True)
+    unseen = {"Days": [0], "Subject": ["new"], "late": [False]}
+    close(fit.predict(unseen, allow_new_groups=True), [fit.intercept])
+
+
+@pytest.mark.parametrize("formula", ["Reaction ~ (1 | factor(Subject))", "Reaction ~ 1 | Subject"])
+def test_other_spellings_of_a_random_intercept(formula):
+    data = lsq.datasets.sleepstudy()
+    close(lsq.lmm(formula, data).table(), lsq.lmm("Reaction ~ (1 | Subject)", data).table())
+
+
+def test_a_pickle_holds_no_unused_column_or_label():
+    data = lsq.datasets.sleepstudy().assign(note="private", name=lambda d: d.Subject.astype(str))
+    data.loc[:9, ["name", "Reaction"]] = "withdrawn", np.nan
+    fit = lsq.lmm("Reaction ~ Days + (Days | name)", data)
+    stored = pickle.dumps((fit, fit.posterior()))
+    assert b"private" not in stored
+    assert b"withdrawn" not in stored
+    close(pickle.loads(stored)[1].sd, fit.posterior().sd)
+
+
+@pytest.mark.parametrize("part", ["(x | a) + (1 | nest)", "(1 | a) + (x | near) + (1 | b)"])
+def test_the_thread_count_changes_no_bit(part):
+    random, n = np.random.default_rng(0), 50_000
+    a, b, x = random.integers(9000, size=n), random.integers(40, size=n), random.random(n)
+    data = {"a": a, "b": b, "x": x, "nest": a // 9, "near": (a + random.integers(9, size=n)) // 9}
+    data["y"] = np.sin(a) + x * np.cos(a) + np.sin(a // 9) + b / 9 + random.standard_normal(n)
+    results = []
+    for count in (1, 5):
+        with lsq.threads(count):
+            fit = lsq.lmm(f"y ~ x + {part}", data)
+            results.append(np.concatenate([fit.residuals, fit.random_effects_sd["a"].Intercept]))
+    assert np.array_equal(*results)

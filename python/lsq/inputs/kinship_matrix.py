@@ -32,6 +32,11 @@ class Kinship(NamedTuple):
         return self.matrix[np.ix_(positions, positions)]
 
 
+def centred_diagonal(K: Floats) -> float:
+    """The mean diagonal of K with its rows and columns centred: the variance that it stands for."""
+    return float(K.diagonal().mean() - K.mean())
+
+
 class Eigenbasis(NamedTuple):
     """K = unit · V diag(values) V', where `unit` is the mean diagonal of the centred K."""
 
@@ -42,7 +47,7 @@ class Eigenbasis(NamedTuple):
     @classmethod
     def of(cls, K: Floats, unit: float | None = None) -> Eigenbasis:
         _core.require_memory(32.0 * K.size)
-        unit = float(K.diagonal().mean() - K.mean()) if unit is None else unit
+        unit = centred_diagonal(K) if unit is None else unit
         values, vectors = np.linalg.eigh(K)
         if not unit > 1e-12 * abs(values).max():
             raise InputError("kinship does not vary between the samples")
@@ -62,7 +67,7 @@ class Eigenbasis(NamedTuple):
         """
         image, beyond = product(K, Q), 2 * np.linalg.norm(K)
         half = product(Q, (product(Q.T, image) + beyond * np.eye(Q.shape[1])) / 2) - image
-        unit = float(K.diagonal().mean() - K.mean())
+        unit = centred_diagonal(K)
         values, vectors, _ = cls.of(K + product(np.hstack([Q, half]), np.hstack([half, Q]).T), unit)
         return cls(values[: -Q.shape[1]], np.asfortranarray(vectors[:, : -Q.shape[1]]), unit)
 

@@ -49,6 +49,14 @@ def as_array(matrix: Any) -> Floats:
     )
 
 
+def simplest_form(matrix: Any) -> Any:
+    """The diagonal, as a vector, of a matrix that has nothing else."""
+    if matrix.ndim == 1:
+        return matrix
+    count = matrix.count_nonzero() if is_sparse(matrix) else np.count_nonzero(matrix)
+    return matrix.diagonal() if count == np.count_nonzero(matrix.diagonal()) else matrix
+
+
 def _order(present: list[str], wanted: Any, name: str) -> list[int]:
     position = {label: i for i, label in enumerate(present)}
     absent = [label for label in map(str, wanted) if label not in position]

@@ -12,9 +12,10 @@ from scipy import special
 from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.linear.fit import OLSFit
-from lsq.results.mixed.estimated import EstimatedFit
+from lsq.results.mixed.estimated import EstimatedFit, log_likelihood
 from lsq.results.mixed.grouped_fit import GroupedFit
 from lsq.results.mixed.kinship_fit import KinshipFit
+from lsq.solvers.mixed import grouped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,29 +27,34 @@ def _least_squares(fit: Any) -> OLSFit:
     return result
 
 
-def _random_part_is_nested(small: Any, large: Any) -> bool:
-    """Each term of the small model must lie within a term of the large one on the same groups."""
-    if isinstance(small, OLSFit):
-        return True
-    if isinstance(small, KinshipFit):
-        return isinstance(large, KinshipFit) and np.allclose(
-            small._basis.values, large._basis.values
-        )
-    if not isinstance(large, GroupedFit):
+def _lies_within(inner: grouped.Term, outer: grouped.Term) -> bool:
+    """Whether both have the same groups, and the outer one's columns span the inner one's."""
+    pairs = np.unique(inner.codes * outer.levels + outer.codes)
+    if not inner.levels == outer.levels == len(pairs):
         return False
+    cosines = outer.columns.T @ inner.columns / len(inner.codes)
+    return bool((np.square(cosines).sum(axis=0) > 1 - 1e-8).all())
 
-    def within(inner: Any, outer: Any) -> bool:
-        (codes, count, columns), (other_codes, other_count, other_columns) = inner, outer
-        if count != other_count or len(np.unique(codes * count + other_codes)) != count:
-            return False
-        explained = np.square(other_columns.T @ columns / len(codes)).sum(axis=0)
-        return bool((explained > 1 - 1e-8).all())
 
-    outer_terms = large._criterion.effects.terms  # type: ignore[attr-defined]
-    return all(
-        any(within(inner, outer) for outer in outer_terms)
-        for inner in small._criterion.effects.terms
-    )
+def _random_part_is_nested(small: Any, large: Any) -> bool:
+    if isinstance(small, GroupedFit) and isinstance(large, GroupedFit):
+        return all(any(_lies_within(inner, outer) for outer in large._z) for inner in small._z)
+    if isinstance(small, KinshipFit) and isinstance(large, KinshipFit):
+        first, second = (
+            fit._kinship.among(fit._positions) / fit._basis.unit for fit in (small, large)
+        )
+        return bool(np.allclose(first, second))
+    return isinstance(small, OLSFit)
+
+
+def _ml_loglik(fit: Any) -> float:
+    if isinstance(fit, OLSFit) or not fit.reml:
+        return float(fit.loglik)
+    if isinstance(fit, KinshipFit):
+        estimate = fit._model.estimate(reml=False)
+    else:
+        estimate = grouped.estimate(fit._z, fit._fixed.matrix(), reml=False)
+    return log_likelihood(fit._fixed, estimate.criterion, reml=False)
 
 
 def likelihood_ratio_tests(fits: tuple[Any, ...]) -> pd.DataFrame:
@@ -67,7 +73,7 @@ def likelihood_ratio_tests(fits: tuple[Any, ...]) -> pd.DataFrame:
                 f"models {i} and {i + 1} are not nested, so no likelihood ratio compares them"
             )
     counts = np.array([sizes[id(fit)] for fit in fits])
-    loglik = np.array([fit.loglik if isinstance(fit, OLSFit) else fit._ml_loglik() for fit in fits])
+    loglik = np.array([_ml_loglik(fit) for fit in fits])
     df = np.append(np.nan, np.diff(counts))
     chisq = np.append(np.nan, np.maximum(2 * np.diff(loglik) * np.sign(df[1:]), 0))
     columns = {"n_params": counts, "aic": 2 * counts - 2 * loglik}

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from lsq._types import Data, Missing
 from lsq.inputs.checks import flag
-from lsq.inputs.formula import syntax
+from lsq.inputs.families import read_family, read_plink_coding
 from lsq.inputs.formula.read import FormulaReader
-from lsq.inputs.frames import is_frame, row_labels
-from lsq.inputs.grouping import Grouping, RandomTerm, declare
+from lsq.inputs.frames import row_labels
+from lsq.inputs.grouping import learn_terms, take_random_terms
 from lsq.inputs.in_memory import drops_missing
-from lsq.inputs.kinship_matrix import read_kinship
-from lsq.inputs.model_data import Fitting
+from lsq.inputs.kinship_matrix import Eigenbasis, join_kinship
+from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
-from lsq.inputs.samples import sample_positions
+from lsq.linalg.dense import product
+from lsq.results.linear.fit import OLSFit
 from lsq.results.mixed.estimated import EstimatedFit
+from lsq.results.mixed.fixed_part import FixedPart
 from lsq.results.mixed.grouped_fit import GroupedFit
 from lsq.results.mixed.kinship_fit import KinshipFit
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
+from lsq.solvers.least_squares import solve
+from lsq.solvers.mixed import grouped
+from lsq.solvers.mixed.kinship import KinshipModel
 
 
 def lmm(
@@ -28,6 +35,7 @@ def lmm(
     y: Data,
     *,
     kinship: Data = None,
+    family: str | None = None,
     reml: bool = True,
     intercept: bool = True,
     weights: Data = None,
@@ -38,61 +46,90 @@ def lmm(
 
     Takes a formula in lme4's syntax and its data: `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)`. Or
     takes `kinship=`, a matrix K with Cov(Zb) = v_g K; X may then be None, and rows without y are
-    left out of the fit and still get a BLUP.
+    left out of the fit and still get a BLUP. A trait with exactly the values 0, 1 and 2 may be
+    PLINK's coding of cases and controls, so with a kinship it needs `family="gaussian"`.
 
     >>> import lsq
     >>> fit = lsq.lmm("Reaction ~ Days + (Days | Subject)", lsq.datasets.sleepstudy())
     >>> fit.se.round(3), fit.df.round(1)
     (array([6.825, 1.546]), array([17., 17.]))
     """
-    reml, intercept = flag(reml, "reml"), flag(intercept, "intercept")
-    if kinship is not None:
-        X = np.empty((len(y), 0)) if X is None else X
-        missing = missing or "drop"
-        related = read_kinship(kinship)
-        if related.labels is not None and row_labels(y) is not None and not isinstance(X, str):
-            X, y, weights = _on_related_samples(kinship, X, y, weights)
-        data = read_model(X, y, intercept=intercept, weights=weights, missing=missing)
-        if data.rows.labels is not None and related.labels is not None:
-            rows = sample_positions(related.labels, data.rows.index(), "the data", "kinship")
-        elif len(related.matrix) == data.rows.count:
-            rows = data.rows.positions()
-        else:
-            raise ValueError(
-                f"kinship has {len(related.matrix)} rows, but the data have {data.rows.count}"
-            )
-        with Fitting(data, progress):
-            return KinshipFit(data, related, rows, reml)
+    reml = flag(reml, "reml")
+    family = read_family(family)
+    if kinship is None:
+        if not isinstance(X, str):
+            raise TypeError("lmm takes a formula such as 'y ~ x + (1 | g)', or kinship=")
+        reader = FormulaReader(X, y, drops_missing(missing, True))
+        return _fit_grouped(reader, flag(intercept, "intercept"), weights, reml, progress)
 
-    if not isinstance(X, str):
-        raise TypeError("lmm takes a formula such as 'y ~ x + (1 | g)', or kinship=")
-    reader = FormulaReader(X, y, drops_missing(missing, True))
-    declared = [
-        d
-        for pieces in reader.take_terms(syntax.grouping_term)
-        for d in declare(reader.table, pieces)
-    ]
-    if not declared:
-        raise ValueError("the formula has no random-effects term such as (1 | g); use lsq.ols")
+    X = np.empty((len(y), 0)) if X is None else X
+    samples = None if row_labels(y) is None else Rows.of_samples(y, "y")
+    if samples is not None and row_labels(kinship) is not None and not isinstance(X, str):
+        X, weights = samples.conform(X, "X"), samples.conform(weights, "weights")
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing or "drop")
+    if samples is None or not samples.labels.equals(data.rows.labels):
+        samples = data.rows
+    with Fitting(data, progress):
+        return _fit_kinship(data, kinship, samples, family, reml)
+
+
+def fit_fixed_part(data: ModelData, with_leverage: bool = False) -> FixedPart:
+    data = replace(data, variables={}, table=None)  # no method of a mixed fit reads them
+    return FixedPart(data, OLSFit(data, solve(data, with_leverage)))
+
+
+def _require_residual_variation(fixed: FixedPart) -> None:
+    if not fixed.fit._sigma > 0:
+        raise InputError("the fixed effects fit y exactly, so there are no variances to estimate")
+
+
+def _fit_grouped(
+    reader: FormulaReader, intercept: bool, weights: Data, reml: bool, progress: bool
+) -> GroupedFit:
+    declared = take_random_terms(reader)
     data = reader.read(intercept, weights)
     with Fitting(data, progress):
-        names = {d.factors: d.group for d in declared}
-        groupings = {
-            factors: Grouping(name, factors, data.variables) for factors, name in names.items()
-        }
-        terms = [RandomTerm.learn(d, groupings[d.factors], data) for d in declared]
-        effects = Counter((name, term.grouping.name) for term in terms for name in term.names())
-        (effect, group), count = effects.most_common(1)[0]
-        if count > 1:
-            raise ValueError(
-                f"{group} has the random effect {effect} twice; write (0 + x | g) for a slope alone"
-            )
-        return GroupedFit(data, terms, reml)
+        learned = learn_terms(declared, data)
+        terms = [term for term, _, _ in learned]
+        z = [
+            grouped.Term(codes, term.grouping.n_levels, columns) for term, codes, columns in learned
+        ]
+        fixed = fit_fixed_part(data)
+        _require_residual_variation(fixed)
+        try:
+            estimate = grouped.estimate(z, fixed.matrix(), reml)
+        except grouped.ConfoundedError as error:
+            raise _explain([term.describe() for term in terms], error.terms) from None
+        return GroupedFit(fixed, estimate, reml, terms, z)
 
 
-def _on_related_samples(kinship: Data, X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
-    """Labelled inputs on y's samples, with y missing where the kinship matrix lacks the sample."""
-    rows = Rows.of_samples(y, "y")
-    unknown = rows.locate(kinship, "kinship") < 0
-    y = y.mask(unknown[:, None] if is_frame(y) else unknown)
-    return rows.conform(X, "X"), y, rows.conform(weights, "weights")
+def _explain(terms: list[str], confounded: list[int]) -> InputError:
+    first, *others = ([*terms, "the residuals"][k] for k in confounded)
+    if others:
+        reason = f"its effects cannot be told from {' and '.join(others)}"
+    else:
+        reason = "the fixed effects explain its groups, or its columns vary too little in them"
+    return InputError(
+        f"the variance of {first} cannot be estimated: {reason}; simplify the term or leave it out"
+    )
+
+
+def _fit_kinship(
+    data: ModelData, given: Data, samples: Rows, family: str | None, reml: bool
+) -> KinshipFit:
+    kinship, positions = join_kinship(given, samples)
+    positions = positions[data.rows.positions()]
+    if absent := int((positions < 0).sum()):
+        if not data.drops_missing:
+            place = data.rows.describe(int(data.rows.positions()[np.argmin(positions)]))
+            raise InputError(f'kinship lacks {place}; pass missing="drop" to leave it out')
+        logger.info("left out %d samples that kinship lacks", absent)
+        data = data.take_rows(np.flatnonzero(positions >= 0))
+        data.rows.n_dropped += absent
+        positions = positions[positions >= 0]
+    read_plink_coding(data.y, family, data.response_names[0])
+    fixed = fit_fixed_part(data, with_leverage=True)  # by which a changed X is noticed
+    _require_residual_variation(fixed)
+    basis = Eigenbasis.of(data.weighted(data.weighted(kinship.among(positions)).T))
+    model = KinshipModel(basis.values, product(basis.vectors.T, fixed.matrix()))
+    return KinshipFit(fixed, model.estimate(reml), reml, kinship, positions, basis, model)

@@ -6,22 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsq.report.figures.canvas import (
-    ACCENT,
-    INK,
-    MOST_LABELS,
-    Axes,
-    panels_on,
-    plain,
-)
-from lsq.results.inference.distributions import t_quantile
+from lsq.report.figures.canvas import ACCENT, INK, MOST_LABELS, Axes, panels_on, plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# More intervals than this would share rows of pixels.
+_MOST_DRAWN = 400
+
 
 def caterpillar(
-    effects: dict[str, pd.DataFrame], sds: dict[str, pd.DataFrame], level: float, ax: Axes | None
+    effects: dict[str, pd.DataFrame], half_widths: dict[str, pd.DataFrame], ax: Axes | None
 ) -> Any:
     """Each grouping's levels, sorted by their first effect."""
     shown = [(group, column) for group, table in effects.items() for column in table.columns]
@@ -31,10 +26,10 @@ def caterpillar(
     for panel, (group, column) in zip(panels, shown, strict=True):
         table = effects[group]
         labelled = len(table) <= MOST_LABELS
-        ranks = np.linspace(0, len(table) - 1, min(len(table), 400)).round().astype(int)
+        ranks = np.linspace(0, len(table) - 1, min(len(table), _MOST_DRAWN)).round().astype(int)
         order = np.argsort(table.iloc[:, 0].to_numpy(), kind="stable")[ranks]
         modes = table[column].to_numpy()[order]
-        half = t_quantile(level, np.inf) * sds[group][column].to_numpy()[order]
+        half = half_widths[group][column].to_numpy()[order]
         panel.hlines(
             ranks, modes - half, modes + half, color=INK, lw=1, alpha=1 if labelled else 0.25
         )

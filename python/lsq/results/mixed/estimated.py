@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsq._types import Floats
-from lsq.inputs.model_data import ModelData
-from lsq.linalg.dense import product
-from lsq.report.summary import Grid, Summary, fixed
+from lsq.linalg.dense import row_norms
+from lsq.report.summary import Grid, Summary, aligned, fixed
 from lsq.report.tables import heading, residual_quantiles, rows_note
 from lsq.results.base import derived
-from lsq.results.mixed.fit import FixedPart, MixedFit
-from lsq.solvers.mixed.criterion import Criterion, Solved, State
-from lsq.solvers.mixed.effects import Effects
+from lsq.results.inference.distributions import t_quantile
+from lsq.results.mixed.fit import MixedFit
+from lsq.results.mixed.fixed_part import FixedPart
+from lsq.solvers.mixed.gls import Curvature, Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 
-def require_residual_variation(fixed_part: FixedPart) -> None:
-    if not fixed_part.fit._sigma > 0:
-        raise ValueError("the fixed effects fit y exactly, so there are no variances to estimate")
+def _df_resid(fixed_part: FixedPart, reml: bool) -> int:
+    return fixed_part.fit.df_resid if reml else fixed_part.fit.n_obs
+
+
+def log_likelihood(fixed_part: FixedPart, criterion: float, reml: bool) -> float:
+    """The solvers' criterion with its constants, and in the units of X and y."""
+    df = _df_resid(fixed_part, reml)
+    deviance = criterion + df * (1 + math.log(2 * math.pi / df) + 2 * math.log(fixed_part.scale))
+    if reml:
+        deviance += fixed_part.log_determinant
+    return (fixed_part.data.log_weight - deviance) / 2
 
 
 class EstimatedFit(MixedFit):
@@ -34,54 +45,47 @@ class EstimatedFit(MixedFit):
     reml: bool
     loglik: float
     singular: bool
-    variance_components: dict[str, Floats]
-    _criterion: Criterion
-    _state: State
+    _factors: list[Floats]
 
-    def __init__(
-        self, data: ModelData, fixed_part: FixedPart, criterion: Criterion, state: State
-    ) -> None:
-        super().__init__(data, fixed_part, criterion.effects, state.solved)
-        self._set(_criterion=criterion, _state=state, reml=criterion.reml)
-        self._set(sigma2=state.solved.r2 * fixed_part.scale**2 / criterion.df)
-        self._set(loglik=self._loglik(criterion, state))
+    def __init__(self, fixed_part: FixedPart, estimate: Estimate, reml: bool) -> None:
+        sigma2 = estimate.gls.rss * fixed_part.scale**2 / _df_resid(fixed_part, reml)
+        super().__init__(fixed_part, estimate.gls, estimate.effects, estimate.residuals, sigma2)
+        self._set(reml=reml, singular=estimate.singular, _factors=estimate.factors)
+        self._set(loglik=log_likelihood(fixed_part, estimate.criterion, reml))
 
-    def _loglik(self, criterion: Criterion, state: State) -> float:
-        solution, df = self._fixed.fit._solution, criterion.df
-        value = state.value + df * (
-            1 + math.log(2 * math.pi / df) + 2 * math.log(self._fixed.scale)
-        )
-        if criterion.reml:
-            value += 2 * np.log(np.abs(solution.r.diagonal()) / solution.scale[solution.kept]).sum()
-        return float(self._data.log_weight - value) / 2
-
-    def _rotated_residuals(self) -> Floats:
-        """The weighted conditional residuals, in the rows of the criterion's B."""
-        marginal = product(self._criterion.B, self._solved.contrast[:, None] * self._fixed.scale)
-        return np.asarray((marginal - self._criterion.effects.times(self._b[:, None]))[:, 0])
-
-    def _fresh_criterion(self, reml: bool) -> Criterion:
-        """With a factor of its own, so that threads can share the fit."""
-        return Criterion(copy.copy(self._criterion.effects), self._criterion.B, reml)
-
-    def _conditional(self) -> Effects:
-        effects = copy.copy(self._criterion.effects)
-        effects.factor(self._state.factors)
-        return effects
+    @property
+    @abstractmethod
+    def variance_components(self) -> dict[str, Floats]:
+        """By grouping, or under "kinship": the covariance matrix of the effects of one level."""
 
     @abstractmethod
-    def _minimize(self, criterion: Criterion) -> State: ...
+    def _frames(self, values: Floats) -> dict[str, pd.DataFrame]:
+        """One value per reported effect, as a table for each grouping."""
 
-    def _ml_loglik(self) -> float:
-        if not self.reml:
-            return self.loglik
-        criterion = self._fresh_criterion(False)
-        return self._loglik(criterion, self._minimize(criterion))
+    @abstractmethod
+    def _find_curvature(self) -> Curvature: ...
+
+    @abstractmethod
+    def _variance_parts(self) -> list[str | Grid]: ...
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """By grouping, or under "kinship": b̂ = GZ'V⁻¹(y − Xβ̂), one row per level."""
+        return self._frames(self._as_reported(self._b[:, None])[:, 0])
+
+    @derived
+    def _effects_sd(self) -> Floats:
+        return np.asarray(np.sqrt(self.sigma2 * self._conditional_variances()))
+
+    @property
+    def random_effects_sd(self) -> dict[str, pd.DataFrame]:
+        """The standard deviations of `random_effects` given y and β̂."""
+        return self._frames(self._effects_sd)
 
     @property
     def n_params(self) -> int:
         """The fixed effects, the variances and covariances, and σ²."""
-        return self._fixed.fit.rank + len(self._state.theta) + 1
+        return self._fixed.fit.rank + sum(math.comb(len(f) + 1, 2) for f in self._factors) + 1
 
     @property
     def aic(self) -> float:
@@ -94,44 +98,39 @@ class EstimatedFit(MixedFit):
         return -2 * self.loglik + math.log(self.n_obs) * self.n_params
 
     @derived
-    def _curvature(self) -> tuple[Floats, Floats]:
-        """The covariance of θ̂, and the slope by θ of the log variance of each fixed effect."""
-        hessian, sides = self._fresh_criterion(self.reml).differences(self._state.theta)
-        rows = self._to_params / np.abs(self._to_params).max(axis=1, keepdims=True, initial=1e-300)
-
-        def log_variance(solved: Solved) -> Any:
-            return np.log(solved.r2 * np.square(rows @ solved.root).sum(axis=1))
-
-        slopes = np.array(
-            [(log_variance(up) - log_variance(down)) / step for up, down, step in sides]
-        )
-        sizes = np.sqrt(np.abs(hessian.diagonal()) + 1e-300)
-        values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
-        vectors = vectors[:, values > 1e-6] / sizes[:, None]
-        return 2 * (vectors / values[values > 1e-6]) @ vectors.T, slopes
+    def _curvature(self) -> Curvature:
+        return self._find_curvature()
 
     @derived
     def df(self) -> Floats:
-        """2/Var(log v) for each variance v; σ̂² alone contributes 2/ν to that."""
-        covariance, slopes = self._curvature
-        return np.asarray(
-            2 / (2 / self._criterion.df + np.einsum("ai,ab,bi->i", slopes, covariance, slopes))
-        )
+        """Satterthwaite's degrees of freedom for each fixed effect."""
+        root = self._cov_root
+        rows = root / row_norms(root)[:, None]
+        return self._curvature.df(rows, _df_resid(self._fixed, self.reml))
 
-    @abstractmethod
-    def _variance_parts(self) -> list[str | Grid]: ...
+    def _variance_cells(self, variances: list[float]) -> dict[str, list[str]]:
+        variances = [*variances, self.sigma2]
+        return {"Variance": aligned(variances), "Std. Dev.": aligned(np.sqrt(variances))}
 
     def summary(self) -> Summary:
-        data, method = self._data, "REML" if self.reml else "ML"
+        data = self._data
+        method = "REML" if self.reml else "ML"
         value, aic, bic = fixed([-2 * self.loglik, self.aic, self.bic], 1)
         scaled = data.weighted(self.residuals) / math.sqrt(self.sigma2)
-        return Summary(
-            [
-                heading(f"Linear mixed model by {method}", data),
-                f"{method} criterion: {value};  AIC: {aic};  BIC: {bic}  ({rows_note(data)})",
-                residual_quantiles(scaled, "Scaled residuals:"),
-                *self._variance_parts(),
-                "The fit is singular: a variance is 0 or a correlation is ±1." * self.singular,
-                *self._fixed_effects_parts("Fixed effects (Satterthwaite df):", self.df),
-            ]
-        )
+        parts: list[str | Grid] = [
+            heading(f"Linear mixed model by {method}", data),
+            f"{method} criterion: {value};  AIC: {aic};  BIC: {bic}  ({rows_note(data)})",
+            residual_quantiles(scaled, "Scaled residuals:"),
+            *self._variance_parts(),
+        ]
+        if self.singular:
+            parts.append("The fit is singular: a variance is 0 or a correlation is ±1.")
+        parts += self._fixed_effects_parts("Fixed effects (Satterthwaite df):", self.df)
+        return Summary(parts)
+
+    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
+        """The caterpillar plot of the random effects. `ax` serves a single panel."""
+        from lsq.report.figures.mixed import caterpillar
+
+        quantile = t_quantile(level, np.inf)
+        return caterpillar(self.random_effects, self._frames(quantile * self._effects_sd), ax)

@@ -8,81 +8,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import NewRows
 from lsq.linalg.dense import product, row_norms
-from lsq.matrix.sparse import SparseStorage
-from lsq.matrix.storage import Storage
 from lsq.report.summary import STAR_LEGEND, Grid, listing
 from lsq.report.tables import coefficient_grid, frame
 from lsq.results.base import Fit, derived
 from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
-from lsq.results.linear.fit import OLSFit
+from lsq.results.mixed.fixed_part import FixedPart
 from lsq.results.posterior import Posterior
-from lsq.solvers.least_squares import solve
-from lsq.solvers.mixed.criterion import Solved
-from lsq.solvers.mixed.effects import Conditional
+from lsq.solvers.mixed.gls import Effects, Gls, spherical_modes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-class FixedPart:
-    """The least-squares fit, and B = [Q e] with e its weighted residual over `scale`."""
-
-    def __init__(self, data: ModelData, with_leverage: bool = False) -> None:
-        self.data = data
-        self.fit = OLSFit(data, solve(data, with_leverage))
-        self.scale = self.fit._solution.residual_norm or 1.0
-
-    def _design(self) -> _core.Design:
-        return self.fit._solution.weighted_design(self.data)
-
-    def _unit_residuals(self) -> Floats:
-        return self.data.weighted(self.fit.residuals) / self.scale
-
-    def matrix(self) -> Floats:
-        """B. A column of zeros in the product makes room for e, and saves a copy of Q."""
-        to_q = self.fit._solution.to_orthonormal()
-        B = self._design().times(np.concatenate([to_q, np.zeros((len(to_q), 1))], axis=1))
-        B[:, -1] = self._unit_residuals()
-        return B
-
-    def times(self, c: Floats) -> Floats:
-        """Bc"""
-        data, solution = self.data, self.fit._solution
-        first, coefs = int(data.intercept), solution.to_orthonormal() @ c[:-1] * solution.scale[:-1]
-        fitted = data.X.times(coefs[first:, None], solution.shift[first:-1])[:, 0]
-        fitted += coefs[:first].sum() + c[-1] / self.scale * self.fit.residuals
-        return data.weighted(fitted)
-
-    def crossed_with(self, Z: Storage) -> Floats:
-        """Z'B, without forming B."""
-        if isinstance(Z, SparseStorage):
-            rows = Z.by_rows()
-            sums = _core.group_sums(
-                self._design(), rows.data, rows.indices, Z.shape[1], rows.indptr
-            )
-        else:
-            sums = self._design().cross(Z.to_array()).T
-        along_q = product(sums, self.fit._solution.to_orthonormal())
-        return np.concatenate([along_q, Z.cross(self._unit_residuals()[:, None])], axis=1)
-
-    def basis_times(self, rows: NewRows, b: Floats) -> Floats:
-        """The rows that Q would have for new data, times b."""
-        solution = self.fit._solution
-        return solution.design(rows.X, self.data.intercept).times(solution.to_orthonormal() @ b)
+# Draws and intervals work on blocks of about this many entries (32 MB).
+_BLOCK_ENTRIES = 2**22
 
 
 class NewEffects(NamedTuple):
-    """New rows with their Z, and the variance, over σ², of effects that the fit has not seen."""
+    """New rows with their Z, and the mean and variance (over σ²) of effects that the fit lacks."""
 
     rows: NewRows
-    Z: Any
+    Z: Any = None
     unseen_variance: Any = 0.0
+    unseen_mean: Any = 0.0
 
 
 class MixedFit(TTests, Fit):
@@ -92,26 +44,23 @@ class MixedFit(TTests, Fit):
     df: Floats
     _data: ModelData
     _fixed: FixedPart
-    _solved: Solved
-    _b: Floats  # the conditional modes, in the columns of the effects' own Z
-    _to_params: Floats  # from coefficients of Q
+    _gls: Gls
+    _b: Floats  # the conditional modes, in the columns of the solver's Z
 
     def __init__(
-        self, data: ModelData, fixed: FixedPart, effects: Conditional, solved: Solved
+        self, fixed: FixedPart, gls: Gls, b: Floats, residuals: Floats, sigma2: float
     ) -> None:
-        solution = fixed.fit._solution
-        to_params = solution.to_params()
-        b = effects.scaled(product(solved.modes, solved.contrast[:, None]), False) * fixed.scale
-        self._set(_data=data, _fixed=fixed, _solved=solved, _to_params=to_params, _b=b[:, 0])
-        self._set(params=solution.params - to_params @ solved.contrast[:-1] * fixed.scale)
+        """`b` and the weighted `residuals` are those of the response e; see `FixedPart`."""
+        data = fixed.data
+        if data.weights is not None:
+            residuals = residuals / np.sqrt(data.weights)
+        self._set(_data=data, _fixed=fixed, _gls=gls, sigma2=sigma2)
+        self._set(_b=b * fixed.scale, residuals=residuals * fixed.scale)
+        self._set(params=fixed.fit.params + fixed.to_params() @ gls.coefs * fixed.scale)
 
     @abstractmethod
-    def _conditional(self) -> Conditional:
-        """The effects at the estimated covariance, for this caller alone."""
-
-    @abstractmethod
-    def _as_reported(self, b: Floats) -> Floats:
-        """Columns of effects, as users see them."""
+    def _conditional(self) -> tuple[Effects, Floats]:
+        """The effects at the fit's covariance, and the û of each column of Q."""
 
     @abstractmethod
     def _effect_names(self) -> list[str]: ...
@@ -124,21 +73,29 @@ class MixedFit(TTests, Fit):
     def _read(self, new: Data) -> NewEffects:
         """Takes the options of `predict` too."""
 
+    def _as_reported(self, b: Floats) -> Floats:
+        """Columns of the solver's effects, as users see them."""
+        return b
+
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of earlier ones."""
         return self._fixed.fit.aliased
 
+    @property
+    def _cov_root(self) -> Floats:
+        return self._fixed.to_params() @ self._gls.root
+
     @derived
     def cov(self) -> Floats:
         """(X'V⁻¹X)⁻¹, with V = ZGZ' + R."""
-        root = self._to_params @ self._solved.root
+        root = self._cov_root
         return self.sigma2 * root @ root.T
 
     @derived
     def se(self) -> Floats:
         """The square roots of the diagonal of `cov`."""
-        return math.sqrt(self.sigma2) * row_norms(self._to_params @ self._solved.root)
+        return math.sqrt(self.sigma2) * row_norms(self._cov_root)
 
     @property
     def _test_df(self) -> Floats:
@@ -146,17 +103,17 @@ class MixedFit(TTests, Fit):
 
     def _mean(self, new: NewEffects) -> Floats:
         fixed, rows = self._fixed, new.rows
-        mean = fixed.fit._predict(rows)
-        if self.aliased:
-            fixed.fit._unit_variances(rows)  # refuses rows that are not estimable
-        change = fixed.basis_times(rows, -fixed.scale * self._solved.contrast[:-1, None])[:, 0]
-        return mean + rows.spread(change if new.Z is None else change + new.Z @ self._b)
+        mean = fixed.predict(rows)
+        change = fixed.basis_times(rows, fixed.scale * self._gls.coefs[:, None])[:, 0]
+        if new.Z is not None:
+            change += new.Z @ self._b
+        return mean + rows.spread(change + new.unseen_mean)
 
     def posterior(self) -> Posterior:
         """The normal posterior of the fixed and then the random effects, given the variances."""
         mean = np.concatenate([self.params, self._as_reported(self._b[:, None])[:, 0]])
         return Posterior(
-            self._data, mean, _JointSpread(self), 0, 0, self.sigma2, None, self._effect_names
+            self._data, mean, _JointCovariance(self), 0, 0, self.sigma2, None, self._effect_names
         )
 
     def table(self) -> pd.DataFrame:
@@ -167,67 +124,72 @@ class MixedFit(TTests, Fit):
     def _fixed_effects_parts(self, caption: str, df: Floats | None) -> list[str | Grid]:
         if len(self.params) == 0:
             return []
-        aliased = f"\nAliased with earlier columns, so not estimated: {listing(self.aliased)}"
+        legend = STAR_LEGEND
+        if self.aliased:
+            legend += f"\nAliased with earlier columns, so not estimated: {listing(self.aliased)}"
         grid = coefficient_grid(caption, self.param_names, self.params, self.se, self.t, self.p, df)
-        return [grid, STAR_LEGEND + aliased * bool(self.aliased)]
+        return [grid, legend]
 
 
-class _JointSpread:
-    """The coefficients of Q have covariance S_X⁻¹. Given them, u has covariance M⁻¹, and its mean
-    moves by −U_X times their change."""
+class _JointCovariance:
+    """Given β, u has covariance M⁻¹ and a mean that is linear in β."""
 
     def __init__(self, fit: MixedFit) -> None:
-        self._fit, self._effects = fit, fit._conditional()
-        self._pull = product(fit._solved.modes[:, :-1], fit._solved.root)
+        self._fit = fit
+        self._effects, modes = fit._conditional()
+        self._mean_slopes = -product(modes, fit._gls.root)  # by the whitened β
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _JointCovariance, (self._fit,)
 
     def _reported(self, u: Floats) -> Floats:
-        return self._fit._as_reported(self._effects.scaled(u, False))
+        return self._fit._as_reported(self._effects.scaled(u))
 
     def _fixed_root(self) -> Floats:
-        return np.vstack(
-            [self._fit._to_params @ self._fit._solved.root, -self._reported(self._pull)]
-        )
+        """A square root of the covariance that comes from β."""
+        return np.vstack([self._fit._cov_root, self._reported(self._mean_slopes)])
 
     def sd(self) -> Floats:
         given = np.append(np.zeros(len(self._fit.params)), self._fit._conditional_variances())
         return np.asarray(np.hypot(row_norms(self._fixed_root()), np.sqrt(given)))
 
     def covariance(self) -> Floats:
-        root, first = self._fixed_root(), len(self._fit.params)
+        root = self._fixed_root()
         covariance = product(root, root.T)
-        inverse = self._effects.solve(np.eye(len(self._pull)))
+        inverse = self._effects.solve(np.eye(len(self._mean_slopes)))
+        first = len(self._fit.params)
         covariance[first:, first:] += self._reported(self._reported(inverse).T)
         return covariance
 
     def draw(self, random: np.random.Generator, count: int) -> Floats:
-        """M⁻¹(Λ'Z'ε + ξ) has covariance M⁻¹."""
-        root, effects, n = self._fixed_root(), self._effects, self._fit.n_obs
+        """M⁻¹(Λ'Z'ε + ξ) has covariance M⁻¹, for standard normal ε and ξ."""
+        root = self._fixed_root()
         draws = product(random.standard_normal((count, root.shape[1])), root.T)
-        width = max(2**23 // max(n, len(self._pull)), 1)
-        for start in range(0, count, width):
-            size = min(width, count - start)
-            noise = effects.scaled(effects.cross(random.standard_normal((n, size))), True)
-            noise += random.standard_normal(noise.shape)
-            draws[start : start + size, len(self._fit.params) :] += self._reported(
-                effects.solve(noise)
-            ).T
+        n, q = self._fit.n_obs, len(self._mean_slopes)
+        height = max(_BLOCK_ENTRIES // max(n, q), 1)
+        for start in range(0, count, height):
+            block = draws[start : start + height, len(self._fit.params) :]
+            u = spherical_modes(self._effects, random.standard_normal((len(block), n)).T)
+            u += self._effects.solve(random.standard_normal(u.shape))
+            block += self._reported(u).T
         return draws
 
     def predict(self, new: Data, **options: Any) -> Prediction:
-        fit, found = self._fit, self._fit._read(new, **options)
-        along = fit._fixed.basis_times(found.rows, fit._solved.root)
+        fit = self._fit
+        found = fit._read(new, **options)
+        along = fit._fixed.basis_times(found.rows, fit._gls.root)
         variance = np.zeros(len(along)) + found.unseen_variance
         if np.isnan(variance).any():
             raise ValueError(
                 "an interval needs the new individuals' own kinship; fit with a labelled matrix "
                 "that has them"
             )
-        height = max(2**22 // len(self._pull), 1)
+        height = max(_BLOCK_ENTRIES // len(self._mean_slopes), 1)
         for start in range(0, 0 if found.Z is None else len(along), height):
             band = slice(start, start + height)
             Z = found.Z[band]
-            a = self._effects.scaled((Z if isinstance(Z, np.ndarray) else Z.toarray()).T, True)
+            a = self._effects.scaled_transposed((Z if isinstance(Z, np.ndarray) else Z.toarray()).T)
             variance[band] += np.einsum("ij,ij->j", a, self._effects.solve(a))
-            along[band] -= product(a.T, self._pull)
+            along[band] += product(a.T, self._mean_slopes)
         variance += np.square(along).sum(axis=1)
         return Prediction(fit._mean(found), found.rows.spread(variance), found.rows.rows)

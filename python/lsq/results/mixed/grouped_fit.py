@@ -2,65 +2,59 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.checks import flag
 from lsq.inputs.formula.model_frame import FormulaSchema
 from lsq.inputs.grouping import RandomTerm
-from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import with_covariates
-from lsq.report.summary import Grid, aligned, fixed
-from lsq.results.base import derived
-from lsq.results.mixed.estimated import EstimatedFit, require_residual_variation
-from lsq.results.mixed.fit import FixedPart, NewEffects
-from lsq.solvers.mixed.criterion import Criterion, State
-from lsq.solvers.mixed.effects import GroupedEffects, by_term
-from lsq.solvers.mixed.optimizer import SINGULAR, minimize
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-# Random effects this many times the residual standard deviation leave only rounding in it.
-_LARGEST_RATIO = 1e7
+from lsq.report.summary import Grid, fixed
+from lsq.results.mixed.estimated import EstimatedFit
+from lsq.results.mixed.fit import NewEffects
+from lsq.results.mixed.fixed_part import FixedPart
+from lsq.solvers.mixed import grouped
+from lsq.solvers.mixed.gls import Curvature, Estimate, spherical_modes
 
 
 class GroupedFit(EstimatedFit):
     """A mixed model with terms such as (x | g)."""
 
     _terms: list[RandomTerm]
+    _z: list[grouped.Term]  # the same terms, on the fitted rows
 
-    def __init__(self, data: ModelData, terms: list[RandomTerm], reml: bool) -> None:
-        terms, n = sorted(terms, key=lambda term: -term.grouping.count), data.rows.n_kept
-        fixed_part = FixedPart(data)
-        require_residual_variation(fixed_part)
-        effects = GroupedEffects(
-            [
-                (t.grouping.codes, t.grouping.count, data.weighted(t.columns(data.variables, n)))
-                for t in terms
-            ]
-        )
-        criterion = Criterion(effects, fixed_part.matrix(), reml)
-        state = self._minimize(criterion)
-        super().__init__(data, fixed_part, criterion, state)
-        self._set(_terms=terms, residuals=self._rotated_residuals() / data.weighted(np.ones(n)))
-        self._set(
-            singular=any(np.linalg.eigvalsh(factor)[0] < SINGULAR for factor in state.factors)
-        )
+    def __init__(
+        self,
+        fixed_part: FixedPart,
+        estimate: Estimate,
+        reml: bool,
+        terms: list[RandomTerm],
+        z: list[grouped.Term],
+    ) -> None:
+        super().__init__(fixed_part, estimate, reml)
+        self._set(_terms=terms, _z=z)
 
-    def _minimize(self, criterion: Criterion) -> State:
-        state = minimize(criterion, 1.0, _LARGEST_RATIO)
-        if max(np.linalg.eigvalsh(factor)[-1] for factor in state.factors) > _LARGEST_RATIO / 2:
-            raise ValueError("the random effects fit y exactly, so the residual variance is 0")
-        return state
+    def _factored(self) -> _core.RandomEffects:
+        """A factor of the caller's own, so that threads can share the fit."""
+        effects = _core.RandomEffects(self._z)
+        effects.factor(self._factors)
+        return effects
 
-    @property
-    def _shapes(self) -> list[tuple[int, int]]:
-        return self._criterion.effects.shapes
+    def _conditional(self) -> tuple[_core.RandomEffects, Floats]:
+        effects = self._factored()
+        return effects, spherical_modes(effects, self._fixed.matrix())[:, :-1]
+
+    def _find_curvature(self) -> Curvature:
+        return grouped.curvature(self._z, self._fixed.matrix(), self.reml, self._factors, self._gls)
+
+    def _by_term(self, values: Floats) -> list[Floats]:
+        """Rows that run over the effects, as (levels, width, …) for each term."""
+        parts = np.split(values, np.cumsum([z.levels * z.width for z in self._z[:-1]]))
+        pairs = zip(self._z, parts, strict=True)
+        return [part.reshape(z.levels, z.width, *values.shape[1:]) for z, part in pairs]
 
     def _groupings(self) -> dict[str, list[int]]:
         members: dict[str, list[int]] = {}
@@ -69,92 +63,71 @@ class GroupedFit(EstimatedFit):
         return members
 
     def _roots(self) -> list[Floats]:
-        pairs = zip(self._terms, self._state.factors, strict=True)
-        return [term.to_reported() @ factor for term, factor in pairs]
+        """For each term, a square root of the covariance of the reported effects, over σ."""
+        return [t.to_reported() @ f for t, f in zip(self._terms, self._factors, strict=True)]
 
     @property
-    def variance_components(self) -> dict[str, Floats]:  # type: ignore[override]
-        """By grouping: the covariance matrix of the effects of one level."""
+    def variance_components(self) -> dict[str, Floats]:
         blocks = [self.sigma2 * root @ root.T for root in self._roots()]
         return {
-            name: linalg.block_diag(*(blocks[k] for k in ks))
-            for name, ks in self._groupings().items()
+            name: linalg.block_diag(*(blocks[k] for k in members))
+            for name, members in self._groupings().items()
         }
 
     def _frames(self, values: Floats) -> dict[str, pd.DataFrame]:
-        parts = by_term(values, self._shapes)
+        parts = self._by_term(values)
         return {
             name: pd.DataFrame(
-                np.hstack([parts[k] for k in ks]),
-                self._terms[ks[0]].grouping.labels(),
-                [column for k in ks for column in self._terms[k].names()],
+                np.hstack([parts[k] for k in members]),
+                self._terms[members[0]].grouping.labels(),
+                [column for k in members for column in self._terms[k].names()],
             )
-            for name, ks in self._groupings().items()
+            for name, members in self._groupings().items()
         }
 
-    @property
-    def random_effects(self) -> dict[str, pd.DataFrame]:
-        """By grouping: b̂ = GZ'V⁻¹(y − Xβ̂), one row per level."""
-        return self._frames(self._as_reported(self._b[:, None])[:, 0])
-
-    @property
-    def random_effects_sd(self) -> dict[str, pd.DataFrame]:
-        """By grouping: the standard deviations of the effects given y and β̂."""
-        return self._frames(np.sqrt(self.sigma2 * self._conditional_variances()))
-
     def _as_reported(self, b: Floats) -> Floats:
-        pairs = zip(self._terms, by_term(b, self._shapes), strict=True)
+        pairs = zip(self._terms, self._by_term(b), strict=True)
         parts = [np.einsum("ab,lbc->lac", term.to_reported(), part) for term, part in pairs]
         return np.vstack([part.reshape(len(part) * part.shape[1], b.shape[1]) for part in parts])
 
     def _effect_names(self) -> list[str]:
-        terms = self._terms
         return [
-            f"{t.grouping.name}[{level}]:{name}"
-            for t in terms
-            for level in t.grouping.labels()
-            for name in t.names()
+            f"{term.grouping.name}[{level}]:{name}"
+            for term in self._terms
+            for level in term.grouping.labels()
+            for name in term.names()
         ]
-
-    @derived
-    def _variances(self) -> Floats:
-        effects = self._conditional()
-        assert isinstance(effects, GroupedEffects)
-        parts = [
-            np.einsum("ab,lbc,ac->la", root, effects.inverse_blocks(k), root)
-            for k, root in enumerate(self._roots())
-        ]
-        return np.asarray(np.maximum(np.concatenate([part.ravel() for part in parts]), 0))
 
     def _conditional_variances(self) -> Floats:
-        return self._variances
+        effects = self._factored()
+        parts = []
+        for k, root in enumerate(self._roots()):
+            blocks = effects.inverse_blocks(k).reshape(-1, *root.shape)
+            parts.append(np.einsum("ab,lbc,ac->la", root, blocks, root).ravel())
+        return np.asarray(np.maximum(np.concatenate(parts), 0))
 
     def _read(self, new: Data, random: bool = True, allow_new_groups: bool = False) -> NewEffects:
-        schema, terms = self._data.schema, self._terms if flag(random, "random") else []
+        schema = self._data.schema
         assert isinstance(schema, FormulaSchema)
-        values, rows = schema.evaluate(
-            new, "new", [name for term in terms for name in term.variables()]
-        )
-        found, n = (
-            with_covariates(self._data, schema.predictors(values, rows), new, None),
-            rows.n_kept,
-        )
+        terms = self._terms if flag(random, "random") else []
+        values, rows = schema.evaluate(new, "new", [v for term in terms for v in term.variables()])
+        found = with_covariates(self._data, schema.predictors(values, rows), new, None)
+        n = rows.n_kept
         if not terms or n == 0:
-            return NewEffects(found, None)
-        blocks, unseen = [], np.zeros(n)
-        for term, factor, (levels, width) in zip(
-            terms, self._state.factors, self._shapes, strict=True
-        ):
-            codes, columns = term.grouping.read(values, allow_new_groups), term.columns(values, n)
-            absent = np.flatnonzero(codes < 0)
-            unseen[absent] += np.square(columns[absent] @ factor).sum(axis=1)
-            codes[absent], columns[absent] = 0, 0
-            places = codes if width == 1 else (codes[:, None] * width + np.arange(width)).ravel()
-            entries = columns.ravel(), places, np.arange(0, (n + 1) * width, width)
-            blocks.append(sparse.csr_array(entries, (n, levels * width)))
-        return NewEffects(
-            found, sparse.hstack(blocks, format="csr") if blocks[1:] else blocks[0], unseen
-        )
+            return NewEffects(found)
+        blocks = []
+        unseen_variance = np.zeros(n)
+        for term, factor in zip(terms, self._factors, strict=True):
+            codes = term.grouping.read(values, flag(allow_new_groups, "allow_new_groups"))
+            columns = term.columns(values, n)
+            unseen = np.flatnonzero(codes < 0)
+            unseen_variance[unseen] += np.square(columns[unseen] @ factor).sum(axis=1)
+            codes[unseen] = columns[unseen] = 0
+            width = len(factor)
+            places = codes[:, None] * width + np.arange(width)
+            entries = columns.ravel(), places.ravel(), np.arange(n + 1) * width
+            blocks.append(sparse.csr_array(entries, (n, term.grouping.n_levels * width)))
+        return NewEffects(found, sparse.hstack(blocks, format="csr"), unseen_variance)
 
     def predict(self, new: Data, *, random: bool = True, allow_new_groups: bool = False) -> Floats:
         """With the groups' effects, or with `random=False` the population values.
@@ -174,24 +147,9 @@ class GroupedFit(EstimatedFit):
             names += term.names()
             variances += list(sd**2)
             correlations += [" ".join(fixed(row[:i], 2)) for i, row in enumerate(scaled)]
-        variances.append(self.sigma2)
-        cells = {
-            "Name": [*names, ""],
-            "Variance": aligned(variances),
-            "Std. Dev.": aligned(np.sqrt(variances)),
-        }
+        cells = {"Name": [*names, ""], **self._variance_cells(variances)}
         if any(correlations):
             cells["Corr"] = [*correlations, ""]
-        sizes = (
-            f"{name}, {self._terms[ks[0]].grouping.count}" for name, ks in self._groupings().items()
-        )
-        return [
-            Grid("Random effects:", [*groups, "Residual"], cells),
-            f"Groups: {'; '.join(sizes)}",
-        ]
-
-    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
-        """The caterpillar plot of the conditional modes. `ax` serves a single panel."""
-        from lsq.report.figures.mixed import caterpillar
-
-        return caterpillar(self.random_effects, self.random_effects_sd, level, ax)
+        sizes = {term.grouping.name: term.grouping.n_levels for term in self._terms}
+        note = "Groups: " + "; ".join(f"{name}, {count}" for name, count in sizes.items())
+        return [Grid("Random effects:", [*groups, "Residual"], cells), note]
