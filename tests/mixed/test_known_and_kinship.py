@@ -265,3 +265,19 @@ def test_samples_that_the_kinship_lacks_are_left_out():
         close(fit.fitted, expected.fitted, 1e-7)
         with pytest.raises(ValueError, match="kinship lacks row 0"):
             lsq.lmm(*inputs, kinship=K.iloc[5:, 5:], missing="raise")
+
+
+def test_genotypes_as_fixed_effects_take_the_family():
+    (markers, y), G = related(60, 0.5), lsq.datasets.simulate_genotypes(60, 2)
+    grade = np.digitize(y, [-0.5, 0.5])
+    for model, options in (
+        (lsq.lmm, {"kinship": markers @ markers.T}),
+        (lsq.blup, {"Z": markers, "G": 1}),
+    ):
+        with pytest.raises(ValueError, match="has the values 0, 1 and 2"):
+            model(G, grade, **options)
+        close(
+            model(G, grade, family="gaussian", **options).coef,
+            model(G, grade + 1, **options).coef,
+            1e-7,
+        )

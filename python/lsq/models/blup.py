@@ -28,6 +28,7 @@ def blup(
     Z: Data,
     G: Data,
     R: Data = 1.0,
+    family: str | None = None,
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
@@ -36,14 +37,15 @@ def blup(
     """Minimise (y − Xβ − Zb)'R⁻¹(y − Xβ − Zb) + b'G⁻¹b: the best linear unbiased prediction.
 
     G and R are each a number, a diagonal, or a dense or sparse matrix, and G may be singular.
-    `weights` are precisions: R becomes W^(−½) R W^(−½). X may be None.
+    `weights` are precisions: R becomes W^(−½) R W^(−½). X may be None. With genotypes as X, a
+    trait with exactly the values 0, 1 and 2 needs `family="gaussian"`.
 
     >>> Z = [[1, 0], [1, 0], [0, 1], [0, 1]]
     >>> blup(None, [1, 3, 5, 7], Z=Z, G=0.5, R=1).random_effects.round(9)
     array([-1.,  1.])
     """
     X = np.empty((len(y), 0)) if X is None else X
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing)
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
     storage, names, labels = read_matrix(Z, "Z")
     schema = MatrixSchema(storage.shape[1], names, prefix="b")
     if schema.count == 0:

@@ -66,7 +66,8 @@ def lmm(
     samples = None if row_labels(y) is None else Rows.of_samples(y, "y")
     if samples is not None and row_labels(kinship) is not None and not isinstance(X, str):
         X, weights = samples.conform(X, "X"), samples.conform(weights, "weights")
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing or "drop")
+    missing = missing or "drop"
+    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
     if samples is None or not samples.labels.equals(data.rows.labels):
         samples = data.rows
     with Fitting(data, progress):
