@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -109,3 +111,9 @@ def test_wide_problems_agree(intercept, weighted, responses):
         theirs.coef_,
         1e-9,
     )
+
+
+def test_an_older_scikit_learn_is_refused_at_import(monkeypatch):
+    monkeypatch.setattr("sklearn.__version__", "1.8.2")
+    with pytest.raises(ImportError, match=r"1\.9 or later.*1\.8\.2"):
+        runpy.run_path(lsq.sklearn.__file__)

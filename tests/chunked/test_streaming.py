@@ -3,6 +3,7 @@ import pickle
 import signal
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import lsq
-from support import close, regression
+from support import close, regression, run_python
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,8 @@ def client():
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",  # any free port
+        "scheduler_kwargs": {"dashboard": False},
         "host": "127.0.0.1",
     }
     with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster) as client:
@@ -173,3 +175,32 @@ def test_a_scan_on_workers(client, tmp_path, mixed):
         pd.testing.assert_frame_equal(
             lsq.scan(G, y[5:], client=client, **options), lsq.scan(G, y[5:], **options), rtol=1e-10
         )
+
+
+@pytest.mark.parametrize("name", ["y", "weights"])
+def test_a_mask_beside_a_dask_array_counts_as_missing(name):
+    X, y = regression(200, 3)
+    inputs = {"y": y, "weights": np.linspace(1, 2, 200)}
+    inputs[name] = np.ma.masked_array(inputs[name], np.arange(200) % 7 == 0)
+    blocks = da.from_array(X, (64, 3))
+    with dask.config.set(scheduler="synchronous"):
+        fit = lsq.ols(blocks, **inputs, missing="drop")
+        with pytest.raises(lsq.InputError, match=f"{name} is missing"):
+            lsq.ols(blocks, **inputs)
+    close(fit.params, lsq.ols(X, **inputs, missing="drop").params)
+    assert fit.n_dropped == 29
+
+
+def test_a_child_forked_during_a_merge_can_accumulate():
+    code = """
+        import os, signal, lsq
+        from lsq.inputs.streaming import accumulator
+
+        with accumulator._merging:  # as another thread holds it inside add
+            child = os.fork()
+            if child == 0:
+                signal.alarm(60)
+                os._exit(lsq.Accumulator().add([1, 2, 3], [1, 2, 4]).n_obs)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(code).strip() == "3"

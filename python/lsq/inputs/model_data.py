@@ -165,7 +165,7 @@ class ModelData(FitData):
             if self.table is None or values not in self.table.columns:
                 raise ValueError(
                     f"{name}={values!r} must name a column of a formula's data; a pickled fit "
-                    " keeps only the columns that it used"
+                    "keeps only the columns that it used"
                 )
             values = self.table[values]
         return self.rows.group_codes(values, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Path(Described, ABC):
+class Path(Described):
     """Solutions at each of `lams`, in the order given. `coefs` has one row for each."""
 
     lams: Floats
@@ -186,7 +186,7 @@ class LassoPath(Path):
     @derived
     def n_nonzero(self) -> Ints:
         """The size of the support at each λ."""
-        return np.diff(self._predictor.coefs.indptr).astype(np.int64)
+        return np.asarray(np.diff(self._predictor.coefs.indptr), np.int64)
 
     @derived
     def edf(self) -> Floats:

@@ -87,6 +87,13 @@ class RidgeSvd:
         """V times the columns of `amounts`."""
         if self.right is not None:
             return product(self.right, amounts)
+        theta = self._combine_through_design(amounts)
+        # V = A'U/s squares the condition number. One step of refinement takes that back.
+        if self.values.max(initial=0) ** 2 > _DUAL_LIMIT * self.values.min(initial=np.inf) ** 2:
+            theta += self._combine_through_design(amounts - self.components(theta))
+        return theta
+
+    def _combine_through_design(self, amounts: Floats) -> Floats:
         assert self.left is not None
         return self.design.cross(product(self.left, amounts / self.values[:, None]))
 

@@ -88,6 +88,5 @@ def ridge_bias(svd: RidgeSvd, roles: ColumnRoles, lam: float, coef: Floats) -> F
     if svd.is_singular:
         lost += theta - svd.combine(along)
     shortfall = np.where(problem.varies, lost[:, 0] * svd.design.d, beta)
-    return parameter_changes(svd, roles, -shortfall[None], np.zeros((problem.projection.rank, 1)))[
-        0
-    ]
+    unchanged = np.zeros((problem.projection.rank, 1))
+    return np.asarray(parameter_changes(svd, roles, -shortfall[None], unchanged)[0])
