@@ -18,6 +18,7 @@ from lsq.genomics.mixed_scan import Relatives, mixed_test
 from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
 from lsq.inputs.checks import flag
 from lsq.inputs.families import read_family, read_plink_coding
+from lsq.inputs.formula.covariates import read_covariates
 from lsq.inputs.in_memory import read_columns
 from lsq.inputs.model_data import missing_rows
 from lsq.inputs.schema import MatrixSchema, Schema
@@ -165,7 +166,7 @@ def scan(
     names = traits.names()
     for k, name in enumerate(names):
         Y[:, k] = _read_trait(Y[:, k], family, name)
-    given = row_filter.read_covariates(covariates)
+    given = read_covariates(covariates, row_filter)
     C = DenseStorage(given.values, given.precision) if given else DenseStorage(Y[:, :0])
     covariate_names = given.schema.names() if given else []
     lacking: dict[str, Any] = {"no covariate": np.isnan(C.array).any(axis=1)}

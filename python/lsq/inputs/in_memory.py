@@ -52,9 +52,12 @@ def read_arrays(
         names,
         response.precision,
         row_filter.read_weights(weights),
-        covariates=row_filter.read_covariates(covariates),
         drops_missing=row_filter.drop,
     )
+    if covariates is not None:
+        from lsq.inputs.formula.covariates import read_covariates  # loads pandas
+
+        data.covariates = read_covariates(covariates, row_filter)
     data = filter_rows(data, row_filter)
     if storage.imputes:
         means = data.X.moments(data.weights)[0]

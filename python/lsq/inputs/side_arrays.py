@@ -8,11 +8,12 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Bools, Data, Floats
-from lsq.inputs.frames import covariate_table, is_frame, read_matrix
-from lsq.inputs.model_data import Covariates, missing_rows
+from lsq.inputs.frames import read_matrix
+from lsq.inputs.model_data import missing_rows
 from lsq.inputs.rows import Rows
-from lsq.inputs.schema import MatrixSchema, Schema
+from lsq.inputs.schema import Schema
 from lsq.matrix.storage import DenseStorage
+from lsq.runtime.errors import InputError
 
 
 class Aligned(NamedTuple):
@@ -41,7 +42,7 @@ def one_column(aligned: Aligned, name: str) -> Aligned:
     array, names, precision = aligned
     if array.shape[1] != 1:
         cure = "; for many responses use ols_many" if name == "y" else ""
-        raise ValueError(f"{name} has {array.shape[1]} columns, but it must have one{cure}")
+        raise InputError(f"{name} has {array.shape[1]} columns, but it must have one{cure}")
     return Aligned(array[:, 0], names, precision)
 
 
@@ -51,7 +52,8 @@ class RowFilter:
     __slots__ = ("_missing", "_weightless", "drop", "rows")
 
     def __init__(self, rows: Rows, drop: bool) -> None:
-        self.rows, self.drop = rows, drop
+        self.rows = rows
+        self.drop = drop
         self._missing: Bools | None = None
         self._weightless: Bools | None = None
 
@@ -70,28 +72,13 @@ class RowFilter:
         self.check(values, "weights")
         if (values < 0).any():
             row = int(np.argmax(values < 0))
-            raise ValueError(f"weights is negative at {self.rows.describe(row)}: {values[row]}")
+            raise InputError(f"weights is negative at {self.rows.describe(row)}: {values[row]}")
         positive = values[values > 0]
         if positive.size and not 1e-100 <= positive.max() <= 1e100:
-            raise ValueError("the largest weight must lie between 1e-100 and 1e100; rescale them")
+            raise InputError("the largest weight must lie between 1e-100 and 1e100; rescale them")
         if positive.size < values.size:
             self._weightless = values == 0
         return values
-
-    def read_covariates(self, covariates: Data) -> Covariates | None:
-        if covariates is None:
-            return None
-        covariates = self.rows.conform(covariates, "covariates")
-        covariates = covariate_table(covariates, self.rows.labels)
-        if is_frame(covariates):
-            from lsq.inputs.formula.read import frame_covariates
-
-            return frame_covariates(covariates, self)
-        values, _, precision = read_aligned(covariates, self.rows, "covariates")
-        count = values.shape[1]
-        schema = MatrixSchema(count, None, prefix="covariate")
-        self.check(values, "covariates", schema)
-        return Covariates(values, schema, precision)
 
     @property
     def leaves_rows_out(self) -> bool:
@@ -108,7 +95,7 @@ class RowFilter:
             self.rows.kept = np.flatnonzero(~left_out)
 
 
-class NoRowsLeft(ValueError):
+class NoRowsLeft(InputError):
     rows: Rows
 
 

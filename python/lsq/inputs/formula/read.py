@@ -12,29 +12,30 @@ from lsq._types import EPSILON, Data, Floats
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.coding import Layout
 from lsq.inputs.formula.columns import FittedColumns
+from lsq.inputs.formula.covariates import coded_covariates, read_covariates
 from lsq.inputs.formula.expressions import caller_namespace
 from lsq.inputs.formula.model_frame import FormulaSchema, Table, numbers, vector
-from lsq.inputs.formula.variables import Numeric, Value
-from lsq.inputs.frames import numeric_column, row_labels
-from lsq.inputs.model_data import Covariates, ModelData
+from lsq.inputs.formula.variables import Numeric
+from lsq.inputs.frames import numeric_column
+from lsq.inputs.model_data import ModelData
 from lsq.inputs.side_arrays import RowFilter, require_rows
 
 T = TypeVar("T")
-
-_PLINK_MISSING = ["NA", "NONE", "-9", -9]
 
 
 class FormulaReader:
     """Reads a model in two steps, between which a family may take its own terms out of `terms`."""
 
     def __init__(self, formula: str, data: Data, drop: bool) -> None:
-        self.formula, self.drop = formula, drop
+        self.formula = formula
+        self.drop = drop
         self.table = Table(data, "data", caller_namespace())
         self.left, self.terms = syntax.split_sides(formula)
 
     def take_terms(self, recognise: Callable[[str], T | None]) -> list[T]:
         """Removes the summands that `recognise` accepts, and returns what it made of them."""
-        taken, rest = [], ["1"]
+        taken = []
+        rest = ["1"]
         for sign, part in syntax.summands(self.terms):
             found = recognise(part) if sign == "+" else None
             if found is None:
@@ -77,7 +78,8 @@ class FormulaReader:
         covariates: Data,
         partial: Iterable[str],
     ) -> ModelData:
-        table, rows = self.table, self.table.rows
+        table = self.table
+        rows = table.rows
         named = [covariates] if isinstance(covariates, str) else covariates
         by_name = isinstance(named, list | tuple) and all(isinstance(c, str) for c in named)
         covariate_terms = [(table.declare(name, True),) for name in named] if by_name else []
@@ -90,21 +92,22 @@ class FormulaReader:
 
         row_filter = RowFilter(rows, self.drop)
         row_weights = row_filter.read_weights(weights)
-        extra = None if by_name else row_filter.read_covariates(covariates)
+        extra = None if by_name else read_covariates(covariates, row_filter)
         row_filter.apply()
         values = table.evaluate(table.variables.values(), self.drop, partial)
         require_rows(rows)
 
         layout = Layout.learn(side.terms, intercept and side.intercept, values)
         schema = FormulaSchema(self.formula, table.variables, layout, side.offsets)
-        predictors, kept = schema.predictors(values, rows), rows.positions()
+        predictors = schema.predictors(values, rows)
+        kept = rows.positions()
         names = [
             suffix[1:-1] or name
             for name in responses
             for suffix in getattr(values[name], "suffixes", [""])
         ]
         if covariate_terms:
-            extra = replace(_coded(table, covariate_terms, values), in_data=True)
+            extra = replace(coded_covariates(table, covariate_terms, values), in_data=True)
         elif extra is not None:
             extra = replace(extra, values=extra.values[kept])
         return ModelData(
@@ -122,29 +125,3 @@ class FormulaReader:
             variables=values,
             table=FittedColumns(table.data),
         )
-
-
-def _coded(table: Table, terms: list[tuple[str]], values: dict[str, Value]) -> Covariates:
-    schema = FormulaSchema("", table.variables, Layout.learn(list(terms), True, values), [])
-    storage = schema.predictors(values, table.rows).X
-    return Covariates(storage.to_array(), schema, storage.precision)
-
-
-def frame_covariates(frame: Data, row_filter: RowFilter) -> Covariates:
-    """Every column of a frame as a covariate. Text and categories become indicators."""
-    order = row_filter.rows.match(len(frame), row_labels(frame), "covariates")
-    table = Table(frame if order is None else frame.iloc[order], "covariates")
-    if row_filter.rows.samples is not None:
-        for name in table.data.positions:
-            if (column := table.data[name]).dtype.kind == "O":
-                table.data.used[name] = column.mask(column.isin(_PLINK_MISSING))
-    terms = [(table.declare(name, True),) for name in table.data.positions]
-    values = table.evaluate(table.variables.values(), row_filter.drop)
-    require_rows(table.rows)
-    covariates = _coded(table, terms, values)
-    if table.rows.kept is not None:
-        complete = covariates.values
-        covariates.values = np.full((len(frame), complete.shape[1]), np.nan)
-        covariates.values[table.rows.kept] = complete
-        row_filter.check(covariates.values, "covariates")
-    return covariates
