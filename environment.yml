@@ -17,6 +17,7 @@ dependencies:
   - scipy>=1.13
   - pandas>=2.2
   - formulaic>=1.2,<1.3
+  - lazy-loader>=0.4
   - threadpoolctl>=3.5
   - tqdm
   - matplotlib-base

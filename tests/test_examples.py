@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lsq
+from lsq.results.base import Frozen
 from support import ROOT
 
 EXPECTED = {
@@ -34,9 +35,14 @@ def test_example(path, tmp_path, monkeypatch, capsys):
     assert EXPECTED[path.stem] in capsys.readouterr().out
 
 
+def is_result_class(value):
+    return isinstance(value, type) and issubclass(value, Frozen) and value is not lsq.Genotypes
+
+
 def public_functions():
     for module in (lsq, lsq.datasets, lsq.plot, lsq.sklearn):
-        yield from (value for name in module.__all__ if callable(value := getattr(module, name)))
+        values = (getattr(module, name) for name in module.__all__)
+        yield from (value for value in values if callable(value) and not is_result_class(value))
 
 
 @pytest.mark.parametrize(
@@ -71,6 +77,13 @@ def results():
     yield lsq.lmm("Reaction ~ (1 | Subject)", sleep)
     yield lsq.lmm(X, y, kinship=lsq.kinship(G))
     yield lsq.stability_selection(X, y, q=2, n_pairs=2)
+
+
+def test_the_class_of_every_result_is_exported_and_shows_its_summary():
+    for result in results():
+        assert getattr(lsq, type(result).__name__) is type(result)
+        if hasattr(result, "n_dropped"):
+            assert result._repr_html_() == result.summary()._repr_html_()
 
 
 def test_every_public_member_of_a_result_has_a_docstring():

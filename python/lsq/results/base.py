@@ -50,10 +50,17 @@ class derived(cached_property[T], Generic[T]):
         return value
 
 
-class Described(Frozen):
+class Described(Frozen, ABC):
     """A result that knows the columns and rows that it was fitted to."""
 
     _data: FitData
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """A report that prints as text and renders as HTML in a notebook."""
 
     @property
     def names(self) -> list[str]:
@@ -81,7 +88,7 @@ class Described(Frozen):
         return self._data.in_memory().rows.positions().copy()
 
 
-class Fit(Described, ABC):
+class Fit(Described):
     """A fitted model. `residuals` is y − `fitted`, unweighted, on the rows in `rows`."""
 
     params: Floats
@@ -114,10 +121,6 @@ class Fit(Described, ABC):
     @abstractmethod
     def table(self) -> pd.DataFrame:
         """One row per parameter."""
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """A report that prints as text and renders as HTML in a notebook."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_obs} rows, {self.params.shape[-1]} parameters>"
