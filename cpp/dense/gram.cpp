@@ -146,14 +146,13 @@ Vector Gram::diagonal() const {
 
 Array2d Gram::symmetric() const {
   Array2d full = checked_array(pivots(), pivots());
-  // A task mirrors a strip of four cache lines. The last strips are the longest, and start first.
-  constexpr Index kStrip = 32;
-  const Range all{0, pivots()};
-  parallel_for(all.pieces(kStrip), 16.0 * full.size(), [&](Index task) {
-    const Range cols = all.piece(all.pieces(kStrip) - 1 - task, kStrip);
-    for (Index i = 0; i < cols.end; ++i) {
-      for (Index j = std::max(i, cols.begin); j < cols.end; ++j) {
-        full(i, j) = full(j, i) = entries_(i, j);
+  // A task writes whole columns, so that each faults in its own pages of the result.
+  parallel_pieces({0, pivots()}, 16, 16.0 * full.size(), [&](Range cols) {
+    for (Index top = 0; top < pivots(); top += 64) {
+      for (Index j = cols.begin; j < cols.end; ++j) {
+        for (Index i = top; i < std::min(pivots(), top + 64); ++i) {
+          full(i, j) = entries_(std::min(i, j), std::max(i, j));
+        }
       }
     }
   });

@@ -56,3 +56,9 @@ def test_the_inverse_of_a_triangle(p):
     r = np.linalg.qr(np.random.default_rng(p).standard_normal((2 * p, p)), mode="r")
     inverse = on_several_thread_counts(lambda: _core.inverse_transposed(r))
     np.testing.assert_allclose(inverse @ r.T, np.eye(p), atol=1e-14)
+
+
+def test_both_halves_of_a_gram_matrix_are_filled():
+    X = np.random.default_rng(0).integers(-9, 9, (300, 203)).astype(float)
+    gram = _core.Gram.of(_core.Design((_core.dense(X),)))
+    np.testing.assert_array_equal(on_several_thread_counts(gram.to_array), X.T @ X)
