@@ -38,11 +38,22 @@ py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
   return py::make_tuple(x, give(result.rss), give(result.triangle));
 }
 
+// Python matches an interned name to a parameter by its address, and any other by its text.
+py::str interned(const char* name) {
+  return py::reinterpret_steal<py::str>(PyUnicode_InternFromString(name));
+}
+
 py::dict fields_of(Factorization& found) {
-  return py::dict("kept"_a = to_numpy(found.kept), "shift"_a = give(found.shift),
-                  "scale"_a = give(found.scale), "noise"_a = give(found.noise),
-                  "triangle"_a = give(found.triangle), "inverse"_a = give(found.inverse),
-                  "aliases"_a = give(found.aliases), "by_cholesky"_a = found.by_cholesky);
+  py::dict fields;
+  fields[interned("kept")] = to_numpy(found.kept);
+  fields[interned("shift")] = give(found.shift);
+  fields[interned("scale")] = give(found.scale);
+  fields[interned("noise")] = give(found.noise);
+  fields[interned("triangle")] = give(found.triangle);
+  fields[interned("inverse")] = give(found.inverse);
+  fields[interned("aliases")] = give(found.aliases);
+  fields[interned("by_cholesky")] = found.by_cholesky;
+  return fields;
 }
 
 py::dict factorize_design(const Design& design, const Vector& precision) {
@@ -54,14 +65,14 @@ py::dict solve_ols(const Design& design, const Vector& precision, bool with_leve
                    const std::optional<Vector>& shift_norms) {
   Ols fit = released([&] { return ols(design, precision, with_leverage, shift_norms); });
   py::dict fields = fields_of(fit);
-  fields["params"] = give(fit.params);
-  fields["unit_se"] = give(fit.unit_se);
-  fields["level"] = fit.level;
-  fields["residual_norm"] = fit.residual_norm;
-  fields["residual_noise"] = fit.residual_noise;
-  fields["perfect"] = fit.perfect;
-  fields["residuals"] = give(fit.residuals);
-  fields["leverage"] = give(fit.leverage);
+  fields[interned("params")] = give(fit.params);
+  fields[interned("unit_se")] = give(fit.unit_se);
+  fields[interned("level")] = fit.level;
+  fields[interned("residual_norm")] = fit.residual_norm;
+  fields[interned("residual_noise")] = fit.residual_noise;
+  fields[interned("perfect")] = fit.perfect;
+  fields[interned("residuals")] = give(fit.residuals);
+  fields[interned("leverage")] = give(fit.leverage);
   return fields;
 }
 

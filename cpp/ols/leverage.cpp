@@ -39,8 +39,7 @@ Vector leverage(const Design& design, const Triangle& triangle, const Indices& k
 
 Vector leverage(Design design, const Vector& precision) {
   Factor found = factor(design, design.cols(), kRefinableCondition);
-  const Vector noise = column_noise(design, found, precision);
-  const FullRank full = decide_rank(std::move(found.triangle), noise);
+  const FullRank full = decide_rank(found, stored_norms(design, found), precision, &design);
   return leverage(design, full.triangle, full.kept, 1.0);
 }
 

@@ -22,11 +22,11 @@ Vector unit_standard_errors(const Design& design, const FullRank& full) {
   return se;
 }
 
-Factorization describe(const Design& design, FullRank full, Vector noise, bool by_cholesky) {
+Factorization describe(const Design& design, FullRank full, bool by_cholesky) {
   return {.kept = std::move(full.kept),
           .shift = Vector::NullaryExpr(design.cols(), [&](Index j) { return design.shift_at(j); }),
           .scale = Vector::NullaryExpr(design.cols(), [&](Index j) { return design.scale_at(j); }),
-          .noise = std::move(noise),
+          .noise = std::move(full.noise),
           .triangle = full.triangle.entries().to_array(),
           .inverse = full.inverse.to_array(),
           .aliases = std::move(full.aliases),
@@ -57,9 +57,8 @@ double residual_noise(const Vector& norms, const Vector& precision, const Indice
 
 Factorization factorize(Design design, const Vector& precision) {
   Factor found = shift_and_factor(design, design.cols());
-  Vector noise = column_noise(design, found, precision);
-  FullRank full = decide_rank(std::move(found.triangle), noise);
-  return describe(design, std::move(full), std::move(noise), found.by_cholesky);
+  FullRank full = decide_rank(found, stored_norms(design, found), precision, &design);
+  return describe(design, std::move(full), found.by_cholesky);
 }
 
 Ols ols(Design design, const Vector& precision, bool with_leverage,
@@ -68,9 +67,7 @@ Ols ols(Design design, const Vector& precision, bool with_leverage,
   Factor found = shift_and_factor(design, p);
   Vector norms = stored_norms(design, found);
   for (Index j = 0; shift_norms && j <= p; ++j) norms[j] += (*shift_norms)[j] * design.scale_at(j);
-  Vector noise =
-      column_noise(found, norms, shift_norms ? precision : observed_precision(design, precision));
-  FullRank full = decide_rank(std::move(found.triangle), noise);
+  FullRank full = decide_rank(found, norms, precision, shift_norms ? nullptr : &design);
 
   Ols fit;
   const Vector start = full.triangle.coefficients();
@@ -94,8 +91,7 @@ Ols ols(Design design, const Vector& precision, bool with_leverage,
   fit.residual_norm = std::sqrt(refined.rss) / y_scale;
   fit.residual_noise = rounding / y_scale;
   fit.perfect = std::sqrt(refined.rss) <= rounding;
-  static_cast<Factorization&>(fit) =
-      describe(design, std::move(full), std::move(noise), found.by_cholesky);
+  static_cast<Factorization&>(fit) = describe(design, std::move(full), found.by_cholesky);
   return fit;
 }
 

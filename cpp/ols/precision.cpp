@@ -21,6 +21,14 @@ bool looks_exact(double value) {
   return is_short(value) || (std::abs(value) < kFirstRoundedWhole && value == std::trunc(value));
 }
 
+// For each column of a panel, the bits that are set in any of its rows.
+using Bits = std::uint64_t __attribute__((vector_size(sizeof(Lanes))));
+Bits union_of_bits(const Lanes* panel, Index rows) {
+  Bits bits{};
+  for (Index i = 0; i < rows; ++i) bits |= std::bit_cast<Bits>(panel[i]);
+  return bits;
+}
+
 bool looks_exact(const PanelMatrix& tile, Index rows, Index column) {
   for (Index i = 0; i < rows; ++i) {
     if (!looks_exact(tile(i, column))) return false;
@@ -48,8 +56,11 @@ Vector observed_precision(const Design& design, Vector precision) {
         while (columns.size() > 0 && !exact[columns.end - 1]) --columns.end;
         if (columns.size() == 0) continue;
         raw.copy_tile(rows, columns, tile);
-        for (Index j = columns.begin; j < columns.end; ++j) {
-          if (exact[j] && !looks_exact(tile, rows.size(), j - columns.begin)) exact[j] = false;
+        Bits bits{};
+        for (Index c = 0; c < columns.size(); ++c) {
+          if (c % kLanes == 0) bits = union_of_bits(tile.panel(c / kLanes), rows.size());
+          if ((bits[c % kLanes] & kLowBits) == 0 || !exact[columns.begin + c]) continue;
+          if (!looks_exact(tile, rows.size(), c)) exact[columns.begin + c] = false;
         }
       }
     }

@@ -107,13 +107,20 @@ Echelon echelon_form(Array2d r, Vector rss, const Vector& noise) {
   return {std::move(kept), r.topRows(rank), std::move(rss)};
 }
 
-FullRank decide_rank(Triangle triangle, const Vector& noise) {
+FullRank decide_rank(Factor& factor, const Vector& stored_norms, const Vector& precision,
+                     const Design* data) {
+  Triangle triangle = std::move(factor.triangle);
   const Index p = triangle.pivots();
   Indices all = indices({0, triangle.cols()});
-  if (PanelMatrix inverse = triangle.inverse_transposed(); all_independent(inverse, noise)) {
+  Vector noise = column_noise(factor, stored_norms, precision);
+  PanelMatrix inverse = triangle.inverse_transposed();
+  if (all_independent(inverse, noise)) {
     all.resize(p);
-    return {std::move(all), std::move(triangle), std::move(inverse), Array2d(p, 0)};
+    return {std::move(all), std::move(triangle), std::move(inverse), Array2d(p, 0),
+            std::move(noise)};
   }
+  inverse = {};
+  if (data) noise = column_noise(factor, stored_norms, observed_precision(*data, precision));
   Echelon echelon = echelon_form(triangle.entries().to_array(), triangle.rss(), noise);
   Indices aliased, columns = echelon.kept;
   std::set_difference(all.begin(), all.begin() + p, columns.begin(), columns.end(),
@@ -125,8 +132,9 @@ FullRank decide_rank(Triangle triangle, const Vector& noise) {
     aliases.col(a) = reduced.solve(echelon.rows.col(aliased[a]));
     checkpoint();
   });
-  PanelMatrix inverse = reduced.inverse_transposed();
-  return {std::move(echelon.kept), std::move(reduced), std::move(inverse), std::move(aliases)};
+  inverse = reduced.inverse_transposed();
+  return {std::move(echelon.kept), std::move(reduced), std::move(inverse), std::move(aliases),
+          std::move(noise)};
 }
 
 }  // namespace lsq

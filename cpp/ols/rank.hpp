@@ -39,8 +39,12 @@ struct FullRank {
   Triangle triangle;    // of the kept columns and the responses
   PanelMatrix inverse;  // R⁻ᵀ
   Array2d aliases;      // the coefficients of each aliased column on the kept ones
+  Vector noise;         // that the decision used
 };
 
-FullRank decide_rank(Triangle triangle, const Vector& noise);
+// Uses up the factor's triangle. If a column is in doubt and `data` is given, a pass over the data
+// first finds the `observed_precision` of their columns.
+FullRank decide_rank(Factor& factor, const Vector& stored_norms, const Vector& precision,
+                     const Design* data);
 
 }  // namespace lsq

@@ -16,12 +16,11 @@ _SMALLEST_EXACT_P = 1e-280
 
 
 def _log_t_tails(t: Any, df: Any) -> Floats:
-    shape = np.broadcast_shapes(np.shape(t), np.shape(df))
-    if np.ndim(df):
-        df = np.broadcast_to(df, shape)
-    t = np.broadcast_to(t, shape)
-    flat = [np.asarray(values, np.float64).ravel() for values in (t, df)]
-    return _core.log_t_tails(*flat).reshape(shape)
+    t = np.asarray(t, np.float64)
+    df = np.asarray(df, np.float64)
+    if df.ndim:
+        t, df = np.broadcast_arrays(t, df)
+    return _core.log_t_tails(t.ravel(), df.ravel()).reshape(t.shape)
 
 
 def t_p_value(t: Any, df: Any) -> Floats:
