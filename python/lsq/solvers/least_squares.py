@@ -77,9 +77,6 @@ class Factorization:
     def weighted_design(self, data: ModelData) -> _core.Design:
         return self.design(data.X, data.intercept, data.weights)
 
-    def basis(self, data: ModelData) -> Floats:
-        return self.orthonormal_basis(data.X, data.weights)[0]
-
     def to_orthonormal(self) -> Floats:
         """The matrix T for which `design` times T is Q."""
         if self.rank == self.n_params:
