@@ -38,54 +38,30 @@ class SparseStorage(Storage):
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseStorage, (self.matrix, self.precision)
 
-    @property
-    def stored(self) -> int:
-        return int(self.matrix.nnz)
+    def by_columns(self) -> SparseStorage:
+        """The same matrix as CSC. The core converts over threads, which SciPy does not."""
+        from scipy.sparse import csc_array
 
-    def scaled(self, rows: Floats | None, columns: Floats | None) -> SparseStorage:
-        """With each row and each column multiplied by its factor."""
-        matrix = self.by_columns().copy()
-        if rows is not None:
-            matrix.data *= rows[matrix.indices]
-        if columns is not None:
-            matrix.data *= columns.repeat(np.diff(matrix.indptr))
-        return SparseStorage(matrix)
-
-    def copy(self) -> SparseStorage:
-        return SparseStorage(self.matrix.copy(), self.precision)
-
-    def by_columns(self) -> Any:
-        return self._as_format("csc")
-
-    def by_rows(self) -> Any:
-        """The compressed columns of the transpose."""
-        return self._as_format("csr").T
-
-    def _as_format(self, name: str) -> Any:
-        """The core converts over threads, which SciPy does not."""
-        from scipy import sparse
-
-        if self.matrix.format == name:
-            return self.matrix
+        if self.matrix.format == "csc":
+            return self
         values, indices, starts = self._view.transposed()
         if len(values) < 2**31:  # or SciPy would widen the indices to match
             starts = starts.astype(np.int32)
-        return getattr(sparse, f"{name}_array")((values, indices, starts), self.shape)
+        return SparseStorage(csc_array((values, indices, starts), self.shape), self.precision)
 
-    def core(self) -> _core.Sparse:
-        if self.matrix.format == "csc":
-            return self._view
-        return self._view.as_rows()  # type: ignore[return-value]
+    def core(self) -> Any:
+        """A `_core.Sparse` for CSC, and a plain `_core.Matrix` for CSR."""
+        return self._view if self.matrix.format == "csc" else self._view.as_rows()
 
     def take_rows(self, rows: Ints) -> Storage:
         return SparseStorage(self.matrix[rows].sorted_indices(), self.precision)
 
     def take_columns(self, columns: Ints) -> Storage:
-        return SparseStorage(self.by_columns()[:, columns], self.precision_of(columns))
+        return SparseStorage(self.by_columns().matrix[:, columns], self.precision_of(columns))
 
     @property
     def nbytes(self) -> int:
-        return 12 * self.stored
+        return 12 * int(self.matrix.nnz)
 
 
 def is_sparse(values: object) -> bool:
@@ -123,7 +99,4 @@ def sparse_as_given(values: Data, name: str) -> SparseStorage:
 
 
 def sparse_storage(values: Data, name: str) -> SparseStorage:
-    storage = sparse_as_given(values, name)
-    if storage.matrix.format == "csc":
-        return storage
-    return SparseStorage(storage.by_columns(), storage.precision)
+    return sparse_as_given(values, name).by_columns()
