@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lsq import _core
+from lsq._types import AnyArray, Ints
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage, bytes_per_variant
 from lsq.inputs.checks import fraction, whole_number
@@ -47,14 +48,28 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
         pairs = parents[inherited[0], family] * _FOUNDERS + parents[2 + inherited[1], family]
         by_pair = (alleles[:, :, None] + alleles[:, None, :].astype(np.int8)).reshape(count, -1)
         calls = by_pair.take(pairs, axis=1)
-        gaps = random.choice(
-            calls.size, random.binomial(calls.size, missing), replace=False, shuffle=False
-        )
-        calls.ravel()[gaps] = -1
+        remove_calls(calls, missing, random)
         packed[start : start + count] = _core.pack_calls(_core.dense(calls.T))
 
     blocks = -(-p // _BLOCK)
     chromosome = np.arange(p) // _BLOCK * min(_CHROMOSOMES, blocks) // blocks
+    return labelled_genotypes(packed, chromosome, family, random)
+
+
+def remove_calls(calls: AnyArray, share: float, random: np.random.Generator) -> None:
+    calls.ravel()[random_subset(calls.size, share, random)] = -1
+
+
+def random_subset(count: int, share: float, random: np.random.Generator) -> Ints:
+    """Each position below `count`, with the probability `share`."""
+    return random.choice(count, random.binomial(count, min(share, 1)), replace=False, shuffle=False)
+
+
+def labelled_genotypes(
+    packed: AnyArray, chromosome: Ints, family: Ints, random: np.random.Generator
+) -> Genotypes:
+    """Packed calls with made-up names, given each variant's chromosome and sample's family."""
+    n, p = len(family), len(chromosome)
     along = np.arange(p) - np.searchsorted(chromosome, chromosome)
     bases = np.array([["A", "G"], ["C", "T"], ["G", "A"], ["T", "C"]])[random.integers(4, size=p)]
     variants = {"chrom": (chromosome + 1).astype(str), "id": [f"rs{j + 1}" for j in range(p)]}
