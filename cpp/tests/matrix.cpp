@@ -50,8 +50,12 @@ TEST(gram_matrices_of_storages_match_naive_ones) {
   for_edges([](const Stored& x) {
     const Index n = x.values.rows();
     const Vector center = random_array(x.values.cols(), 1);
-    const Vector scale = random_array(x.values.cols(), 1).array() + 2;
-    for (const Vector& weights : {Vector(), Vector(random_array(n, 1).cwiseAbs())}) {
+    // Genotypes multiply as bytes where the summed axis has one weight, and otherwise do not. These
+    // two cases take both routes, for A'A and for AA'.
+    for (const bool weighted : {false, true}) {
+      const Vector weights = random_array(weighted ? n : 0, 1).cwiseAbs();
+      Vector scale = random_array(x.values.cols(), 1).array() + 2;
+      if (weighted) scale.setConstant(1.5);
       const Array2d a = transformed(x.values, center, weights.cwiseSqrt(), scale);
       CHECK_CLOSE(x.matrix.gram({center, scale, weights, false}).symmetric(), naive_cross(a, a),
                   1e-12);

@@ -55,7 +55,8 @@ void test_sparse(Index n, Index p, Test test) {
   test_complete("sparse", SparseMatrix(n, starts, rows.data(), values.data()), x, test);
 }
 
-// Every third variant counts the other allele, and every second one has missing calls.
+// Every third variant counts the other allele, and every second one misses 5% of its calls: few
+// enough in all for the Gram kernel that works in bytes.
 void test_packed(Index n, Index p, bool subset, Test test) {
   constexpr int kMissing = 1;
   constexpr double kCopies[] = {2, kNaN, 1, 0};  // by code, as in a PLINK 1 .bed file
@@ -71,7 +72,8 @@ void test_packed(Index n, Index p, bool subset, Test test) {
     variants.push_back(variant);
     for (Index i = 0; i < n; ++i) {
       Index code = random_index(4);
-      if (code == kMissing && (!variant.may_have_missing || i == 0)) code = 3;
+      const bool may_miss = variant.may_have_missing && i > 0 && random_index(5) == 0;
+      if (code == kMissing && !may_miss) code = 3;
       bytes[j * stride + samples[i] / 4] |= code << (samples[i] % 4 * 2);
       x(i, j) = variant.flipped ? 2 - kCopies[code] : kCopies[code];
       if (code != kMissing) continue;
