@@ -168,3 +168,30 @@ def test_a_response_of_extreme_size_is_right_or_refused(name, unit):
     elif name not in ("elastic net", "lasso", "lasso_path"):  # whose λ has the units of y
         fit = MODELS[name](X, y * unit, groups)
         close(fit.fitted / unit, MODELS[name](X, y, groups).fitted, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lsq.ols, {}),
+        (lsq.ols_many, {}),
+        (lsq.ridge, {"lam": 1}),
+        (lsq.ridge_path, {}),
+        (lsq.ridge_cv, {}),
+        (lsq.lasso, {"lam": 1}),
+        (lsq.lasso_path, {}),
+        (lsq.lasso_cv, {}),
+        (lsq.bayes, {}),
+        (lsq.spline, {}),
+        (lsq.penalized, {"penalty": 1}),
+        (lsq.lmm, {"kinship": same_group(np.arange(40) % 5)}),
+        (lsq.blup, {"Z": np.eye(5)[np.arange(40) % 5], "G": 1}),
+    ],
+)
+def test_a_formula_takes_its_frame_by_name(model, options):
+    X, y = regression(40, 1)
+    frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    by_name = model("y ~ x", data=frame, **options).table()
+    pd.testing.assert_frame_equal(by_name, model("y ~ x", frame, **options).table())
+    with pytest.raises(TypeError, match="data= goes with a formula"):
+        model(X, y, data=frame, **options)

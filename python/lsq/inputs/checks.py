@@ -1,4 +1,4 @@
-"""Checks of scalar options."""
+"""Checks of arguments and options."""
 
 from __future__ import annotations
 
@@ -58,3 +58,12 @@ def flag(value: Any, name: str) -> bool:
 def one_of(value: Any, name: str, choices: Collection[Any]) -> None:
     if not (isinstance(value, str | numbers.Integral) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def second_argument(X: Any, y: Any, data: Any) -> Any:
+    """What goes with a model's first argument: y, or a formula's frame, which may be `data=`."""
+    if data is None:
+        return y
+    if not isinstance(X, str) or y is not None:
+        raise TypeError('data= goes with a formula alone, as in ("y ~ x", data=frame)')
+    return data

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from lsq._types import Data, Missing
+from lsq.inputs.checks import second_argument
 from lsq.inputs.effects_matrix import read_z
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import Fitting, ModelData
@@ -23,8 +24,9 @@ from lsq.solvers.mixed import known
 
 def blup(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     Z: Data,
     G: Data,
     R: Data = 1.0,
@@ -44,19 +46,20 @@ def blup(
     >>> blup(None, [1, 3, 5, 7], Z=Z, G=0.5, R=1).random_effects.round(9)
     array([-1.,  1.])
     """
+    y = second_argument(X, y, data)
     X = np.empty((len(y), 0)) if X is None else X
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
+    checked = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
     storage, names, labels = read_matrix(Z, "Z")
     schema = MatrixSchema(storage.shape[1], names, prefix="b")
     if schema.count == 0:
         raise InputError("Z has no columns")
-    Z = read_z(storage, labels, schema, data.rows)
+    Z = read_z(storage, labels, schema, checked.rows)
     G = simplest_form(read_symmetric(G, schema.count, "G", lambda: names))
-    data, R, sigma2 = _with_errors(data, R)
-    if data.weights is not None:
-        Z = sparse.diags_array(np.sqrt(data.weights), format="csr") @ Z
-    with Fitting(data, progress):
-        fixed = fit_fixed_part(data)
+    checked, R, sigma2 = _with_errors(checked, R)
+    if checked.weights is not None:
+        Z = sparse.diags_array(np.sqrt(checked.weights), format="csr") @ Z
+    with Fitting(checked, progress):
+        fixed = fit_fixed_part(checked)
         effects = known.KnownEffects(Z, known.square_root(G / sigma2), R)
         found = known.gls_from_cross_products(effects, fixed.crossed_with(Z)) if R is None else None
         gls, modes = found or known.gls_from_rows(effects, fixed.matrix())

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from lsq._types import Data, Floats, Missing
-from lsq.inputs.checks import fraction, real_number, whole_number
+from lsq.inputs.checks import fraction, real_number, second_argument, whole_number
 from lsq.inputs.folds import FoldRule
 from lsq.inputs.model_data import Fitting
 from lsq.models.lam_grid import read_grid, read_lam, search
@@ -27,6 +27,7 @@ def lasso(
     y: Data = None,
     lam: float | None = None,
     *,
+    data: Data = None,
     l1_ratio: float = 1.0,
     tol: float = 1e-7,
     intercept: bool = True,
@@ -48,6 +49,7 @@ def lasso(
     >>> lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40).selected
     ['lcavol', 'lweight', 'svi']
     """
+    y = second_argument(X, y, data)
     lam = read_lam(lam, "lasso")
     tol = _read_tol(tol)
     options = Options(
@@ -63,6 +65,7 @@ def lasso_path(
     y: Data = None,
     lams: Data = None,
     *,
+    data: Data = None,
     l1_ratio: float = 1.0,
     tol: float = 1e-7,
     n_lams: int = 100,
@@ -88,6 +91,7 @@ def lasso_path(
     >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
     [0, 6, 8, 8]
     """
+    y = second_argument(X, y, data)
     grid = read_grid(lams, n_lams, min_ratio)
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
@@ -108,6 +112,7 @@ def lasso_cv(
     y: Data = None,
     lams: Data = None,
     *,
+    data: Data = None,
     folds: Data = 10,
     groups: Data = None,
     seed: int = 0,
@@ -137,6 +142,7 @@ def lasso_cv(
     >>> cv.lam_1se > cv.lam_min
     True
     """
+    y = second_argument(X, y, data)
     grid = read_grid(lams, n_lams, min_ratio)
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")

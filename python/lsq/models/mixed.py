@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsq._types import Data, Missing
-from lsq.inputs.checks import flag
+from lsq.inputs.checks import flag, second_argument
 from lsq.inputs.families import read_family, read_plink_coding
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.frames import row_labels
@@ -32,8 +32,9 @@ from lsq.solvers.mixed.kinship import KinshipModel
 
 def lmm(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     kinship: Data = None,
     family: str | None = None,
     reml: bool = True,
@@ -54,6 +55,7 @@ def lmm(
     >>> fit.se.round(3), fit.df.round(1)
     (array([6.825, 1.546]), array([17., 17.]))
     """
+    y = second_argument(X, y, data)
     reml = flag(reml, "reml")
     family = read_family(family)
     if kinship is None:
@@ -67,11 +69,11 @@ def lmm(
     if samples is not None and row_labels(kinship) is not None and not isinstance(X, str):
         X, weights = samples.conform(X, "X"), samples.conform(weights, "weights")
     missing = missing or "drop"
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
-    if samples is None or not samples.labels.equals(data.rows.labels):
-        samples = data.rows
-    with Fitting(data, progress):
-        return _fit_kinship(data, kinship, samples, family, reml)
+    checked = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
+    if samples is None or not samples.labels.equals(checked.rows.labels):
+        samples = checked.rows
+    with Fitting(checked, progress):
+        return _fit_kinship(checked, kinship, samples, family, reml)
 
 
 def fit_fixed_part(data: ModelData, with_leverage: bool = False) -> FixedPart:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Data, Floats, Missing
-from lsq.inputs.checks import non_negative, one_of
+from lsq.inputs.checks import non_negative, one_of, second_argument
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
 from lsq.inputs.symmetric import as_array, read_symmetric
@@ -58,8 +58,9 @@ def _problem(data: ModelData, penalty: Data) -> QuadraticProblem:
 
 def penalized(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     penalty: Data,
     lam: Any = "reml",
     intercept: bool = True,
@@ -76,16 +77,18 @@ def penalized(
     >>> penalized([[1, 0], [0, 1]], [0, 3], penalty=K, lam=1, intercept=False).coef.round(6)
     array([1., 2.])
     """
-    data = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
-    with Fitting(data, progress):
-        problem = _problem(data, penalty)
-        return QuadraticFit(data, problem, solve_at(problem, lam, ("reml", "gcv")))
+    y = second_argument(X, y, data)
+    checked = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
+    with Fitting(checked, progress):
+        problem = _problem(checked, penalty)
+        return QuadraticFit(checked, problem, solve_at(problem, lam, ("reml", "gcv")))
 
 
 def bayes(
     X: Data,
     y: Data = None,
     *,
+    data: Data = None,
     lam: Any = "evidence",
     sigma2: float | None = None,
     penalty: Data = None,
@@ -107,6 +110,7 @@ def bayes(
     >>> lsq.bayes("lpsa ~ .", lsq.datasets.prostate()).interval()[1].round(2)
     array([0.34, 0.66])
     """
+    y = second_argument(X, y, data)
     sigma2 = read_sigma2(sigma2)
     chosen = isinstance(lam, str)
     if chosen:
@@ -121,10 +125,10 @@ def bayes(
     model = PenalizedData.read(X, y, options)
     with Fitting(model.data, progress):
         if penalty is not None:
-            data = model.data.in_memory("a penalty matrix")
-            problem = _problem(data, penalty)
+            checked = model.data.in_memory("a penalty matrix")
+            problem = _problem(checked, penalty)
             lams = problem.choose("reml", sigma2) if chosen else np.array([lam])
-            return QuadraticFit(data, problem, problem.solve(lams)).posterior(sigma2=sigma2)
+            return QuadraticFit(checked, problem, problem.solve(lams)).posterior(sigma2=sigma2)
         training = model.training(reduction_limit)
         svd = RidgeSvd.of(training.problem)
         lam = choose_lam(svd.spectrum, "reml", sigma2) if chosen else lam

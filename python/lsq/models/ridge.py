@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from lsq._types import Data, Floats, Missing
+from lsq.inputs.checks import second_argument
 from lsq.inputs.folds import FoldRule, assign_folds
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.models.lam_grid import LamGrid, read_grid, read_lam, search
@@ -25,6 +26,7 @@ def ridge(
     y: Data = None,
     lam: float | None = None,
     *,
+    data: Data = None,
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
@@ -44,6 +46,7 @@ def ridge(
     >>> ridge([1, 2, 3], [2, 4, 6], 3.0).coef.round(6)
     array([1.])
     """
+    y = second_argument(X, y, data)
     lam = read_lam(lam, "ridge")
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
@@ -60,6 +63,7 @@ def ridge_path(
     y: Data = None,
     lams: Data = None,
     *,
+    data: Data = None,
     n_lams: int = 100,
     min_ratio: float | None = None,
     intercept: bool = True,
@@ -77,6 +81,7 @@ def ridge_path(
     >>> ridge_path([1, 2, 3], [2, 4, 6], [0, 3]).coefs.round(6).ravel()
     array([2., 1.])
     """
+    y = second_argument(X, y, data)
     grid = read_grid(lams, n_lams, min_ratio)
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
@@ -94,6 +99,7 @@ def ridge_cv(
     y: Data = None,
     lams: Data = None,
     *,
+    data: Data = None,
     folds: Data = "loo",
     groups: Data = None,
     seed: int = 0,
@@ -119,6 +125,7 @@ def ridge_cv(
     >>> round(lsq.ridge_cv("lpsa ~ .", lsq.datasets.prostate()).fit.edf)
     8
     """
+    y = second_argument(X, y, data)
     grid = read_grid(lams, n_lams, min_ratio)
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention

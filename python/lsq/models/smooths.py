@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from lsq._types import EPSILON, Data, Floats, Missing
-from lsq.inputs.checks import flag, one_of, whole_number
+from lsq.inputs.checks import flag, one_of, second_argument, whole_number
 from lsq.inputs.formula import syntax
 from lsq.inputs.formula.model_frame import FormulaSchema, vector
 from lsq.inputs.formula.read import FormulaReader
@@ -136,8 +136,9 @@ def _spline_basis(z: Floats, knots: Data, degree: int, name: str) -> SplineBasis
 
 def spline(
     z: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     basis: str = "bspline",
     degree: int = 3,
     knots: Data = 20,
@@ -158,13 +159,14 @@ def spline(
     >>> spline(z, y, basis="truncated", degree=1, knots=[4], lam=0).params.round(9)
     array([ 4., -1.,  2.])
     """
+    y = second_argument(z, y, data)
     one_of(basis, "basis", ("bspline", "truncated"))
-    data = read_model(z, y, weights=weights, missing=missing)
-    if data.X.shape[1] != 1 or not data.intercept:
+    checked = read_model(z, y, weights=weights, missing=missing)
+    if checked.X.shape[1] != 1 or not checked.intercept:
         raise ValueError("a spline takes one predictor and an intercept; for more, use lsq.gam")
-    missing_rows(data.X, data.schema, data.rows, "z", drop=False)
-    values = data.X.to_array()[:, 0]
-    name = data.schema.names()[0]
+    missing_rows(checked.X, checked.schema, checked.rows, "z", drop=False)
+    values = checked.X.to_array()[:, 0]
+    name = checked.schema.names()[0]
     name = "z" if name == "x0" else name
     functions = _spline_basis(values, knots, whole_number(degree, "degree", 0), name)
     if functions.size < 2:
@@ -177,14 +179,18 @@ def spline(
         power = functions.degree
         labels = [name if k == 1 else f"{name}^{k}" for k in range(1, power + 1)]
         labels += [f"({name} - {knot:.6g})+^{power}" for knot in functions.breaks[1:-1]]
-    schema = _SplineSchema(data.schema, functions, labels)
-    data = replace(data, X=_joined(None, [functions], [values]), schema=schema)
-    with Fitting(data, progress):
-        problem, report_as, smooths = _additive_problem(data, [name], [functions], [values], [root])
+    schema = _SplineSchema(checked.schema, functions, labels)
+    checked = replace(checked, X=_joined(None, [functions], [values]), schema=schema)
+    with Fitting(checked, progress):
+        problem, report_as, smooths = _additive_problem(
+            checked, [name], [functions], [values], [root]
+        )
         if basis == "truncated":
             report_as = np.vstack([functions.powers(), root])
             report_as[:, 0] = np.eye(functions.size)[0]  # the functions sum to the constant 1
-        return SplineFit(data, problem, solve_at(problem, lam, ("reml", "gcv")), report_as, smooths)
+        return SplineFit(
+            checked, problem, solve_at(problem, lam, ("reml", "gcv")), report_as, smooths
+        )
 
 
 def _smooth_term(part: str) -> tuple[str, int] | None:

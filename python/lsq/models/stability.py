@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lsq._types import Data, Missing
-from lsq.inputs.checks import fraction, real_number, whole_number
+from lsq.inputs.checks import fraction, real_number, second_argument, whole_number
 from lsq.inputs.folds import group_members
 from lsq.inputs.model_data import Fitting
 from lsq.models.penalized_data import Options, PenalizedData
@@ -15,8 +15,9 @@ from lsq.solvers.shrinkage.stability import selection_frequencies
 
 def stability_selection(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     q: int = 20,
     threshold: float = 0.75,
     seed: int = 0,
@@ -42,6 +43,7 @@ def stability_selection(
     >>> lsq.stability_selection("lpsa ~ .", lsq.datasets.prostate(), q=2).selected
     ['lcavol']
     """
+    y = second_argument(X, y, data)
     q = whole_number(q, "q")
     n_pairs = whole_number(n_pairs, "n_pairs")
     if not 0.5 < real_number(threshold, "threshold") <= 1:
