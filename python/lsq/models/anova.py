@@ -14,12 +14,13 @@ from lsq._types import Floats, Ints
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import FitData, ModelData
 from lsq.linalg.dense import upper_triangle
+from lsq.models.least_squares import solve
 from lsq.models.likelihood_ratio import likelihood_ratio_tests
 from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.linear.fit import OLSFit
-from lsq.solvers.least_squares import Solution, solve
+from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

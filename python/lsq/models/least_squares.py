@@ -11,7 +11,7 @@ from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
 from lsq.inputs.checks import require_squarable
 from lsq.inputs.frames import read_matrix
-from lsq.inputs.model_data import FitData, Fitting, refuse_non_finite
+from lsq.inputs.model_data import FitData, Fitting, ReducedData, refuse_non_finite
 from lsq.inputs.read import read_model_or_stream
 from lsq.inputs.responses import read_many
 from lsq.linalg.dense import row_norms
@@ -20,7 +20,14 @@ from lsq.matrix.storage import Storage
 from lsq.results.linear.fit import OLSFit
 from lsq.results.linear.many import ManyFit
 from lsq.runtime.errors import InputError
-from lsq.solvers.least_squares import Factorization, factorize, least_squares_many, solve
+from lsq.solvers.least_squares import (
+    Factorization,
+    Solution,
+    factorize,
+    least_squares,
+    least_squares_many,
+    least_squares_on_triangle,
+)
 
 Factored = TypeVar("Factored", bound=Factorization)
 
@@ -96,6 +103,17 @@ def _guard(X: Storage, factorization: Factorization) -> Guard:
     center = factorization.x_shift[first:]
     values = X.times(coefs, center)
     return Guard(X, product=Product(coefs, center, values, np.abs(values).max()))
+
+
+def solve(data: FitData, with_leverage: bool = False) -> Solution:
+    """Least squares on checked data, from their rows or from their triangle."""
+    if isinstance(data, ReducedData):
+        factor = data.factor if data.intercept else data.factor.unshifted()
+        return least_squares_on_triangle(factor.r, factor.shift, factor.precision, data.intercept)
+    data = data.in_memory()
+    return least_squares(
+        data.X, data.target, data.intercept, data.weights, with_leverage=with_leverage
+    )
 
 
 def _identified(data: FitData, factor: Callable[[], Factored]) -> Factored:

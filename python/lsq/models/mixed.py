@@ -18,6 +18,7 @@ from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
 from lsq.linalg.dense import product
+from lsq.models.least_squares import solve
 from lsq.results.linear.fit import OLSFit
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fixed_part import FixedPart
@@ -25,7 +26,6 @@ from lsq.results.mixed.grouped_fit import GroupedFit
 from lsq.results.mixed.kinship_fit import KinshipFit
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
-from lsq.solvers.least_squares import solve
 from lsq.solvers.mixed import grouped
 from lsq.solvers.mixed.kinship import KinshipModel
 

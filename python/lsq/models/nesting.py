@@ -34,11 +34,11 @@ def is_nested(small: OLSFit, large: OLSFit) -> bool:
     inner, outer = small._data.in_memory(), large._data.in_memory()
     direction = np.random.default_rng(0).standard_normal((small.rank, 1))
     coefficients = small._solution.to_orthonormal() @ direction
-    vectors = [small._solution.design(inner.X, inner.intercept).times(coefficients)[:, 0]]
+    vectors = [small._solution.design(inner.X).times(coefficients)[:, 0]]
     if inner.offset is not None or outer.offset is not None:
         offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
         vectors.append(offsets[0] - offsets[1])
-    design = large._solution.weighted_design(outer)
+    design = large._solution.design(outer.X, outer.weights)
     to_q = large._solution.to_orthonormal()
     outside = outer.weighted(np.column_stack(vectors))
     sizes = np.abs(outside).max(axis=0)

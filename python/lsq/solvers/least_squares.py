@@ -13,7 +13,6 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Bools, Floats, Ints
-from lsq.inputs.model_data import FitData, ModelData, ReducedData
 from lsq.linalg.dense import product, reorthogonalized, row_norms
 from lsq.matrix.storage import Storage
 from lsq.runtime import routes
@@ -70,12 +69,9 @@ class Factorization:
         columns[:, self.aliased] = self.r @ self.aliases
         return columns
 
-    def design(self, X: Storage, intercept: bool, weights: Floats | None = None) -> _core.Design:
+    def design(self, X: Storage, weights: Floats | None = None) -> _core.Design:
         """Rows of X as the factorisation saw them."""
-        return _core.Design((X.core(),), intercept, self.x_shift, self.x_scale, weights)
-
-    def weighted_design(self, data: ModelData) -> _core.Design:
-        return self.design(data.X, data.intercept, data.weights)
+        return _core.Design((X.core(),), self.intercept, self.x_shift, self.x_scale, weights)
 
     def to_orthonormal(self) -> Floats:
         """The matrix T for which `design` times T is Q."""
@@ -92,7 +88,7 @@ class Factorization:
 
     def orthonormal_basis(self, X: Storage, weights: Floats | None) -> tuple[Floats, Floats]:
         """Q for the fitted rows, to working precision, and the matrix that takes Q'y to β."""
-        design = self.design(X, self.intercept, weights)
+        design = self.design(X, weights)
         if self.basis_error() <= _HARMLESS_BASIS_ERROR:
             routes.note("plain basis")
             return design.times(self.to_orthonormal()), self.to_params()
@@ -244,13 +240,3 @@ def least_squares_on_triangle(
         solution.params[0] += shift[-1] - shift[:-1] @ solution.finite_params()
         solution.unit_se[0] = row_norms(solution.to_params()[:1])[0]
     return solution
-
-
-def solve(data: FitData, with_leverage: bool = False) -> Solution:
-    if isinstance(data, ReducedData):
-        factor = data.factor if data.intercept else data.factor.unshifted()
-        return least_squares_on_triangle(factor.r, factor.shift, factor.precision, data.intercept)
-    data = data.in_memory()
-    return least_squares(
-        data.X, data.target, data.intercept, data.weights, with_leverage=with_leverage
-    )

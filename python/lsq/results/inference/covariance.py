@@ -85,10 +85,10 @@ class Sandwich:
             if alone.size:
                 complement[alone] = np.inf
                 weights = None if self._weights is None else self._weights[alone]
-                rows = solution.design(self._X.take_rows(alone), solution.intercept, weights)
+                rows = solution.design(self._X.take_rows(alone), weights)
                 unknown = rows.times(solution.to_orthonormal())
             scores = scores / (complement if kind == "HC3" else np.sqrt(complement))
-        meat = solution.design(self._X, solution.intercept, np.square(scores))
+        meat = solution.design(self._X, np.square(scores))
         root = _core.triangle(meat)[0] @ solution.to_orthonormal()
         return Covariance(kind, self._df, root, self._rounding, unknown=unknown)
 
@@ -99,7 +99,7 @@ class Sandwich:
             raise InputError(
                 "groups has one cluster; a cluster-robust covariance needs at least two"
             )
-        design = solution.design(self._X, solution.intercept)
+        design = solution.design(self._X)
         sums = _core.group_sums(design, self._scores, codes, count)
         root = product(sums, solution.to_orthonormal())
         if count > 2 * solution.rank > 0:

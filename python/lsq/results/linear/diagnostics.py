@@ -42,7 +42,7 @@ def dfbetas(data: ModelData, solution: Solution, sigma: float) -> Floats:
     """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
     complement, _, studentized = _scaled_residuals(data, solution, sigma)
     directions = solution.to_orthonormal() @ (solution.to_params().T / solution.unit_se)
-    change = solution.weighted_design(data).times(directions)
+    change = solution.design(data.X, data.weights).times(directions)
     change *= (studentized / np.sqrt(complement))[:, None]
     return change
 

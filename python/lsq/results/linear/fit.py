@@ -176,7 +176,7 @@ class OLSFit(WaldTests, Fit):
         fit = self._predict(rows)
         variances = self._unit_variances(rows)
         if self._covariance.root is not None:
-            design = self._solution.design(rows.X, self._data.intercept)
+            design = self._solution.design(rows.X)
             roots = self._covariance.apply(design.times(self._solution.to_orthonormal()))
             variances = row_norms(roots) ** 2
         return Prediction(fit, rows.spread(variances), rows.rows)
@@ -195,7 +195,7 @@ class OLSFit(WaldTests, Fit):
         solution = self._solution
         if data.formula is not None:  # X is our own
             return
-        design = solution.weighted_design(data)
+        design = solution.design(data.X, data.weights)
         require_unchanged(_core.leverage_given(design, solution.r, solution.kept), self.leverage, 1)
         size = np.abs(solution.finite_params() / solution.x_scale)[solution.kept]
         size = size @ np.abs(solution.r).sum(axis=0) + np.abs(data.weighted(data.y)).max()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def unit_variances(factorization: Factorization, rows: NewRows, param_names: list[str]) -> Floats:
     """x'(X'X)⁻¹x for new rows, which must be estimable."""
-    design = factorization.design(rows.X, factorization.intercept)
+    design = factorization.design(rows.X)
     variances = _core.leverage_given(design, factorization.r, factorization.kept)
     if factorization.rank < factorization.n_params:
         along_null_space = design.times(factorization.null_space())

@@ -37,7 +37,7 @@ class FixedPart(NamedTuple):
         return self.fit._solution.to_params()
 
     def _design(self) -> _core.Design:
-        return self.fit._solution.weighted_design(self.data)
+        return self.fit._solution.design(self.data.X, self.data.weights)
 
     def _unit_residuals(self) -> Floats:
         return self.data.weighted(self.fit.residuals) / self.scale
@@ -69,7 +69,7 @@ class FixedPart(NamedTuple):
     def basis_times(self, rows: NewRows, b: Floats) -> Floats:
         """The rows that Q would have for new data, times b."""
         solution = self.fit._solution
-        design = solution.design(rows.X, self.data.intercept)
+        design = solution.design(rows.X)
         return design.times(solution.to_orthonormal() @ b)
 
     def predict(self, rows: NewRows) -> Floats:
