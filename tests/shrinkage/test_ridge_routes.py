@@ -174,6 +174,7 @@ def test_float32_years_and_their_squares_are_not_rounding():
     ("model", "options"),
     [
         (lsq.ols, {}),
+        (lsq.ols_many, {}),
         (lsq.ridge, {"lam": 1}),
         (lsq.ridge_path, {}),
         (lsq.ridge_cv, {}),

@@ -127,13 +127,6 @@ class ModelData(FitData):
     def log_weight(self) -> float:
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
-    def precision(self, with_ones: bool) -> Floats:
-        """The relative rounding of each column of [1 X y], or of [X y]."""
-        precision = np.zeros(with_ones + self.X.shape[1] + 1)
-        precision[int(with_ones) : -1] = self.X.precision
-        precision[-1] = self.y_precision
-        return precision
-
     def r_factor(self) -> RFactor:
         """Of [1 X y], with y less the offset."""
         target = DenseStorage(self.target[:, None], self.y_precision)
@@ -228,11 +221,3 @@ def _explain(data: FitData) -> NoReturn:
     except ValueError as error:
         raise error from None
     raise InputError("the data span more than float64 can hold; rescale them") from None
-
-
-def require_unchanged(
-    recomputed: Floats, stored: Floats, size: float | Floats, name: str = "X"
-) -> None:
-    """Guards a late use of the user's array with something computed from it during the fit."""
-    if not (np.abs(recomputed - stored) <= 1e-9 * size).all():
-        raise ValueError(f"{name} was changed after the fit; fit again, or fit a copy of {name}")

@@ -25,7 +25,7 @@ class NewRows:
     offset: Floats | None
     covariates: Floats | None
 
-    def spread(self, values: Floats) -> Floats:
+    def to_all_rows(self, values: Floats) -> Floats:
         """Results for the kept rows, placed among NaN for the others."""
         if self.rows.kept is None:
             return values
@@ -37,7 +37,7 @@ class NewRows:
         """Predictions from the linear part, whose NaN shows where X is not finite."""
         if _core.largest(linear) == np.inf:
             missing_rows(self.X, data.schema, self.rows, "new", data.drops_missing, cure="")
-        return self.spread(linear if self.offset is None else (linear.T + self.offset).T)
+        return self.to_all_rows(linear if self.offset is None else (linear.T + self.offset).T)
 
     def predict(self, predictor: LinearPredictor, data: FitData) -> Floats:
         """One column per solution, with the offset."""
@@ -64,6 +64,6 @@ def with_covariates(data: FitData, predictors: Predictors, new: Data, given: Dat
     given = covariate_table(given, rows.labels)
     storage, own_rows, _ = data.covariates.schema.read(given, "covariates")
     missing_rows(storage, data.covariates.schema, own_rows, "covariates", data.drops_missing)
-    values = NewRows(storage, own_rows, None, None).spread(storage.to_array())
+    values = NewRows(storage, own_rows, None, None).to_all_rows(storage.to_array())
     order = replace(rows).match(own_rows.count, row_labels(given), "covariates")
     return NewRows(X, rows, offset, (values if order is None else values[order])[rows.positions()])

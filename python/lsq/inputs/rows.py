@@ -16,12 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def dense_codes(numbers: Ints) -> tuple[Ints, Ints]:
-    """Small whole numbers as their ranks among those that occur, and those numbers."""
-    occurs = np.bincount(numbers) > 0
-    return (occurs.cumsum() - 1)[numbers], occurs.nonzero()[0]
-
-
 @dataclass(slots=True)
 class Rows:
     """The rows of the input, with their labels if they have any, and those that were kept."""

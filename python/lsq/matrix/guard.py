@@ -43,42 +43,33 @@ class Guard:
     def __init__(
         self,
         X: Storage,
-        name: str = "X",
         *,
         moments: Moments | None = None,
         product: Product | None = None,
     ) -> None:
         self._X = X
-        self._name = name
         self._entries = X.core().lattice(_LATTICE_SIDE)
         self._moments = moments
         self._product = product
 
     def check(self) -> None:
-        try:
-            unchanged = self._is_unchanged()
-        except _core.NonFinite:
-            unchanged = False
-        if not unchanged:
-            name = self._name
-            raise InputError(
-                f"{name} was changed after the fit; fit again, or fit a copy of {name}"
-            )
-
-    def _is_unchanged(self) -> bool:
-        entries = self._X.core().lattice(_LATTICE_SIDE)
-        if not np.array_equal(entries, self._entries, equal_nan=True):
-            return False
+        X = self._X
+        entries = X.core().lattice(_LATTICE_SIDE)
+        require_unchanged(np.nan_to_num(entries), np.nan_to_num(self._entries), 0)
         if self._moments is not None:
             mean, sd, weights = self._moments
+            try:
+                now = np.array(X.moments(weights))
+            except _core.NonFinite:
+                now = np.array(np.nan)
             size = sd + 1e-4 * np.abs(mean)  # a large mean has rounding of its own
-            if not _agree(np.array(self._X.moments(weights)), np.array([mean, sd]), size):
-                return False
+            require_unchanged(now, np.array([mean, sd]), size)
         if self._product is not None:
             coefs, center, values, term_size = self._product
-            return _agree(self._X.times(coefs, center), values, term_size)
-        return True
+            require_unchanged(X.times(coefs, center), values, term_size)
 
 
-def _agree(now: Floats, before: Floats, size: float | Floats) -> bool:
-    return bool((np.abs(now - before) <= _TOLERANCE * size).all())
+def require_unchanged(now: Floats, before: Floats, size: float | Floats, name: str = "X") -> None:
+    """Compares a quantity of this `size` that the fit computed from `name` with its value now."""
+    if not (np.abs(now - before) <= _TOLERANCE * size).all():
+        raise InputError(f"{name} was changed after the fit; fit again, or fit a copy of {name}")

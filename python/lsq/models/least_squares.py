@@ -9,7 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
-from lsq.inputs.checks import require_squarable
+from lsq.inputs.checks import require_squarable, second_argument
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import FitData, Fitting, ReducedData, refuse_non_finite
 from lsq.inputs.read import read_model_or_stream
@@ -40,6 +40,7 @@ def ols(
     X: Data,
     y: Data = None,
     *,
+    data: Data = None,
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
@@ -56,20 +57,23 @@ def ols(
     >>> lsq.ols("Hwt ~ Bwt", cats[cats.Sex == "M"]).params.round(4)
     array([-1.1841,  4.3127])
     """
-    data = read_model_or_stream(
+    y = second_argument(X, y, data)
+    checked = read_model_or_stream(
         X, y, intercept=intercept, weights=weights, missing=missing, family=family, any_size=True
     )
-    with Fitting(data, progress):
-        return OLSFit(data, _identified(data, lambda: solve(data, with_leverage=True)))
+    with Fitting(checked, progress):
+        return OLSFit(checked, _identified(checked, lambda: solve(checked, with_leverage=True)))
 
 
 def ols_many(
     X: Data,
-    Y: Data,
+    Y: Data = None,
     *,
+    data: Data = None,
     intercept: bool = True,
     weights: Data = None,
     missing: Missing = None,
+    family: str | None = None,
     progress: bool = True,
 ) -> ManyFit:
     """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
@@ -82,17 +86,24 @@ def ols_many(
     >>> many.params.shape, list(many.moderate().table("svi").index)
     ((2, 3), ['lpsa', 'lcavol'])
     """
-    data, responses = read_many(X, Y, intercept=intercept, weights=weights, missing=missing)
-    with Fitting(data, progress):
-        factorization = _identified(data, lambda: factorize(data.X, data.intercept, data.weights))
+    Y = second_argument(X, Y, data)
+    checked, responses = read_many(
+        X, Y, intercept=intercept, weights=weights, missing=missing, family=family
+    )
+    with Fitting(checked, progress):
+        factorization = _identified(
+            checked, lambda: factorize(checked.X, checked.intercept, checked.weights)
+        )
         try:
-            solutions = least_squares_many(data.X, responses.Y, factorization, data.weights)
+            solutions = least_squares_many(checked.X, responses.Y, factorization, checked.weights)
         except _core.NonFinite:
-            responses.refuse_infinity(data.rows)
+            responses.refuse_infinity(checked.rows)
             raise
         for size in solutions.extreme_sizes:
             require_squarable(size, "Y")
-        return ManyFit(data, responses, factorization, solutions, _guard(data.X, factorization))
+        return ManyFit(
+            checked, responses, factorization, solutions, _guard(checked.X, factorization)
+        )
 
 
 def _guard(X: Storage, factorization: Factorization) -> Guard:

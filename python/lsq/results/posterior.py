@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 40
 
 
-class Spread(Protocol):
+class PosteriorCovariance(Protocol):
     """The posterior covariance for σ² = 1."""
 
     def sd(self) -> Floats: ...
@@ -38,7 +38,7 @@ class Spread(Protocol):
     def predict(self, new: Data, **options: Any) -> Prediction: ...
 
 
-class DenseSpread:
+class RootCovariance:
     def __init__(self, root: Floats, predict: Callable[..., Prediction]) -> None:
         self._root, self._predict = root, predict
 
@@ -74,14 +74,14 @@ class Posterior(Described):
     df: float
     sigma2: float
     lam: Any
-    _spread: Spread
+    _covariance: PosteriorCovariance
     _more_names: Callable[[], list[str]]
 
     def __init__(
         self,
         data: FitData,
         mean: Floats,
-        spread: Spread,
+        covariance: PosteriorCovariance,
         penalized_rss: float,
         df: float,
         sigma2: float | None,
@@ -91,7 +91,7 @@ class Posterior(Described):
         sigma2 = read_sigma2(sigma2)
         if sigma2 is None and not (df > 0 and penalized_rss > 0):
             raise ValueError("the fit has no residual variation to learn σ² from; give sigma2=")
-        self._set(_data=data, mean=mean, _spread=spread, lam=lam, _more_names=more_names)
+        self._set(_data=data, mean=mean, _covariance=covariance, lam=lam, _more_names=more_names)
         self._set(sigma2=sigma2 or penalized_rss / df, df=math.inf if sigma2 else df)
 
     @property
@@ -104,7 +104,7 @@ class Posterior(Described):
 
     @derived
     def _unit_sd(self) -> Floats:
-        return self._spread.sd()
+        return self._covariance.sd()
 
     @derived
     def sd(self) -> Floats:
@@ -115,7 +115,7 @@ class Posterior(Described):
     def cov(self) -> Floats:
         """The whole matrix. Nothing else here needs it."""
         _core.require_memory(24.0 * len(self.mean) ** 2)
-        return self._mean_sigma2 * self._spread.covariance()
+        return self._mean_sigma2 * self._covariance.covariance()
 
     def interval(self, *, level: float = 0.95) -> Floats:
         """One (lower, upper) row per parameter: the central credible interval."""
@@ -126,7 +126,7 @@ class Posterior(Described):
         """Independent draws of the parameters, one per row."""
         _core.require_memory(32.0 * whole_number(count, "count") * len(self.mean))
         random = np.random.default_rng(seed)
-        draws = self._spread.draw(random, count)
+        draws = self._covariance.draw(random, count)
         ratio = (
             np.ones(count) if math.isinf(self.df) else self.df / random.chisquare(self.df, count)
         )
@@ -136,7 +136,7 @@ class Posterior(Described):
 
     def predict(self, new: Data, **options: Any) -> Floats:
         """The posterior mean of each new row. `options` are those of the fit's `predict`."""
-        return self._spread.predict(new, **options).mean
+        return self._covariance.predict(new, **options).mean
 
     def predict_interval(
         self,
@@ -148,7 +148,7 @@ class Posterior(Described):
         **options: Any,
     ) -> pd.DataFrame:
         """Columns fit, se, lower and upper: for a new observation, or for its mean."""
-        prediction = self._spread.predict(new, **options)
+        prediction = self._covariance.predict(new, **options)
         return prediction.table(self._data, math.sqrt(self.sigma2), self.df, kind, level, weights)
 
     def table(self, *, level: float = 0.95) -> pd.DataFrame:

@@ -112,7 +112,7 @@ class FormulaReader:
             extra = replace(extra, values=extra.values[kept])
         return ModelData(
             predictors.X,
-            np.zeros(len(kept)),
+            np.empty((len(kept), 0)),  # the caller takes the responses from `variables`
             schema,
             rows,
             layout.intercept,

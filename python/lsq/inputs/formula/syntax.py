@@ -67,10 +67,6 @@ def split_sides(formula: str) -> tuple[str, str]:
     return left, f"({right})" if len(split(right, "|")) > 1 else right
 
 
-def display(code: str) -> str:
-    return code
-
-
 def grouping_term(part: str) -> list[str] | None:
     """The pieces of `(effects | groups)` around its bars, or None for any other summand."""
     if not (part.startswith("(") and list(top_level(part, ")")) == [len(part) - 1]):

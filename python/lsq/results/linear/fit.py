@@ -11,10 +11,11 @@ from scipy import special
 from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.checks import fraction, one_of
-from lsq.inputs.model_data import FitData, ModelData, refuse_without_rows, require_unchanged
+from lsq.inputs.model_data import FitData, ModelData, refuse_without_rows
 from lsq.inputs.new_rows import NewRows, read_new
 from lsq.linalg.dense import row_norms
 from lsq.linalg.predictor import LinearPredictor
+from lsq.matrix.guard import require_unchanged
 from lsq.report.tables import frame, matrix_frame
 from lsq.results.base import Fit, derived
 from lsq.results.inference.covariance import Covariance, Sandwich
@@ -179,15 +180,15 @@ class OLSFit(WaldTests, Fit):
             design = self._solution.design(rows.X)
             roots = self._covariance.apply(design.times(self._solution.to_orthonormal()))
             variances = row_norms(roots) ** 2
-        return Prediction(fit, rows.spread(variances), rows.rows)
+        return Prediction(fit, rows.to_all_rows(variances), rows.rows)
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
         """The posterior under a flat prior: normal if `sigma2` is given, and otherwise t."""
-        from lsq.results.posterior import DenseSpread, Posterior
+        from lsq.results.posterior import Posterior, RootCovariance
 
         classical = OLSFit(self._data, self._solution)
-        spread = DenseSpread(self._solution.to_params(), classical._unit_prediction)
-        return Posterior(self._data, self.params, spread, self.rss, self.df_resid, sigma2)
+        covariance = RootCovariance(self._solution.to_params(), classical._unit_prediction)
+        return Posterior(self._data, self.params, covariance, self.rss, self.df_resid, sigma2)
 
     def _require_same_x(self) -> None:
         """X must still give the leverages and the residuals. This costs the fit itself nothing."""

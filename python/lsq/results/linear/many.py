@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsq._types import Data, Floats, Ints
-from lsq.inputs.model_data import ModelData, require_unchanged
+from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import read_new
 from lsq.inputs.responses import Responses
 from lsq.linalg.predictor import LinearPredictor
-from lsq.matrix.guard import Guard
+from lsq.matrix.guard import Guard, require_unchanged
 from lsq.report.summary import Grid, Summary, listing, number
 from lsq.report.tables import frame, rows_note
 from lsq.results.base import Described, derived

@@ -107,7 +107,7 @@ class MixedFit(TTests, Fit):
         change = fixed.basis_times(rows, fixed.scale * self._gls.coefs[:, None])[:, 0]
         if new.Z is not None:
             change += new.Z @ self._b
-        return mean + rows.spread(change + new.unseen_mean)
+        return mean + rows.to_all_rows(change + new.unseen_mean)
 
     def posterior(self) -> Posterior:
         """The normal posterior of the fixed and then the random effects, given the variances."""
@@ -192,4 +192,4 @@ class _JointCovariance:
             variance[band] += np.einsum("ij,ij->j", a, self._effects.solve(a))
             along[band] += product(a.T, self._mean_slopes)
         variance += np.square(along).sum(axis=1)
-        return Prediction(fit._mean(found), found.rows.spread(variance), found.rows.rows)
+        return Prediction(fit._mean(found), found.rows.to_all_rows(variance), found.rows.rows)

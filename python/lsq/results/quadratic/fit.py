@@ -20,7 +20,7 @@ from lsq.report.tables import bias_variance_frame, frame, heading, rows_note
 from lsq.results.base import Fit, derived
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.inference.intervals import Prediction
-from lsq.results.posterior import DenseSpread, Posterior
+from lsq.results.posterior import Posterior, RootCovariance
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class QuadraticFit(Fit):
         rows = read_new(self._data, new)
         mean = self._predict(rows)
         root = product(self._problem.directions, self._solution.root)
-        return Prediction(mean, rows.spread(self._design(rows).row_squares(root)), rows.rows)
+        return Prediction(mean, rows.to_all_rows(self._design(rows).row_squares(root)), rows.rows)
 
     def predict_interval(
         self, new: Data, *, kind: str = "prediction", level: float = 0.95, weights: Data = None
@@ -131,10 +131,10 @@ class QuadraticFit(Fit):
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
         """The posterior under the prior ∝ exp(−λ β'Kβ/2σ²), with λ held at its value."""
-        spread = DenseSpread(self._param_root, self._unit_prediction)
+        covariance = RootCovariance(self._param_root, self._unit_prediction)
         rss = self._solution.penalized_rss
         df = self.n_obs - np.count_nonzero(self._solution.penalty == 0)
-        return Posterior(self._data, self.params, spread, rss, int(df), sigma2, self.lam)
+        return Posterior(self._data, self.params, covariance, rss, int(df), sigma2, self.lam)
 
     def bias_variance(self, params: Data, sigma2: float) -> pd.DataFrame:
         """The exact bias, variance and MSE of each parameter, if `params` and `sigma2` are true."""

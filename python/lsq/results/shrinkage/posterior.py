@@ -82,7 +82,7 @@ class _RidgeCovariance:
         if not roles.all_penalized:
             U = np.hstack([U, X.take_columns(roles.free).to_array()])
             X = X.take_columns(roles.penalized)
-        return Prediction(mean, rows.spread(self._row_variances(X, U)), rows.rows)
+        return Prediction(mean, rows.to_all_rows(self._row_variances(X, U)), rows.rows)
 
     def _row_variances(self, X: Storage, U: Floats) -> Floats:
         """Of the fitted mean, from the penalised columns and the unpenalised ones."""

@@ -42,12 +42,14 @@ class RidgeSolution(NamedTuple):
 def reduction_limit(rows: Observations, for_folds: bool = False) -> float | None:
     """The condition limit of an R factor to solve on, or None to solve on the rows.
 
-    A factor pays for a tall X. A sparse X keeps its rows, unless it is narrow or folds share it.
+    A factor pays for a tall X. A sparse X keeps its rows unless it is narrow, and sooner if its
+    Gram matrix is cheap and no folds would share the factor.
     """
     n, p = rows.X.shape
     others = rows.U.shape[1] + 2
     least_rows = (6 if rows.Y.shape[1] <= p else 2) * (p + others)
-    too_wide = rows.X.is_sparse and p > (200 if for_folds else 60)
+    has_fast_gram = rows.X.is_sparse and not for_folds and rows.X.core().has_fast_gram()
+    too_wide = rows.X.is_sparse and p > (60 if has_fast_gram else 200)
     return None if n < least_rows or others > 2 * p + 32 or too_wide else _FACTOR_CONDITION_LIMIT
 
 
