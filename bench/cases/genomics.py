@@ -1,3 +1,4 @@
+import os
 import subprocess
 import tempfile
 from functools import partial
@@ -8,6 +9,8 @@ from cases import library
 from cases._lasso import data_file
 from harness import Case, Python
 
+PLINK2 = os.environ.get("LSQ_BENCH_PLINK2", "plink2")
+THREADS = len(os.sched_getaffinity(0))
 FOLDERS = []  # they last as long as this process
 
 
@@ -61,12 +64,15 @@ def scan_case(n, p, missing, target):
     def scan(lsq, G, prefix):
         return lsq.scan(G, G.samples.pheno1, covariates=lsq.read_phenotypes(f"{prefix}.cov"))
 
-    contenders = {"lsq": with_lsq(scan, lambda hits: hits.t.abs())}
-    if not missing:  # some builds of plink2 take minutes with missing calls
-        line = "plink2 --bfile g --covar g.cov --glm hide-covar --threads 2"
-        contenders["plink2"] = commands(
-            [line], "plink2.PHENO1.glm.linear", lambda table: table.T_STAT
-        )
+    def plink2(mode):
+        line = f"{PLINK2} --bfile g --covar g.cov --glm hide-covar {mode} --threads {THREADS}"
+        return commands([line], "plink2.PHENO1.glm.linear", lambda table: table.T_STAT)
+
+    contenders = {
+        "lsq": with_lsq(scan, lambda hits: hits.t.abs()),
+        "plink2": plink2(""),
+        "plink2 approximate": plink2("qt-residualize"),
+    }
     name = f"scan, 10 covariates, {n:,} × {p:,}, {missing:.0%} missing, files read"
     return Case(name, partial(simulated, n, p, missing), contenders, target)
 

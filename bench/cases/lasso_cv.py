@@ -1,4 +1,4 @@
-from cases import timed
+from cases import library, timed
 from cases._lasso import DESIGNS, OTHER_DESIGNS
 from cases.lasso_path import GLMNET
 from harness import Case, Python, R
@@ -18,11 +18,18 @@ def adelie_cv(ad, X, y, lams, a, folds):
     )
 
 
+def sklearn_cv(linear_model, X, y, lams, a, folds):
+    splits = library("sklearn.model_selection").PredefinedSplit(folds)
+    model = linear_model.ElasticNetCV(l1_ratio=float(a), alphas=lams, cv=splits, n_jobs=-1)
+    return model.fit(X, y).mse_path_.mean(axis=1)
+
+
 def case(name, data, target):
     call = "cv.glmnet(X, y, lambda = lams, alpha = a, foldid = folds)"
     contenders = {
         "lsq": timed("lsq", lsq_cv),
         "glmnet": R(GLMNET, call, "result$cvm"),
+        "scikit-learn": timed("sklearn.linear_model", sklearn_cv, order="F"),
         "adelie": Python(
             timed("adelie", adelie_cv, order="F").prepare, interpreter_variable="LSQ_BENCH_ADELIE"
         ),

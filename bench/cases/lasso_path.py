@@ -30,6 +30,10 @@ def celer_path(celer, X, y, lams, **_):
     return celer.celer_path(X, y, "lasso", alphas=lams)[1].T
 
 
+def sklearn_path(linear_model, X, y, lams, a, **_):
+    return linear_model.enet_path(X, y, l1_ratio=float(a), alphas=lams)[1].T
+
+
 def judge(data, _, answer):
     X, coefs = data["X"], answer.reshape(-1, data["X"].shape[1])
     if len(coefs) < len(data["lams"]):
@@ -41,6 +45,7 @@ def dense_case(name, data, headline):
     contenders = in_three_layouts(lsq_path, dense)
     call = "glmnet(X, y, lambda = lams, alpha = a, standardize = FALSE)"
     contenders |= {"glmnet": R(GLMNET, call, "as.matrix(result$beta)"), "adelie": adelie()}
+    contenders["scikit-learn"] = timed("sklearn.linear_model", sklearn_path, order="F")
     if headline and "mouse" not in name:  # there they run for many minutes
         contenders["celer"] = timed("celer", celer_path, order="F")
         contenders["adelie 1e-12"] = adelie(tol=1e-12)

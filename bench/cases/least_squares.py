@@ -31,12 +31,19 @@ def dgeqrt(lapack, X, y):
     lapack.dgeqrt(min(X.shape[1], 16 if X.shape[1] <= 50 else 32 if X.shape[1] <= 200 else 96), X)
 
 
+def normal_equations(np, X, y):
+    """The least that a solver can do: no check of the rank, and half the digits."""
+    return np.linalg.solve(X.T @ X, X.T @ y)
+
+
 def lstsq_case(n, p, target, correlation=0.0):
     contenders = {
         **in_three_layouts(lambda lsq, X, y: lsq.lstsq(X, y)[0]),
         "lsq, all four": timed("lsq", lambda lsq, X, y: tuple(lsq.lstsq(X, y)), first),
         "NumPy": timed("numpy", lambda np, X, y: np.linalg.lstsq(X, y), first, "F"),
     }
+    if n > p:
+        contenders["normal equations"] = timed("numpy", normal_equations)
     if "dgeqrt" in target:
         contenders["dgeqrt"] = timed("scipy.linalg.lapack", dgeqrt, lambda _: [], "F")
     name = f"lstsq {n:,} × {p:,}" + (f", correlation {correlation}" if correlation else "")
