@@ -1,39 +1,24 @@
-"""`ols`, `ols_many` and `leverage`."""
+"""`ols` and `leverage`."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
-from lsq.inputs.checks import require_squarable, second_argument
+from lsq.inputs.checks import second_argument
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import FitData, Fitting, ReducedData, refuse_non_finite
 from lsq.inputs.read import read_model_or_stream
-from lsq.inputs.responses import read_many
-from lsq.linalg.dense import row_norms
-from lsq.matrix.guard import Guard, Product
 from lsq.matrix.storage import Storage
+from lsq.models.identified import identified
+from lsq.models.many import ols_many as ols_many
 from lsq.results.linear.fit import OLSFit
-from lsq.results.linear.many import ManyFit
-from lsq.runtime.errors import InputError
 from lsq.solvers.least_squares import (
-    Factorization,
     Solution,
-    factorize,
     least_squares,
-    least_squares_many,
     least_squares_on_triangle,
 )
-
-Factored = TypeVar("Factored", bound=Factorization)
-
-# With more parameters than rows a design may still have low rank, as one with empty cells does.
-# Up to this size the factorisation decides; past it the answer would take long and seldom differ.
-_MOST_EXCESS_PARAMETERS = 2000
 
 
 def ols(
@@ -62,58 +47,7 @@ def ols(
         X, y, intercept=intercept, weights=weights, missing=missing, family=family, any_size=True
     )
     with Fitting(checked, progress):
-        return OLSFit(checked, _identified(checked, lambda: solve(checked, with_leverage=True)))
-
-
-def ols_many(
-    X: Data,
-    Y: Data = None,
-    *,
-    data: Data = None,
-    intercept: bool = True,
-    weights: Data = None,
-    missing: Missing = None,
-    family: str | None = None,
-    progress: bool = True,
-) -> ManyFit:
-    """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
-
-    Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
-    formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
-
-    >>> import lsq
-    >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
-    >>> many.params.shape, list(many.moderate().table("svi").index)
-    ((2, 3), ['lpsa', 'lcavol'])
-    """
-    Y = second_argument(X, Y, data)
-    checked, responses = read_many(
-        X, Y, intercept=intercept, weights=weights, missing=missing, family=family
-    )
-    with Fitting(checked, progress):
-        factorization = _identified(
-            checked, lambda: factorize(checked.X, checked.intercept, checked.weights)
-        )
-        try:
-            solutions = least_squares_many(checked.X, responses.Y, factorization, checked.weights)
-        except _core.NonFinite:
-            responses.refuse_infinity(checked.rows)
-            raise
-        for size in solutions.extreme_sizes:
-            require_squarable(size, "Y")
-        return ManyFit(
-            checked, responses, factorization, solutions, _guard(checked.X, factorization)
-        )
-
-
-def _guard(X: Storage, factorization: Factorization) -> Guard:
-    """Keeps an irregular combination of the unit columns, which changes if any of X does."""
-    first = int(factorization.intercept)
-    norms = row_norms(factorization.all_columns().T) / factorization.x_scale
-    coefs = (np.sqrt(2 + np.arange(len(norms))) / np.where(norms > 0, norms, 1))[first:, None]
-    center = factorization.x_shift[first:]
-    values = X.times(coefs, center)
-    return Guard(X, product=Product(coefs, center, values, np.abs(values).max()))
+        return OLSFit(checked, identified(checked, lambda: solve(checked, with_leverage=True)))
 
 
 def solve(data: FitData, with_leverage: bool = False) -> Solution:
@@ -125,21 +59,6 @@ def solve(data: FitData, with_leverage: bool = False) -> Solution:
     return least_squares(
         data.X, data.target, data.intercept, data.weights, with_leverage=with_leverage
     )
-
-
-def _identified(data: FitData, factor: Callable[[], Factored]) -> Factored:
-    """What `factor` returns, unless the model has too many parameters for its rows."""
-    n = data.rows.n_kept
-    count = data.n_columns + data.intercept
-    if count == 0:
-        raise ValueError("the model has no columns and no intercept")
-    found = factor() if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
-    if found is None or found.rank >= n < count:
-        raise InputError(
-            f"the model has {count} parameters and only {n} rows, so least squares has no unique "
-            "solution; use lsq.ridge or lsq.lasso"
-        )
-    return found
 
 
 def leverage(X: Data) -> Floats:
