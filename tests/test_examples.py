@@ -36,7 +36,8 @@ def test_example(path, tmp_path, monkeypatch, capsys):
 
 
 def is_result_class(value):
-    return isinstance(value, type) and issubclass(value, Frozen) and value is not lsq.Genotypes
+    is_class = isinstance(value, type) and issubclass(value, Frozen | tuple)
+    return is_class and value is not lsq.Genotypes
 
 
 def public_functions():

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 import lsq
 from lsq import _core
@@ -54,7 +53,7 @@ def test_the_thread_count_changes_no_bit():
     with lsq.threads(1):
         expected = fingerprint()
     for count in (2, 5, 16):
-        with lsq.threads(count), threadpool_limits(1):  # LAPACK's bits do depend on its threads
+        with lsq.threads(count):
             assert _core.thread_count() == count
             assert fingerprint() == expected
 

@@ -9,7 +9,14 @@ import pandas as pd
 from lsq.datasets.cohort import SimulatedCohort, simulate_cohort
 from lsq.datasets.simulation import simulate_genotypes
 
-__all__ = ["SimulatedCohort", "cats", "prostate", "simulate_cohort", "simulate_genotypes", "sleepstudy"]
+__all__ = [
+    "SimulatedCohort",
+    "cats",
+    "prostate",
+    "simulate_cohort",
+    "simulate_genotypes",
+    "sleepstudy",
+]
 
 
 def _read(name: str, *factors: str) -> pd.DataFrame:

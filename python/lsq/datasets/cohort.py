@@ -148,7 +148,9 @@ def _chromosome_calls(
     for block in range(blocks):
         drawn = random_subset(len(origin), _ANCESTRY_DRAWS / blocks if block else 1, random)
         origin[drawn] = (random.random((len(drawn), 1)) > thresholds[drawn]).sum(axis=1)
-        inherited.ravel()[random_subset(inherited.size, min(_CROSSOVERS / blocks, 0.5), random)] ^= 1
+        inherited.ravel()[
+            random_subset(inherited.size, min(_CROSSOVERS / blocks, 0.5), random)
+        ] ^= 1
         first, second = _haplotypes(origin, populations, random)[inherited]
 
         count = min(_BLOCK, length - block * _BLOCK)

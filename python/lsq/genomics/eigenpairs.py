@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq._types import Floats
 from lsq.linalg.dense import product
+from lsq.runtime.lapack import same_bits
 from lsq.runtime.progress import report
 
 # A product with packed calls handles this many vectors in one pass.
@@ -55,12 +56,14 @@ def leading_by_lanczos(times: Callable[[Floats], Floats], n: int, count: int) ->
     restarted = False
     while True:
         for _ in range(2):
-            block = np.linalg.qr(block - product(basis, product(basis.T, block)))[0]
+            with same_bits(block):
+                block = np.linalg.qr(block - product(basis, product(basis.T, block)))[0]
         image = times(block)
         basis, images = np.hstack([basis, block]), np.hstack([images, image])
         projected = np.pad(projected, (0, width))
         projected[-width:] = product(basis.T, image).T
-        ritz_values, rotation = np.linalg.eigh(projected)
+        with same_bits(projected):
+            ritz_values, rotation = np.linalg.eigh(projected)
         if not restarted:
             nodes, weights = ritz_values, np.square(rotation[:width]).mean(axis=0)
         values, leading = ritz_values[-count:], rotation[:, -count:]

@@ -75,7 +75,7 @@ def write_summary(
     >>> hits = lsq.scan(lsq.datasets.simulate_genotypes(50, 20), range(50))
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_summary(hits, f"{folder}/y.tsv.gz", metadata={"genome_assembly": "GRCh38"})
-    ...     read_summary(f"{folder}/y.tsv.gz").id.tolist() == hits.id.tolist()
+    ...     lsq.read_summary(f"{folder}/y.tsv.gz").id.tolist() == hits.id.tolist()
     True
     """
     path = Path(path).expanduser()
@@ -179,6 +179,13 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
 
     An odds or hazard ratio becomes its logarithm, `beta`. `neg_log10_p` keeps a p-value that is
     too small for a float. Of several tests for each variant, the additive one is read.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "hits.tsv")
+    ...     _ = path.write_text("CHR BP SNP A1 A2 BETA SE P\\n1 100 rs1 A G 4.3 0.1 1e-400\\n")
+    ...     read_summary(path).neg_log10_p.tolist()
+    [400.0]
     """
     path = Path(path).expanduser()
     table = NamedColumns(path, "path", _TEXT, _NUMBERS)

@@ -12,8 +12,9 @@ from lsq.inputs.frames import row_labels
 from lsq.inputs.rows import Rows
 from lsq.inputs.samples import sample_positions
 from lsq.inputs.symmetric import as_array, read_symmetric
-from lsq.linalg.dense import product
+from lsq.linalg.dense import product, row_norms
 from lsq.runtime.errors import InputError
+from lsq.runtime.lapack import same_bits
 
 # A kinship that averages each pair over its own non-missing calls, as plink2's does, has some small
 # negative eigenvalues. They are set to 0, as in GEMMA. These limits on the lowest one and on their
@@ -48,7 +49,8 @@ class Eigenbasis(NamedTuple):
     def of(cls, K: Floats, unit: float | None = None) -> Eigenbasis:
         _core.require_memory(32.0 * K.size)
         unit = centred_diagonal(K) if unit is None else unit
-        values, vectors = np.linalg.eigh(K)
+        with same_bits(K):
+            values, vectors = np.linalg.eigh(K)
         if not unit > 1e-12 * abs(values).max():
             raise InputError("kinship does not vary between the samples")
         negative = np.minimum(values, 0) / unit
@@ -65,7 +67,8 @@ class Eigenbasis(NamedTuple):
 
         Giving Q an eigenvalue above all others sorts its directions last.
         """
-        image, beyond = product(K, Q), 2 * np.linalg.norm(K)
+        image = product(K, Q)
+        beyond = 2 * row_norms(row_norms(K)[None])[0]
         half = product(Q, (product(Q.T, image) + beyond * np.eye(Q.shape[1])) / 2) - image
         unit = centred_diagonal(K)
         values, vectors, _ = cls.of(K + product(np.hstack([Q, half]), np.hstack([half, Q]).T), unit)

@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats
+from lsq.runtime.lapack import same_bits
 
 # Below this order, testing the condition costs more than the SVD that it may save.
 _LEAST_ORDER_TESTED = 80
@@ -87,6 +88,11 @@ def graded_svd(A: Floats, noise: Floats, most: int) -> Svd:
 
     The rank is decided with each column in units of its `noise`, the norm of its rounding errors.
     """
+    with same_bits(A):
+        return _graded_svd(A, noise, most)
+
+
+def _graded_svd(A: Floats, noise: Floats, most: int) -> Svd:
     n, p = A.shape
     threshold = 1 + np.sqrt(p / n)
     if not is_graded(noise):

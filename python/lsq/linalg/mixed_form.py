@@ -8,6 +8,7 @@ import numpy as np
 
 from lsq._types import EPSILON, Floats
 from lsq.linalg.dense import row_norms
+from lsq.runtime.lapack import same_bits
 
 
 class MixedForm(NamedTuple):
@@ -34,7 +35,8 @@ class MixedForm(NamedTuple):
         if not touched.any():
             return cls(identity, identity[:, :0])
         sizes = np.sqrt(penalty.diagonal()[touched])[:, None]
-        values, vectors = np.linalg.eigh(penalty[np.ix_(touched, touched)] / sizes / sizes.T)
+        with same_bits(penalty):
+            values, vectors = np.linalg.eigh(penalty[np.ix_(touched, touched)] / sizes / sizes.T)
         if values[0] < -1e-8 * values[-1]:
             raise ValueError(
                 f"penalty must be positive semi-definite; it has the eigenvalue {values[0]:.3g}"

@@ -14,6 +14,7 @@ from lsq._types import EPSILON, AnyArray, Floats
 from lsq.linalg.dense import singular_values
 from lsq.matrix.arrays import core_readable, first_non_finite
 from lsq.runtime import routes
+from lsq.runtime.lapack import same_bits
 
 _FLOAT64 = np.dtype(np.float64)
 _RANK_TYPE = np.int32
@@ -32,7 +33,8 @@ class LstsqResult(Sequence[Any]):
     def _all(self) -> tuple[Any, ...]:
         s = self._s
         if s.ndim == 2:
-            s = singular_values(s[:, : len(s)])
+            with same_bits(s):
+                s = singular_values(s[:, : len(s)])
             s = self._s = s.astype(self._first[0].dtype, copy=False)
         return (*self._first, s)
 
@@ -117,11 +119,13 @@ def _solve(a: AnyArray, b: AnyArray, cutoff: float) -> tuple[Floats, Floats, int
     if n >= p:
         # a = QR has the singular values of R, and the same solutions as R x = Q'b.
         z = triangle[:, p:].reshape(p, *b.shape[1:])
-        solution, _, found, s = np.linalg.lstsq(triangle[:, :p], z, cutoff)
+        with same_bits(triangle):
+            solution, _, found, s = np.linalg.lstsq(triangle[:, :p], z, cutoff)
         return solution, rss, int(found), s
     # The right singular vectors V of R are the left ones of a. The rows of S⁻¹V'a are orthonormal,
     # so the kept ones make a problem of full rank with the same solution of least norm.
-    _, s, vt = np.linalg.svd(triangle)
+    with same_bits(triangle):
+        _, s, vt = np.linalg.svd(triangle)
     rank = int(np.count_nonzero(s > cutoff * s[0]))
     if rank == 0:
         return np.zeros((p, *b.shape[1:])), rss, 0, s

@@ -8,18 +8,13 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import TYPE_CHECKING
 
 from lsq import _core
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+from lsq.runtime.lapack import lapack_threads
 
 _MOST_THREADS = 1024
-_lapack_owner = threading.RLock()
 _cache_bytes: ContextVar[float | None] = ContextVar("cache_bytes", default=None)
 
 
@@ -48,33 +43,13 @@ def _set_default_threads() -> None:
 _set_default_threads()
 
 
-@cache
-def _lapack() -> tuple[ThreadpoolController, int]:
-    """The BLAS libraries, and the most threads worth giving them: more than the cores is slow."""
-    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be set)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas"), _usable_cores()
-
-
-@contextmanager
-def lapack_threads(count: int) -> Iterator[None]:
-    """LAPACK has one count for the whole process, so the first thread to ask sets it."""
-    libraries, most = _lapack()
-    with ExitStack() as stack:
-        if _lapack_owner.acquire(blocking=False):
-            stack.callback(_lapack_owner.release)
-            stack.enter_context(libraries.limit(limits=min(count, most)))
-        yield
-
-
 @contextmanager
 def threads(count: int) -> Iterator[None]:
     """Use `count` threads inside a `with` block, in lsq and in the LAPACK of NumPy and SciPy.
 
     Set in the main thread it holds for the whole process, and in any other for that thread alone.
-    LAPACK has one count a process, which the first thread to open a block sets. No result of lsq's
-    own kernels depends on the count; LAPACK's eigenvalues and SVDs may differ in their last bits.
+    LAPACK has one count a process, which the first thread to open a block sets. No result depends
+    on the count, but for the last bits of an eigendecomposition or SVD of order over 1,024.
 
     >>> import lsq
     >>> with lsq.threads(1):
@@ -85,7 +60,7 @@ def threads(count: int) -> Iterator[None]:
     whole_process = threading.current_thread() is threading.main_thread()
     previous = _core.exchange_thread_count(count, whole_process)
     try:
-        with lapack_threads(count):
+        with lapack_threads(min(count, _usable_cores())):  # more than the cores is slow
             yield
     finally:
         _core.exchange_thread_count(previous, whole_process)

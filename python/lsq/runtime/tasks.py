@@ -7,7 +7,7 @@ from contextvars import copy_context
 from typing import TypeVar
 
 from lsq import _core
-from lsq.runtime.settings import lapack_threads
+from lsq.runtime.lapack import lapack_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

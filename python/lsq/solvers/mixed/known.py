@@ -16,6 +16,7 @@ from lsq.linalg.dense import product, upper_triangle
 from lsq.matrix.sparse import is_sparse, sparse_storage
 from lsq.runtime import routes
 from lsq.runtime.errors import InputError
+from lsq.runtime.lapack import same_bits
 from lsq.solvers.mixed.gls import Gls, spherical_modes
 
 # Cross-products serve while every squared pivot is above this, and so lose at most three digits.
@@ -34,7 +35,8 @@ def _lower_factor(matrix: Any) -> tuple[Any, Any] | None:
     """L and the order with matrix = L[order] L[order]'; None unless it is positive definite."""
     try:
         if not is_sparse(matrix):
-            return np.linalg.cholesky(matrix), np.arange(len(matrix))
+            with same_bits(matrix):
+                return np.linalg.cholesky(matrix), np.arange(len(matrix))
         # Without pivoting and in a symmetric order, LU is LDL'.
         options = {"SymmetricMode": True}
         lu = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
@@ -56,7 +58,8 @@ def square_root(G: Any) -> Any:
         return lower[order]
     else:
         _core.require_memory(32.0 * G.shape[0] ** 2)
-        values, vectors = np.linalg.eigh(_dense(G))
+        with same_bits(G):
+            values, vectors = np.linalg.eigh(_dense(G))
     if values.min() < -1e-8 * values.max():
         raise InputError(
             f"G must be positive semi-definite; it has the eigenvalue {values.min():.3g}"

@@ -14,6 +14,7 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.linalg.spectrum import Spectrum
 from lsq.linalg.variance_ratio import gcv
 from lsq.runtime import routes
+from lsq.runtime.lapack import same_bits
 from lsq.solvers.shrinkage.problem import Problem
 from lsq.solvers.shrinkage.ridge_design import RidgeDesign
 
@@ -154,7 +155,8 @@ def _from_gram(design: RidgeDesign, rank: int) -> _Factors | None:
     products += product(u.T, v)
     if is_ill_conditioned(_without_known_zeros(products, design, rank), limit):
         return None
-    squares, vectors = np.linalg.eigh(products)
+    with same_bits(products):
+        squares, vectors = np.linalg.eigh(products)
     squares = squares[::-1][:rank]
     vectors = vectors[:, ::-1][:, :rank]
     if not squares[-1] * limit > max(squares[0], gram.diagonal().max()):
@@ -194,7 +196,8 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
         return _Factors(*graded_svd(A, noise, most))
     if design.dual:  # A' = QR, so A has the left singular vectors of R'
         triangle, _ = _core.triangle(design.view().transposed(), 0)
-        left, values, _ = np.linalg.svd(projection.residuals(projection.residuals(triangle.T)))
+        with same_bits(triangle):
+            left, values, _ = np.linalg.svd(projection.residuals(projection.residuals(triangle.T)))
         rank = min(most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
         return _Factors(left[:, :rank], values[:rank], None)
     # In the triangle of [Q X], the last rows are those of X with Q projected out.
