@@ -20,7 +20,7 @@ from .models.lasso import lasso_cv as lasso_cv
 from .models.lasso import lasso_path as lasso_path
 from .models.least_squares import leverage as leverage
 from .models.least_squares import ols as ols
-from .models.least_squares import ols_many as ols_many
+from .models.many import ols_many as ols_many
 from .models.mixed import lmm as lmm
 from .models.numpy_lstsq import lstsq as lstsq
 from .models.quadratic import bayes as bayes

@@ -6,6 +6,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
+from typing import TYPE_CHECKING
+
+from lsq._types import AnyArray
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 # LAPACK's last bits depend on its thread count, so it gets one thread up to this order, where a
 # decomposition takes about 0.2 s. Past that, users need its threads more than the same bits.
@@ -34,7 +40,7 @@ def lapack_threads(count: int) -> Iterator[None]:
         yield
 
 
-def same_bits(matrix: Any) -> AbstractContextManager[None]:
+def same_bits(matrix: AnyArray) -> AbstractContextManager[None]:
     """The scope for decomposing `matrix` with the same result at any thread count."""
     if matrix.size < _FEWEST_THREADED or min(matrix.shape[-2:]) > _LARGEST_ON_ONE_THREAD:
         return nullcontext()
