@@ -12,7 +12,6 @@ from lsq.inputs.model_data import FitData, Fitting, ReducedData, refuse_non_fini
 from lsq.inputs.read import read_model_or_stream
 from lsq.matrix.storage import Storage
 from lsq.models.identified import identified
-from lsq.models.many import ols_many as ols_many
 from lsq.results.linear.fit import OLSFit
 from lsq.solvers.least_squares import (
     Solution,
