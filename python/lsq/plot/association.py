@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lsq._types import Data, Floats
+from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.chromosomes import UNPLACED, sort_key, standard_names
 from lsq.genomics.hits import read_hits
+from lsq.inputs.checks import fraction
 from lsq.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,43 +18,44 @@ if TYPE_CHECKING:
 
 # Points closer than one cell of this grid would overlap entirely, so one of them is drawn.
 _CELLS = 1500, 400
+# A peak reaches this far each way: the usual half of a locus, or what looks like one column.
+_PEAK_BASES, _PEAK_SHARE = 500_000, 0.01
 
 
 def _tested(hits: Data, needed: tuple[str, ...] = ()) -> tuple[pd.DataFrame, Floats]:
-    """The needed columns and −log₁₀ p, in the rows that have a p-value."""
+    """The needed columns, any IDs, and −log₁₀ p, in the rows that have a p-value."""
     hits, strength = read_hits(hits, needed)
     tested = np.isfinite(strength)
     if not tested.any():
         raise InputError("hits has no p-values to draw")
-    return hits[list(needed)][tested], strength[tested]
+    return hits.filter([*needed, "id"])[tested], strength[tested]
 
 
-def manhattan(hits: Data, *, threshold: float | None = 5e-8, ax: Axes | None = None) -> Axes:
-    """−log₁₀ p along the genome, with a line at `threshold`. Variants with no position come last.
+class _Genome(NamedTuple):
+    """Chromosomes end to end, and then the variants with no position."""
 
-    `hits` is a scan, or any table with the columns chrom, pos and p.
+    x: Floats
+    group: Ints  # of each variant, an index into the next three
+    names: list[str]
+    middles: Floats
+    lengths: Floats
+    unplaced: Bools
 
-    >>> import lsq
-    >>> G = lsq.datasets.simulate_genotypes(50, 600)
-    >>> manhattan(lsq.scan(G, range(50))).get_xlabel()
-    'Chromosome'
-    """
-    from lsq.report.figures import canvas
 
-    hits, height = _tested(hits, ("chrom", "pos"))
+def _lay_out(hits: pd.DataFrame) -> _Genome:
     written, labels = hits["chrom"].factorize(use_na_sentinel=False)
     standard, first, codes = np.unique(
         standard_names(labels)[0], return_index=True, return_inverse=True
     )
     codes = codes[written]
-    names = [str(label) for label in labels[first]]
     position = hits["pos"].to_numpy(float, copy=True, na_value=np.nan)
     unplaced = ~(position > 0) | (standard == UNPLACED)[codes]
     order = sorted(np.unique(codes[~unplaced]), key=lambda code: sort_key(standard[code]))
-    rank = np.zeros(len(names), int)
+    rank = np.zeros(len(standard), int)
     rank[order] = np.arange(len(order))
     group = np.where(unplaced, len(order), rank[codes])
-    names = [names[code] for code in order]
+    names = [str(labels[first[code]]) for code in order]
+    position[unplaced] = 0
     start, end = np.full(len(order) + 1, np.inf), np.zeros(len(order) + 1)
     np.minimum.at(start, group, position)
     np.maximum.at(end, group, position)
@@ -61,42 +63,141 @@ def manhattan(hits: Data, *, threshold: float | None = 5e-8, ax: Axes | None = N
     if unplaced.any():
         width = max(lengths.sum(), 1) * float(np.clip(unplaced.mean(), 0.06, 0.2))
         position[unplaced] = np.linspace(0, width, unplaced.sum())
-        start[-1] = 0
         lengths = np.append(lengths, width)
         names.append("unplaced")
     spans = lengths + 0.1 * lengths.mean()
     offsets = np.cumsum(spans) - spans
     x = position - start[group] + offsets[group]
+    return _Genome(x, group, names, offsets + lengths / 2, lengths, unplaced)
 
-    cell = (
-        canvas.bin_numbers(x, _CELLS[0])[0] * _CELLS[1] + canvas.bin_numbers(height, _CELLS[1])[0]
-    )
-    owner = np.full(_CELLS[0] * _CELLS[1], -1)
-    owner[cell] = np.arange(len(cell))
-    shown = np.union1d(owner[owner >= 0], [np.argmax(height)])
-    ticks = np.sort(np.argsort(-lengths, kind="stable")[: canvas.MOST_LABELS])
-    tick_labels = [canvas.plain(names[k], 12) for k in ticks]
-    upright = max(map(len, names[: len(order)]), default=0) > 2
+
+def _peaks(genome: _Genome, height: Floats, least: float, most: int) -> Ints:
+    """The strongest variant of each peak that reaches `least`, in order of strength."""
+    reach = max(_PEAK_BASES, _PEAK_SHARE * genome.lengths.sum())
+    left = np.flatnonzero(height >= least)
+    peaks: list[int] = []
+    while len(left) and len(peaks) < most:
+        peaks.append(top := left[np.argmax(height[left])])
+        far = np.abs(genome.x[left] - genome.x[top]) > reach
+        left = left[(genome.group[left] != genome.group[top]) | (far & ~genome.unplaced[left])]
+    return np.array(peaks, np.int64)
+
+
+def _listed(hits: pd.DataFrame, height: Floats, leads: Data) -> pd.DataFrame:
+    """The `row` in hits of each lead, and any `label`, in order of strength."""
+    table = pd.DataFrame(leads if np.ndim(leads) != 1 else {"id": list(leads)})
+    if "id" not in table or "id" not in hits:
+        raise InputError("leads are found by their IDs, so leads and hits need a column 'id'")
+    keys = [name for name in ("id", "chrom", "pos") if name in table]
+    rows = np.flatnonzero(hits["id"].isin(table["id"]))
+    candidates = hits[keys].take(rows).assign(row=rows, height=height[rows])
+    table = table.filter([*keys, "label"])
+    if "chrom" in table:
+        table["chrom"], candidates["chrom"] = standard_names(table["chrom"], candidates["chrom"])
+    table = table.astype(candidates.dtypes[keys].to_dict())
+    found = table.merge(candidates, on=keys, how="left")
+    if (absent := found["row"].isna()).any():
+        raise InputError(f"hits has no p-value for the lead {found['id'][absent].iloc[0]!r}")
+    return found.sort_values("height", ascending=False, kind="stable").drop_duplicates(keys)
+
+
+def _names(variants: pd.DataFrame) -> pd.Series[str]:
+    """Each variant's ID, or if it has none, its place."""
+    places = variants["chrom"].astype(str) + ":" + variants["pos"].map("{:.0f}".format)
+    ids = variants.get("id", places)
+    return ids.mask(ids.isna() | ids.isin([".", ""]), places).reset_index(drop=True)
+
+
+def manhattan(
+    hits: Data, *, threshold: float | None = 5e-8, leads: Data = False, ax: Axes | None = None
+) -> Axes:
+    """−log₁₀ p along the genome. Variants with no position come last.
+
+    Labels are placed whenever the figure is drawn, and one that would cover another is hidden.
+
+    Parameters
+    ----------
+    hits : table
+        A scan, or any table with the columns chrom, pos and p.
+    threshold : float or None
+        The p-value at which a line is drawn.
+    leads : bool, table or list of IDs
+        The variants to label, of which the 40 strongest are tried. True takes the top of each peak
+        that passes `threshold`. A table, as from `clump`, may give other names in a column `label`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import lsq
+    >>> hits = lsq.scan(lsq.datasets.simulate_genotypes(50, 600), range(50))
+    >>> [text.get_text() for text in manhattan(hits, leads=["rs7"]).texts]
+    ['rs7']
+    """
+    from lsq.report.figures import canvas, labels
+
+    line = None if threshold is None else -np.log10(fraction(threshold, "threshold"))
+    hits, height = _tested(hits, ("chrom", "pos"))
+    genome = _lay_out(hits)
+    if leads is True:
+        chosen = pd.DataFrame({"row": _peaks(genome, height, line or 0, canvas.MOST_LABELS)})
+    elif leads is False or leads is None:
+        chosen = pd.DataFrame({"row": []})
+    else:
+        chosen = _listed(hits, height, leads).head(canvas.MOST_LABELS).reset_index(drop=True)
+    rows = chosen["row"].to_numpy(np.int64)
+
+    across = canvas.bin_numbers(genome.x, _CELLS[0])[0]
+    owner = np.full(_CELLS, -1)
+    owner[across, canvas.bin_numbers(height, _CELLS[1])[0]] = np.arange(len(height))
+    shown = np.union1d(owner[owner >= 0], [np.argmax(height), *rows])
+    points = np.column_stack([genome.x, height])
     ax = canvas.axes(ax, (11, 3.8))
-    shade = np.where(unplaced, 2, group % 2)[shown]
+    shade = np.where(genome.unplaced, 2, genome.group % 2)[shown]
     for k, color in enumerate((canvas.INK, "#7fa8cc", canvas.FAINT)):
-        chosen = shown[shade == k]
-        ax.scatter(x[chosen], height[chosen], s=6, color=color, lw=0, rasterized=True)
-    if threshold is not None:
-        ax.axhline(-np.log10(threshold), color=canvas.ACCENT, lw=0.8, ls="--")
+        x, y = points[shown[shade == k]].T
+        ax.scatter(x, y, s=6, color=color, lw=0, rasterized=True)
+    if line is not None:
+        ax.axhline(line, color=canvas.ACCENT, lw=0.8, ls="--")
+
+    longest = np.argsort(-genome.lengths, kind="stable")[: canvas.MOST_LABELS]
+    upright = any(len(name) > 2 and name != "unplaced" for name in genome.names)
     ax.tick_params(axis="x", labelsize=8, rotation=90 if upright else 0)
-    ax.set_xticks((offsets + lengths / 2)[ticks], tick_labels)
-    ax.margins(x=0.01)
+    ax.set_xticks(np.sort(genome.middles[longest]))
+    names = [canvas.plain(genome.names[k], 12) for k in longest]
+    ax.xaxis.set_major_formatter(labels.SpacedLabels(genome.middles[longest], names))
+    ax.margins(x=0.01, y=0.12 if len(rows) else None)
     ax.set(xlabel="Chromosome", ylabel="−log₁₀ p", ylim=(0, None))
+    if len(rows):
+        ax.scatter(genome.x[rows], height[rows], s=12, color=canvas.ACCENT, lw=0)
+        ids = _names(hits.take(rows))
+        texts = [canvas.plain(text, 24) for text in chosen.get("label", ids).fillna(ids)]
+        labels.PointLabels(ax, points[rows], texts, points[shown])
     return ax
 
 
 def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
     """Observed against uniform −log₁₀ p, with a 95% band and the genomic inflation factor.
 
-    That factor is the median χ² statistic over its median under the null. `hits` is a scan, or
-    any table with a column p.
+    That factor is the median χ² statistic over its median under the null.
 
+    Parameters
+    ----------
+    hits : table
+        A scan, or any table with a column p.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
     >>> import lsq
     >>> G = lsq.datasets.simulate_genotypes(50, 600)
     >>> qq(lsq.scan(G, range(50))).get_title()[:9]
