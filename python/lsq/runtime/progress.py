@@ -1,4 +1,7 @@
-"""Progress bars for work that passes two seconds, on a terminal or in a notebook."""
+"""Progress of work that passes two seconds.
+
+A terminal or a notebook gets a bar, and the logger `lsq.progress` gets lines at level DEBUG.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,25 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
+from lsq.runtime.log import logger
+
+progress_logger = logger.getChild("progress")
+
 _DELAY_SECONDS = 2.0
+# Lines grow sparser with the time spent, so that a job of ten hours logs under a hundred.
+_LINE_SECONDS, _LINE_SHARE = 5.0, 0.1
 _active: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 class Progress:
     """The scope of one user's call. Inside another one, it leaves the bar to that one."""
 
-    __slots__ = ("_bar", "_enabled", "_start", "_token")
+    __slots__ = ("_bar", "_enabled", "_next_line", "_start", "_token")
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
         self._bar: Any = None
+        self._next_line = 0.0
 
     def __enter__(self) -> None:
         self._start = time.monotonic()
@@ -30,12 +40,15 @@ class Progress:
             self._bar.close()
 
     def show(self, stage: str, fraction: float) -> None:
-        if not self._enabled or time.monotonic() - self._start < _DELAY_SECONDS:
+        elapsed = time.monotonic() - self._start
+        if not self._enabled or elapsed < _DELAY_SECONDS:
+            return
+        if elapsed >= self._next_line:
+            self._next_line = elapsed + max(_LINE_SECONDS, _LINE_SHARE * elapsed)
+            progress_logger.debug("%s: %.0f%% after %.0f s", stage, 100 * min(fraction, 1), elapsed)
+        if not someone_is_watching():
             return
         if self._bar is None:
-            self._enabled = _someone_is_watching()
-            if not self._enabled:
-                return
             from tqdm import tqdm
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
@@ -51,5 +64,6 @@ def report(stage: str, fraction: float) -> None:
         progress.show(stage, fraction)
 
 
-def _someone_is_watching() -> bool:
+def someone_is_watching() -> bool:
+    """Whether a bar can be shown."""
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
