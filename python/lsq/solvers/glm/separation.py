@@ -46,7 +46,7 @@ def refuse_separation(X: Storage, intercept: bool, sides: Floats, extreme: Bools
         return
     fixed = np.flatnonzero(~extreme)
     factorization = factorize(X.take_rows(fixed) if len(fixed) else X, intercept)
-    design = factorization.design(X.take_rows(candidates), intercept)
+    design = factorization.design(X.take_rows(candidates))
     null = factorization.null_space() if len(fixed) else np.eye(factorization.n_params)
     if null.shape[1] == 0:
         return
