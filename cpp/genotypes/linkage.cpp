@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "matrix/columns.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -26,13 +27,23 @@ struct Planes {
       out.observed |= ((high | ~low) & g.mask(w)) << (w % 2);
     }
   }
+
+  bool varies() const { return counts.squares() > 0; }
 };
 
 struct Sums {
   double sum;
   double squares;
   double count;
+
+  // The variance, times the square of the count.
+  double scaled_variance() const { return count * squares - sum * sum; }
 };
+
+bool correlated(const Sums& x, const Sums& y, double products, double r2) {
+  const double covariance = x.count * products - x.sum * y.sum;
+  return covariance * covariance > r2 * x.scaled_variance() * y.scaled_variance();
+}
 
 // The sums of a's values over the samples that b has called.
 Sums shared_sums(const Planes& a, const Planes& b) {
@@ -75,11 +86,50 @@ bool linked(const Planes& a, const Planes& b, double r2) {
   }
   const double products = both - 2.0 * opposed;
   if (surely_unlinked(a.counts, b.counts, products, r2)) return false;
-  const Sums x = shared_sums(a, b), y = shared_sums(b, a);
-  const double covariance = x.count * products - x.sum * y.sum;
-  return covariance * covariance >
-         r2 * (x.count * x.squares - x.sum * x.sum) * (y.count * y.squares - y.sum * y.sum);
+  return correlated(shared_sums(a, b), shared_sums(b, a), products, r2);
 }
+
+// A variant's dosages about their mean, with 0 for those that are missing.
+struct Deviations {
+  Index column;
+  Index rows;
+  std::vector<double> values;
+  Indices missing;
+  double squares;
+
+  Deviations(const DosageMatrix& g, Index j)
+      : column(j), rows(g.rows()), values(round_up(rows, kLanes)) {
+    g.centre(j, values.data(), missing);
+    squares = dot(values.data(), values.data(), rows);
+  }
+
+  bool varies() const { return squares > 0; }
+};
+
+Sums shared_sums(const Deviations& a, const Deviations& b) {
+  Sums sums{0, a.squares, 1.0 * (a.rows - std::ssize(a.missing))};
+  for (const Index i : b.missing) {
+    sums.sum -= a.values[i];
+    sums.squares -= a.values[i] * a.values[i];
+    sums.count -= !std::ranges::binary_search(a.missing, i);
+  }
+  return sums;
+}
+
+bool linked(const Deviations& a, const Deviations& b, double r2) {
+  const Sums x = shared_sums(a, b), y = shared_sums(b, a);
+  // Less than this share of a sum of squares is what rounding leaves of a constant.
+  constexpr double kRounding = 1e-10;
+  if (x.scaled_variance() <= kRounding * x.count * a.squares ||
+      y.scaled_variance() <= kRounding * y.count * b.squares)
+    return false;
+  // Rounding must not take the r² of two equal variants past 1.
+  return correlated(x, y, dot(a.values.data(), b.values.data(), a.rows), r2 * (1 + kRounding));
+}
+
+// How each kind of genotypes holds a variant while it is compared with others.
+template <typename Genotypes>
+using Column = std::conditional_t<std::is_same_v<Genotypes, PackedMatrix>, Planes, Deviations>;
 
 std::vector<Range> runs_of(const Counts& labels) {
   std::vector<Range> runs;
@@ -98,20 +148,23 @@ struct Segment {
   Indices kept;  // the columns that the window left behind on the way
 };
 
+template <typename Genotypes>
 class PruningWindow {
+  using Member = Column<Genotypes>;
+
  public:
-  PruningWindow(const PackedMatrix& g, const Vector& maf, Index width, double r2)
+  PruningWindow(const Genotypes& g, const Vector& maf, Index width, double r2)
       : g_(g), maf_(maf), width_(width), r2_(r2) {}
 
   Indices members() const {
     Indices columns;
-    for (const Planes& member : members_) columns.push_back(member.column);
+    for (const Member& member : members_) columns.push_back(member.column);
     return columns;
   }
 
   void insert(const Indices& columns) {
     for (const Index j : columns) {
-      if (Planes planes(g_, j); planes.counts.squares() > 0) members_.push_back(std::move(planes));
+      if (Member member(g_, j); member.varies()) members_.push_back(std::move(member));
     }
   }
 
@@ -145,19 +198,19 @@ class PruningWindow {
         kept.push_back(members_.front().column);
         members_.pop_front();
       }
-      Planes planes(g_, j);
-      if (planes.counts.squares() > 0 && admit(planes)) members_.push_back(std::move(planes));
+      Member member(g_, j);
+      if (member.varies() && admit(member)) members_.push_back(std::move(member));
       if (j % 16 == 0) checkpoint(16.0 / g_.cols());
     }
     return kept;
   }
 
  private:
-  bool rarer(const Planes& a, const Planes& b) const { return maf_[a.column] < maf_[b.column]; }
+  bool rarer(const Member& a, const Member& b) const { return maf_[a.column] < maf_[b.column]; }
 
   // Removes the rarer members that the newcomer meets before a commoner one removes it. Commoner
   // members are tested only when the answer is needed, and nearest first, where linkage is likely.
-  bool admit(const Planes& newcomer) {
+  bool admit(const Member& newcomer) {
     const auto loses_to = [&](Range candidates) {
       for (Index k = candidates.end - 1; k >= candidates.begin; --k) {
         if (!rarer(members_[k], newcomer) && linked(members_[k], newcomer, r2_)) return true;
@@ -174,11 +227,11 @@ class PruningWindow {
     return !loses_to({passed, std::ssize(members_)});
   }
 
-  const PackedMatrix& g_;
+  const Genotypes& g_;
   const Vector& maf_;
   Index width_;
   double r2_;
-  std::deque<Planes> members_;
+  std::deque<Member> members_;
 };
 
 // A segment's task guesses its entry by pruning this many windows before it. A longer lead-in
@@ -191,8 +244,9 @@ constexpr Index kShortestSegment = 1024;
 
 // The window soon forgets how it started, so segments are pruned independently. One whose guessed
 // entry differs from the exit of the one before is pruned again, which keeps the result exact.
-Indices prune(const PackedMatrix& g, const Counts& chromosomes, const Vector& maf, Index window,
-              double r2) {
+template <typename Genotypes>
+Counts prune(const Genotypes& g, const Counts& chromosomes, const Vector& maf, Index window,
+             double r2) {
   const Stage stage("pruning");
   window = std::min(window, g.cols());
   const Index length = std::max(kSegmentWindows * window, kShortestSegment);
@@ -244,28 +298,34 @@ Indices prune(const PackedMatrix& g, const Counts& chromosomes, const Vector& ma
     if (segment.columns.end == segment.chromosome.end)
       kept.insert(kept.end(), segment.exit.begin(), segment.exit.end());
   }
-  return kept;
+  return Counts::Map(kept.data(), std::ssize(kept));
 }
 
-Counts clump(const PackedMatrix& g, const Counts& chromosomes, const Vector& positions,
-             double window, double r2) {
+template <typename Genotypes>
+Counts clump(const Genotypes& g, const Counts& chromosomes, const Vector& positions, double window,
+             double r2) {
   const Stage stage("clumping");
   const std::vector<Range> runs = runs_of(chromosomes);
   Counts lead_of(g.cols());
   parallel_for(std::ssize(runs), 16 * g.stored(), [&](Index run) {
-    std::vector<Planes> leads;
+    std::vector<Column<Genotypes>> leads;
     for (Index j = runs[run].begin; j < runs[run].end; ++j) {
-      Planes planes(g, j);
-      const auto lead = std::find_if(leads.begin(), leads.end(), [&](const Planes& other) {
+      Column<Genotypes> variant(g, j);
+      const auto lead = std::find_if(leads.begin(), leads.end(), [&](const auto& other) {
         const bool far = std::abs(positions[j] - positions[other.column]) > window;
-        return !far && linked(planes, other, r2);
+        return !far && linked(variant, other, r2);
       });
       lead_of[j] = lead == leads.end() ? j : lead->column;
-      if (lead == leads.end()) leads.push_back(std::move(planes));
+      if (lead == leads.end()) leads.push_back(std::move(variant));
       if (j % 16 == 0) checkpoint(16.0 / g.cols());
     }
   });
   return lead_of;
 }
+
+template Counts prune(const PackedMatrix&, const Counts&, const Vector&, Index, double);
+template Counts prune(const DosageMatrix&, const Counts&, const Vector&, Index, double);
+template Counts clump(const PackedMatrix&, const Counts&, const Vector&, double, double);
+template Counts clump(const DosageMatrix&, const Counts&, const Vector&, double, double);
 
 }  // namespace lsq

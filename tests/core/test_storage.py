@@ -1,5 +1,6 @@
 """The contract of the design-matrix interface, over every storage and at the edges of its tiles."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 import lsq
 from lsq import _core
+from lsq.genomics.dosages import DosageStorage
 from lsq.genomics.packed import PackedStorage
 from lsq.inputs.frames import read_matrix
 from lsq.matrix.sparse import sparse_as_given
@@ -33,6 +35,18 @@ def genotypes(shape, missing, flips):
     return storage, np.where(absent, fill, np.where(flipped, 2 - calls, calls)), absent
 
 
+def dosages(shape, dtype, divisor):
+    """The same for dosages, some of them missing or flipped."""
+    random = np.random.default_rng(3)
+    stored = random.integers(0, 2 * divisor + 1, shape)
+    absent = random.random(shape) < 0.05 * (np.arange(shape[1]) % 3)
+    fill, flipped = 2 * random.random(shape[1]), random.random(shape[1]) < 0.4
+    file = np.where(absent, 3 * divisor, stored).T.astype(dtype, order="C")
+    storage = replace(DosageStorage.in_memory(file, divisor), fill=fill, flipped=flipped)
+    values = np.where(flipped, 2 * divisor - stored, stored) / divisor
+    return storage, np.where(absent, fill, values), absent
+
+
 def numbers(shape, read, density=1.0):
     X = storable(regression(*shape)[0]) * (np.random.default_rng(4).random(shape) < density)
     return read(X), X, np.zeros(shape, bool)
@@ -49,6 +63,8 @@ KINDS = {name: partial(numbers, read=reader(convert)) for name, convert in STORA
     ),
     "genotypes": partial(genotypes, missing=0, flips=0),
     "genotypes, missing and flipped": partial(genotypes, missing=0.05, flips=0.4),
+    "dosages in 16 bits": partial(dosages, dtype=np.uint16, divisor=255),
+    "dosages in float32": partial(dosages, dtype=np.float32, divisor=65535),
 }
 
 

@@ -307,8 +307,8 @@ def test_a_fit_on_genotypes_imputes_an_array_as_it_does_genotypes():
     close([fit.predict(G.to_numpy()), fit.predict(G)], [fit.fitted] * 2)
 
 
-def test_a_value_that_is_no_call_is_named():
+def test_a_value_that_is_no_dosage_is_named():
     calls = np.zeros((9, 200))
-    calls[6, 130], calls[2, 170] = 0.5, 3
-    with pytest.raises(ValueError, match=r"0\.5 at row 6, column 130"):
+    calls[6, 130], calls[2, 170] = 2.5, 3
+    with pytest.raises(ValueError, match=r"2\.5 at row 6, column 130"):
         lsq.Genotypes.from_numpy(calls)

@@ -186,7 +186,8 @@ def test_published_scores(name):
     )
     copies = np.random.default_rng(0).integers(0, 3, (5, len(table)))
     if "effect_weight" in table:
-        counted = np.where(table.get("is_dominant", False), copies > 0, copies)
+        haploid = variants.chrom.isin(["Y", "MT"]).to_numpy()  # stored as 0 or 2
+        counted = np.where(table.get("is_dominant", False), copies > 0, copies / (1 + haploid))
         expected = (
             np.where(table.get("is_recessive", False), copies > 1, counted) @ table.effect_weight
         )

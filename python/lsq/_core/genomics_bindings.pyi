@@ -21,6 +21,37 @@ class Packed(Matrix):
     def prune(self, chromosomes: Ints, maf: Floats, window: int, r2: float, /) -> Ints: ...
     def clump(self, chromosomes: Ints, positions: Floats, window: float, r2: float, /) -> Ints: ...
 
+class DosageTally:
+    counts: Ints
+    sums: Floats
+    squares: Floats
+
+class Dosages(Matrix):
+    def __init__(
+        self,
+        files: tuple[AnyArray, ...],
+        file_rows: int,
+        samples: Ints | None,
+        columns: Ints,
+        fill: Floats,
+        flipped: AnyArray,
+        divisors: Floats,
+        /,
+    ) -> None: ...
+    def tally(self, threshold: float, /) -> DosageTally: ...
+    def hard_calls(self, threshold: float, /) -> AnyArray: ...
+    def count_missing_by_sample(self) -> Ints: ...
+    def prune(self, chromosomes: Ints, maf: Floats, window: int, r2: float, /) -> Ints: ...
+    def clump(self, chromosomes: Ints, positions: Floats, window: float, r2: float, /) -> Ints: ...
+
+class BgenVariant:
+    divisor: float
+    value_bytes: int
+    def __init__(
+        self, data: bytes | bytearray | memoryview, layout: int, samples: int, alleles: int, /
+    ) -> None: ...
+    def unpack(self, allele: int, out: AnyArray, /) -> None: ...
+
 class ScanResults:
     mean: Floats
     n: Ints

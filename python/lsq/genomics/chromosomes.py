@@ -11,12 +11,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from lsq._types import AnyArray, Data
+from lsq._types import AnyArray, Bools, Data
+from lsq.runtime.errors import InputError
 
 UNPLACED = "0"
 HUMAN_NUMBERS = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 _SYNONYMS = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
 _SYNONYMS |= dict.fromkeys(["", ".", "-9", "NA", "NAN", "NONE", "<NA>"], UNPLACED)
+_REGION = re.compile(r"(?P<chrom>[^:]+)(:(?P<first>[0-9]+)((?P<dash>-)(?P<last>[0-9]*))?)?")
 
 
 def plain_name(label: object) -> str:
@@ -57,6 +59,26 @@ def standard_names(*columns: Data) -> list[AnyArray]:
         np.array([numbers.get(name, name) for name in names], object)[codes]
         for codes, names in factors
     ]
+
+
+def in_region(region: str, chromosomes: Data, positions: Data) -> Bools:
+    """Which variants lie in a region; an unplaced one lies only in its whole chromosome."""
+    if not isinstance(region, str):
+        raise TypeError(f'region must be text such as "22:1000-2000", not {type(region).__name__}')
+    parts = _REGION.fullmatch(re.sub(r"[,\s]", "", region))
+    if parts is None:
+        raise ValueError(f'region must look like "22" or "22:1000-2000", not {region!r}')
+    names, (wanted,) = standard_names(chromosomes, [parts["chrom"]])
+    if not (inside := np.asarray(names == wanted)).any():
+        known = ", ".join(sorted(set(names), key=sort_key)[:30])
+        raise InputError(f"there is no chromosome {parts['chrom']!r}, only {known}")
+    if parts["first"] is None:
+        return inside
+    first = int(parts["first"])
+    last = float(parts["last"] or "inf") if parts["dash"] else first
+    if last < first:
+        raise ValueError(f"the region {region!r} ends before it starts")
+    return np.asarray(inside & (positions >= max(first, 1)) & (positions <= last))
 
 
 def sort_key(name: str) -> tuple[int, list[int | str]]:

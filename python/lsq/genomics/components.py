@@ -11,8 +11,8 @@ from lsq._types import AnyArray, Bools, Floats, Ints
 from lsq.genomics.eigenpairs import Eigenpairs, leading_by_lanczos, leading_of_matrix
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import match_on_one_strand
-from lsq.genomics.packed import PackedStorage
 from lsq.genomics.relatedness import Markers
+from lsq.genomics.storage import CALL_THRESHOLD, GenotypeStorage
 from lsq.inputs.checks import flag, fraction, whole_number
 from lsq.results.base import Frozen
 from lsq.runtime.errors import InputError
@@ -28,21 +28,21 @@ _FINGERPRINT_VARIANTS = 256
 
 
 class _Fingerprints(NamedTuple):
-    """The calls of the training samples at a few of their variants, with −1 for a missing one."""
+    """The dosages of the training samples at a few of their variants."""
 
     ids: pd.Index[str]
     columns: Ints
     calls: AnyArray
 
     @classmethod
-    def of(cls, G: Genotypes, calls: PackedStorage, means: Floats) -> _Fingerprints:
+    def of(cls, G: Genotypes, calls: GenotypeStorage, means: Floats) -> _Fingerprints:
         distance = np.abs(means - 1)
         common = np.flatnonzero(distance <= np.median(distance))
         columns = common[:: -(-len(common) // _FINGERPRINT_VARIANTS)]
-        values = np.nan_to_num(calls.take_columns(columns).to_array(), nan=-1)
-        return cls(pd.Index(G._pedigree["iid"]), columns, values.astype(np.int8))
+        values = calls.take_columns(columns).to_array()
+        return cls(pd.Index(G._pedigree["iid"]), columns, values.astype(np.float16))
 
-    def recognize(self, G: Genotypes, calls: PackedStorage, present: Bools) -> Bools:
+    def recognize(self, G: Genotypes, calls: GenotypeStorage, present: Bools) -> Bools:
         """Which samples of G were trained on. Two cohorts may use the same IDs."""
         ours, theirs = (
             pd.DataFrame({"iid": np.asarray(ids), "row": np.arange(len(ids))})
@@ -53,7 +53,7 @@ class _Fingerprints(NamedTuple):
         old = self.calls[pairs["row_x"]][:, shared]
         new = calls.take_columns(self.columns[shared]).to_array()[pairs["row_y"]]
         compared = ((old >= 0) & (new >= 0)).sum(axis=1)
-        same = (old == new).sum(axis=1) > _SAME_CALLS * compared
+        same = (np.abs(old - new) <= CALL_THRESHOLD).sum(axis=1) > _SAME_CALLS * compared
         return np.isin(np.arange(len(G)), pairs["row_y"][same])
 
 

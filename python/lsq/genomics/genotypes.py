@@ -11,13 +11,15 @@ import pandas as pd
 
 from lsq._types import AnyArray, Bools, Data, Floats, Ints
 from lsq.genomics import pruning, quality
+from lsq.genomics.chromosomes import in_region
+from lsq.genomics.dosages import storage_of
+from lsq.genomics.formats.writing import write_pgen, write_plink
 from lsq.genomics.inheritance import FEMALE, MALE, Inheritance
 from lsq.genomics.matching import VariantSchema
 from lsq.genomics.missing_codes import refuse_centred_coding
-from lsq.genomics.packed import PackedStorage
-from lsq.genomics.plink_writing import write_plink
 from lsq.genomics.scores import Match, Strand, score
-from lsq.inputs.checks import flag, fraction, whole_number
+from lsq.genomics.storage import CALL_THRESHOLD, GenotypeStorage
+from lsq.inputs.checks import flag, fraction, non_negative, whole_number
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
 from lsq.inputs.schema import Cohort, Schema
@@ -31,23 +33,23 @@ _SEXES = {"1": MALE, "M": MALE, "MALE": MALE, "2": FEMALE, "F": FEMALE, "FEMALE"
 
 
 class Genotypes(Frozen, Cohort):
-    """A samples × variants matrix of allele counts, kept at two bits a call.
+    """A samples × variants matrix of allele counts or dosages, from 0 to 2.
 
-    Make one with `read_plink` or `Genotypes.from_numpy`. `G[rows, columns]` is a view, chosen by
-    positions, slices, masks or IDs. Every model takes it as X.
+    Make one with `read_genotypes` or `Genotypes.from_numpy`. `G[rows, columns]` is a view, chosen
+    by positions, slices, masks or IDs. Every model takes it as X.
 
     >>> G = Genotypes.from_numpy([[0, 1], [2, float("nan")], [1, 1]])
     >>> G[1:, :].variant_stats().freq.tolist()
     [0.75, 0.5]
     """
 
-    _storage: PackedStorage
+    _storage: GenotypeStorage
     _variants: pd.DataFrame
     _pedigree: pd.DataFrame
     _removed: tuple[pd.DataFrame, ...] = ()
 
     def __init__(
-        self, storage: PackedStorage, variants: pd.DataFrame, samples: pd.DataFrame
+        self, storage: GenotypeStorage, variants: pd.DataFrame, samples: pd.DataFrame
     ) -> None:
         self._set(_storage=storage, _variants=variants, _pedigree=samples)
 
@@ -62,14 +64,14 @@ class Genotypes(Frozen, Cohort):
 
     @classmethod
     def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:
-        """From counts of 0, 1 or 2, with NaN (or −1, −9 or −127) for a missing call.
+        """From counts or dosages from 0 to 2, with NaN (or −1, −9 or −127) for a missing one.
 
         `variants` and `samples` are frames with any of the usual columns.
         """
         storage, names, labels = read_matrix(calls, "calls")
         n, p = storage.shape
-        packed = PackedStorage.of_calls(storage)
-        if not packed.counts[:, 2].any():
+        dosages = storage_of(storage, "calls")
+        if dosages.counts[:, 3].any() and not dosages.hard_calls(0.5).counts[:, 2].any():
             refuse_centred_coding(calls, storage)
         ids = names or [f"v{j + 1}" for j in range(p)]
         usual = {
@@ -84,7 +86,7 @@ class Genotypes(Frozen, Cohort):
         people = {"fid": "0", "iid": iids, "father": "0", "mother": "0", "sex": 0}
         pedigree = _table(people, samples, "samples")
         sex = pedigree["sex"].map(lambda code: _SEXES.get(_as_text(code).upper(), 0))
-        return cls(packed, _table(usual, variants, "variants"), pedigree.assign(sex=sex))
+        return cls(dosages, _table(usual, variants, "variants"), pedigree.assign(sex=sex))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,8 +123,8 @@ class Genotypes(Frozen, Cohort):
         values.attrs = {**values.attrs, **self._samples.attrs}
         return values
 
-    def as_columns(self) -> tuple[PackedStorage, Schema, Any]:
-        return self._storage, VariantSchema(self._variants), self._samples
+    def as_columns(self) -> tuple[GenotypeStorage, Schema, Any]:
+        return self._storage, VariantSchema(self._variants, self._inheritance.kinds), self._samples
 
     def __getitem__(self, key: Any) -> Genotypes:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
@@ -172,19 +174,56 @@ class Genotypes(Frozen, Cohort):
         return np.asarray(positions, np.int64)
 
     def to_numpy(self) -> Floats:
-        """The calls as float64, with NaN where one is missing."""
+        """The dosages as float64, with NaN where one is missing."""
         return self._storage.to_array()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> AnyArray:
         return np.asarray(self.to_numpy(), dtype)
 
-    def to_plink(self, prefix: str | os.PathLike[str]) -> None:
-        """Write a fileset. The files appear together, and only once they are complete."""
-        write_plink(self._storage, self._variants, self._samples, prefix)
+    def region(self, region: str) -> Genotypes:
+        """A view of the variants in a region, such as "22:16,000,000-17,000,000", "22:500" or "X".
+
+        Both ends are included, and "22:500-" runs to the end of the chromosome.
+
+        >>> Genotypes.from_numpy([[0, 1, 2]]).region("chr1:2-3").variants.pos.tolist()
+        [2, 3]
+        """
+        return self[:, in_region(region, self._variants["chrom"], self._variants["pos"])]
+
+    def hard_calls(self, threshold: float = CALL_THRESHOLD, *, progress: bool = True) -> Genotypes:
+        """Each dosage within `threshold` of 0, 1 or 2 as that call, and the others as missing.
+
+        >>> Genotypes.from_numpy([[0.05, 0.5, 1.9]]).hard_calls().to_numpy().tolist()
+        [[0.0, nan, 2.0]]
+        """
+        if non_negative(threshold, "threshold") > 0.5:
+            raise ValueError(f"threshold is a distance from 0 to 0.5, not {threshold}")
+        with Progress(progress):
+            calls = Genotypes(self._storage.hard_calls(threshold), self._variants, self._pedigree)
+        calls._set(_inheritance=self._inheritance, _removed=self._removed)
+        return calls
+
+    def to_plink(self, prefix: str | os.PathLike[str], *, progress: bool = True) -> None:
+        """Write a .bed fileset. Dosages are refused; see `hard_calls`.
+
+        The files appear together, and only once they are complete.
+        """
+        with Progress(progress):
+            write_plink(self._storage, self._variants, self._samples, prefix)
+
+    def to_pgen(self, prefix: str | os.PathLike[str], *, progress: bool = True) -> None:
+        """Write a .pgen fileset, with ALT as the effect allele and dosages rounded to 1/16384.
+
+        The files appear together, and only once they are complete.
+        """
+        with Progress(progress):
+            write_pgen(self._storage, self._variants, self._samples, prefix)
 
     def variant_stats(self, *, founders_only: bool = True, progress: bool = True) -> pd.DataFrame:
-        """Per variant: id, n (calls), freq (of the effect allele), maf, missing, het and hwe_p.
+        """Per variant: id, n, freq, maf, mac, info, missing, het and hwe_p.
 
+        `freq` is of the effect allele, and `mac` counts the minor one. `info` is the variance of
+        the dosages over that of known genotypes (MaCH's r²). `het` and `hwe_p` use `hard_calls()`.
         As in plink2, the frequencies and the test use the samples that name no parent, unless
         `founders_only` is False. With hardly any of those, the frequencies use everyone.
         """
@@ -207,12 +246,14 @@ class Genotypes(Frozen, Cohort):
         max_missing: float | None = None,
         max_sample_missing: float | None = None,
         min_hwe_p: float | None = None,
+        min_mac: float | None = None,
+        min_info: float | None = None,
         founders_only: bool = True,
         progress: bool = True,
     ) -> Genotypes:
         """A view without the samples, and then the variants, that fail the given limits.
 
-        With no limit given it applies the usual four (0.01, 0.05, 0.1 and 1e-10), and raises if
+        With no limit given it applies the first four (0.01, 0.05, 0.1 and 1e-10), and raises if
         one of them would remove most of the data. The view's `removed` tells what went, and why.
         """
         flag(founders_only, "founders_only")
@@ -221,10 +262,13 @@ class Genotypes(Frozen, Cohort):
             "max_missing": max_missing,
             "min_maf": min_maf,
             "min_hwe_p": min_hwe_p,
+            "min_info": min_info,
         }
         chosen = {
             name: fraction(v, name, closed=True) for name, v in given.items() if v is not None
         }
+        if min_mac is not None:
+            chosen["min_mac"] = non_negative(min_mac, "min_mac")
         limits = chosen or {name: limit.default for name, limit in quality.LIMITS.items()}
         view = self
         with Progress(progress):
@@ -233,7 +277,7 @@ class Genotypes(Frozen, Cohort):
                 reasons = {
                     name: quality.failing(name, limit, *inputs)
                     for name, limit in limits.items()
-                    if quality.LIMITS[name].removes == kind
+                    if (name == "max_sample_missing") == (kind == "sample")
                 }
                 for name in () if chosen else reasons:
                     quality.refuse_removing_most(name, reasons[name])
@@ -278,11 +322,13 @@ class Genotypes(Frozen, Cohort):
         match on their alleles, and on "id", "position" or "either", as `match` says. If some match
         only on the other strand, `strand` must decide: "same" leaves them out, "flip" uses them
         and leaves out A/T and C/G variants, and "flip_keep_palindromic" takes those as written.
-        The result's `attrs` count what matched.
+        The result's `attrs` count what matched. As in plink2, Y and MT have one copy, and Y counts
+        in males alone.
         """
         result = score(
             self._storage,
             self._variants,
+            self._inheritance,
             weights,
             min_overlap=min_overlap,
             strand=strand,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lsq._types import AnyArray, Bools, Ints
 from lsq.genomics.chromosomes import HUMAN_NUMBERS, has_more_autosomes, plain_names
-from lsq.genomics.packed import PackedStorage
+from lsq.genomics.storage import GenotypeStorage
 
 MALE, FEMALE = 1, 2  # PLINK's codes; 0 is unknown
 
@@ -29,6 +29,9 @@ class Kind(IntEnum):
     MT = 3
 
 
+HAPLOID = (Kind.Y, Kind.MT)  # in everyone who has them
+
+
 class Inheritance(NamedTuple):
     """A `Kind` for each variant; the sex of each sample, and whether it names no parent."""
 
@@ -37,7 +40,9 @@ class Inheritance(NamedTuple):
     founders: Bools
 
     @classmethod
-    def of(cls, calls: PackedStorage, variants: pd.DataFrame, samples: pd.DataFrame) -> Inheritance:
+    def of(
+        cls, calls: GenotypeStorage, variants: pd.DataFrame, samples: pd.DataFrame
+    ) -> Inheritance:
         sex = samples["sex"].to_numpy()
         founders = ((samples["father"] == "0") & (samples["mother"] == "0")).to_numpy()
         codes, names = plain_names(variants["chrom"])
@@ -67,7 +72,7 @@ def _kinds(names: list[str]) -> AnyArray:
     return np.array([Kind[name] if name in ("X", "Y", "MT") else 0 for name in names], np.int8)
 
 
-def _calls_are_diploid(calls: PackedStorage, kinds: AnyArray, sex: AnyArray) -> bool:
+def _calls_are_diploid(calls: GenotypeStorage, kinds: AnyArray, sex: AnyArray) -> bool:
     """Whether the calls that would be haploid in humans show that 23 to 26 are autosomes."""
 
     def heterozygotes(kind: Kind, samples: Bools) -> AnyArray:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from lsq._types import AnyArray, Bools, Data, Floats, Ints
 from lsq.genomics.chromosomes import UNPLACED, standard_names
-from lsq.genomics.packed import PackedStorage
+from lsq.genomics.inheritance import HAPLOID, Kind
+from lsq.genomics.storage import GenotypeStorage
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Cohort, MatrixSchema, Predictors
 from lsq.matrix.storage import DenseStorage
@@ -37,7 +38,7 @@ class Matches(NamedTuple):
     palindromic: Bools  # A/T or C/G, which agree on both strands
     ambiguous: Bools  # it names one allele, which several variants of the cohort have
 
-    def storage(self, cohort: PackedStorage, fill: Floats, ids: Any) -> PackedStorage:
+    def storage(self, cohort: GenotypeStorage, fill: Floats, ids: Any) -> GenotypeStorage:
         """The wanted variants, counting their own effect alleles."""
         columns = np.append(cohort.columns, -1)[self.positions]
         return replace(
@@ -178,16 +179,19 @@ def same_variants(first: pd.DataFrame, second: pd.DataFrame) -> bool:
 class VariantSchema(MatrixSchema):
     """The variants of a fit, and their mean counts, which stand in for missing calls."""
 
-    def __init__(self, variants: pd.DataFrame, means: Floats | None = None) -> None:
+    def __init__(
+        self, variants: pd.DataFrame, kinds: AnyArray, means: Floats | None = None
+    ) -> None:
         super().__init__(len(variants), None)
         self.variants = variants
+        self.kinds = kinds
         self.means = means
 
     def names(self) -> list[str]:
         return list(self.variants["id"].tolist())
 
     def with_means(self, means: Floats) -> VariantSchema:
-        return VariantSchema(self.variants, means)
+        return VariantSchema(self.variants, self.kinds, means)
 
     def read(self, new: Data, name: str) -> Predictors:
         assert self.means is not None
@@ -198,7 +202,7 @@ class VariantSchema(MatrixSchema):
             calls = found.X.to_array()
             return found._replace(X=DenseStorage(np.where(np.isnan(calls), self.means, calls)))
         storage, schema, samples = new.as_columns()
-        assert isinstance(storage, PackedStorage) and isinstance(schema, VariantSchema)
+        assert isinstance(storage, GenotypeStorage) and isinstance(schema, VariantSchema)
         matches = match_on_one_strand(self.variants, schema.variants, name)
         storage = matches.storage(storage, self.means, self.variants["id"])
         return Predictors(storage, Rows.of_samples(samples))
@@ -207,8 +211,11 @@ class VariantSchema(MatrixSchema):
         assert self.means is not None
         used = np.flatnonzero(coef)
         table = self.variants.take(used).reset_index(drop=True)
-        table = table.assign(beta=coef[used], freq=self.means[used] / 2)
-        return table[[*KEY, "beta", "freq", *PLACE]]
+        # A haploid copy is stored as two.
+        beta = coef[used] * np.where(np.isin(self.kinds[used], HAPLOID), 2, 1)
+        table = table.assign(beta=beta, freq=self.means[used] / 2)[[*KEY, "beta", "freq", *PLACE]]
+        # A fit gives the samples that have no Y its mean, and so must their scores.
+        return table.assign(males_only=False) if Kind.Y in self.kinds[used] else table
 
 
 def match_on_one_strand(wanted: pd.DataFrame, cohort: pd.DataFrame, name: str) -> Matches:

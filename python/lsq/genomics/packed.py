@@ -7,20 +7,19 @@ import os
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from lsq import _core
-from lsq._types import AnyArray, Bools, Floats, Ints
-from lsq.matrix.storage import Storage, compose
+from lsq._types import AnyArray, Floats, Ints
+from lsq.genomics.storage import CALL_THRESHOLD, GenotypeStorage, Tally
 from lsq.runtime.errors import InputError
 
 BED_HEADER = b"\x6c\x1b\x01"
 # A file's time may not tell two quick writes apart, so this much of each end is compared too.
-_CHECKED_BYTES = 2**14
+CHECKED_BYTES = 2**14
 # Calls are decoded to float64 in bands of about this many.
 _BAND_CALLS = 2**23
 
@@ -33,7 +32,9 @@ class BedFile:
     """A mapped .bed file. A pickle holds only its path, and maps it again."""
 
     def __init__(self, path: Path, samples: int, variants: int, stamp: Any = None) -> None:
-        self.path, self._shape = path.resolve(), (samples, variants)
+        self.path = path.resolve()
+        self.samples = samples
+        self.count = variants
         expected = 3 + variants * bytes_per_variant(samples)
         with path.open("rb") as file:
             header, status = file.read(3), os.fstat(file.fileno())
@@ -59,10 +60,10 @@ class BedFile:
         self.require_unchanged()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BedFile, (self.path, *self._shape, self._stamp)
+        return BedFile, (self.path, self.samples, self.count, self._stamp)
 
     def _checksum(self) -> int:
-        return zlib.crc32(self._map[:_CHECKED_BYTES] + self._map[-_CHECKED_BYTES:])
+        return zlib.crc32(self._map[:CHECKED_BYTES] + self._map[-CHECKED_BYTES:])
 
     def require_unchanged(self) -> None:
         if self._map.size() != self._status.st_size:  # reading past its end would crash
@@ -79,68 +80,36 @@ class BedFile:
         self.require_unchanged()
         return self._bytes
 
+    def decode(self, variants: Ints) -> list[PackedStorage]:
+        """For a list of files in which others are compressed."""
+        return [PackedStorage.in_memory(self.bytes()[variants], self.samples)]
+
+    def release(self) -> None:
+        self._map.madvise(mmap.MADV_DONTNEED)
+
 
 @dataclass(frozen=True, eq=False)
-class PackedStorage(Storage):
-    """Some samples and variants of `files`, whose variants are numbered through.
-
-    A missing call reads as its column's `fill`, or as NaN before one is set. A column of −1 is a
-    variant that these files lack, and `absent` names it.
-    """
-
-    files: tuple[BedFile | AnyArray, ...]
-    file_samples: int
-    rows: Ints | None
-    columns: Ints
-    fill: Floats | None = None
-    flipped: Bools | None = None
-    incomplete: Bools | None = None  # False where a column is known to have every call
-    absent: AnyArray | None = None
-
-    imputes = True
+class PackedStorage(GenotypeStorage):
+    """The files are mapped .bed files, or arrays of their bytes."""
 
     @classmethod
     def in_memory(cls, packed: AnyArray, samples: int) -> PackedStorage:
         """From a row of bytes per variant."""
         return cls((packed,), samples, None, np.arange(len(packed)))
 
-    @classmethod
-    def of_calls(cls, calls: Storage) -> PackedStorage:
-        try:
-            return cls.in_memory(_core.pack_calls(calls.core()), calls.shape[0])
-        except ValueError as error:  # it names a value that is no call
-            raise InputError(str(error)) from None
-
-    @property
-    def shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return self.file_samples if self.rows is None else len(self.rows), len(self.columns)
-
     @property
     def nbytes(self) -> int:
         return bytes_per_variant(self.shape[0]) * self.shape[1]
 
     def core(self) -> _core.Packed:
-        count = len(self.columns)
-        if self.absent is not None and (self.columns < 0).any():
-            raise InputError(
-                f"new lacks the variant {self.absent[np.argmin(self.columns)]!r} with the fit's "
-                "alleles; to use the variants that it has, call new.score(fit.score_weights())"
-            )
         return _core.Packed(
             tuple(file.bytes() if isinstance(file, BedFile) else file for file in self.files),
-            self.file_samples,
-            self.rows,
-            self.columns,
-            np.full(count, np.nan) if self.fill is None else self.fill,
-            np.zeros(count, bool) if self.flipped is None else self.flipped,
-            np.ones(count, bool) if self.incomplete is None else self.incomplete,
+            *self._core_view(),
+            np.ones(self.shape[1], bool) if self.incomplete is None else self.incomplete,
         )
 
-    def take_rows(self, rows: Ints) -> PackedStorage:
-        return replace(self, rows=compose(self.rows, rows))
-
     def select_rows(self, rows: Ints) -> PackedStorage:
-        """`take_rows`, where a sample may be repeated. That takes a copy."""
+        """A repeated sample takes a copy."""
         if np.bincount(rows).max(initial=0) <= 1:
             return self.take_rows(rows)
         n, p = self.shape
@@ -148,50 +117,26 @@ class PackedStorage(Storage):
         decoded = (_core.dense(self.take_columns(band).to_array(), rows) for band in bands)
         return self.in_memory(np.vstack([_core.pack_calls(band) for band in decoded]), len(rows))
 
-    def among(self, samples: Bools) -> PackedStorage:
-        return self if samples.all() else self.take_rows(np.flatnonzero(samples))
-
-    def take_columns(self, columns: Ints) -> PackedStorage:
-        names = ("columns", "fill", "flipped", "incomplete", "absent")
-        values = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: v[columns] for name, v in values.items() if v is not None})
+    def hard_calls(self, threshold: float = CALL_THRESHOLD) -> PackedStorage:
+        return self
 
     def detached(self) -> PackedStorage:
         if all(isinstance(file, BedFile) for file in self.files):
             return self
         return replace(self.in_memory(self.core().repack(), self.shape[0]), fill=self.fill)
 
-    @cached_property
-    def _counts(self) -> Ints:
-        return self.core().count_calls()
-
-    @property
-    def counts(self) -> Ints:
-        """Per variant: the samples with 0, 1 and 2 copies, and with no call."""
+    def release(self) -> None:
         for file in self.files:
             if isinstance(file, BedFile):
-                file.require_unchanged()
-        return self._counts
+                file.release()
 
-    def missing_by_sample(self) -> Ints:
-        return self.core().count_missing_by_sample()
+    def _count(self) -> Tally:
+        counts = self.core().count_calls()
+        none, one, two = counts.T[:3] * 1.0
+        pairs = one * (none + two) + 4 * none * two
+        return Tally(counts, one + 2 * two, pairs / np.maximum(none + one + two, 1))
 
-    def prune(self, chromosomes: Ints, maf: Floats, window: int, r2: float) -> Ints:
-        """The columns that stay; see cpp/genotypes/linkage.hpp."""
-        return self.core().prune(chromosomes, maf, window, r2)
-
-    def clump(self, chromosomes: Ints, positions: Floats, window: float, r2: float) -> Ints:
-        """The lead of each column; see cpp/genotypes/linkage.hpp."""
-        return self.core().clump(chromosomes, positions, window, r2)
-
-    def imputed(self, means: Floats) -> PackedStorage:
-        result = replace(self, fill=np.ascontiguousarray(means), incomplete=self.counts[:, 3] > 0)
-        vars(result)["_counts"] = self._counts
+    def imputed(self, means: Floats) -> Self:
+        result = replace(super().imputed(means), incomplete=self.counts[:, 3] > 0)
+        vars(result)["_tally"] = self.tally
         return result
-
-    def imputation_slack(self, means: Floats) -> Floats:
-        assert self.fill is not None
-        return np.asarray(np.abs(means - self.fill) * np.sqrt(self.counts[:, 3]))
-
-    def non_finite_rows(self) -> Ints:
-        return np.zeros(0, np.int64)

@@ -8,12 +8,12 @@ import pandas as pd
 from lsq._types import Bools, Data
 from lsq.genomics.chromosomes import standard_names
 from lsq.genomics.inheritance import Inheritance, Kind
-from lsq.genomics.packed import PackedStorage
 from lsq.genomics.quality import FEWEST_FOUNDERS, frequencies
+from lsq.genomics.storage import GenotypeStorage
 
 
 def prune(
-    calls: PackedStorage,
+    calls: GenotypeStorage,
     inheritance: Inheritance,
     labels: Data,
     r2: float,
@@ -22,7 +22,7 @@ def prune(
 ) -> dict[str, Bools]:
     """The variants that go, by reason. `labels` are their chromosomes."""
     samples = inheritance.reference(founders_only, FEWEST_FOUNDERS)
-    calls = calls.among(samples)
+    calls = calls.among(samples).loaded()
     inheritance = inheritance.take(np.flatnonzero(samples), np.arange(calls.shape[1]))
     maf = np.nan_to_num(frequencies(calls, inheritance, False)["maf"])
     chromosomes = pd.factorize(standard_names(labels)[0])[0]
@@ -35,5 +35,5 @@ def prune(
     ):
         kept = view.take_columns(columns).prune(chromosomes[columns], maf[columns], window, r2)
         gone[columns[kept]] = False
-    constant = (maf == 0) | (np.count_nonzero(calls.counts[:, :3], axis=1) < 2)
+    constant = (maf == 0) | (calls.tally.squares == 0)
     return {"constant": gone & constant, "linked": gone & ~constant}

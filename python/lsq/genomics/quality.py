@@ -8,8 +8,8 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import AnyArray, Bools, Floats, Ints
-from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
-from lsq.genomics.packed import PackedStorage
+from lsq.genomics.inheritance import FEMALE, HAPLOID, MALE, Inheritance, Kind
+from lsq.genomics.storage import GenotypeStorage
 from lsq.runtime.errors import InputError
 
 # plink2 refuses to estimate linkage, or frequencies for a PCA, from fewer founders than this.
@@ -53,48 +53,66 @@ def _share(part: AnyArray, whole: AnyArray) -> Floats:
     return np.asarray(part / np.where(whole > 0, whole, np.nan))
 
 
-def _counts(calls: PackedStorage, inheritance: Inheritance, kind: Kind, samples: Bools) -> Ints:
-    return calls.take_columns(np.flatnonzero(inheritance.kinds == kind)).among(samples).counts
+def _part(
+    calls: GenotypeStorage, inheritance: Inheritance, kind: Kind, samples: Bools
+) -> GenotypeStorage:
+    return calls.take_columns(np.flatnonzero(inheritance.kinds == kind)).among(samples)
 
 
-def call_rates(calls: PackedStorage, inheritance: Inheritance) -> dict[str, Any]:
+def _observed(calls: GenotypeStorage) -> Ints:
+    return np.asarray(calls.shape[0] - calls.counts[:, 3])
+
+
+def call_rates(calls: GenotypeStorage, inheritance: Inheritance) -> dict[str, Any]:
     """n, missing and het. Only males can miss a call on Y."""
-    counts, on_y = calls.counts.copy(), inheritance.kinds == Kind.Y
-    counts[on_y] = _counts(calls, inheritance, Kind.Y, inheritance.y_carriers)
-    n = counts[:, :3].sum(axis=1)
-    missing = _share(counts[:, 3], counts.sum(axis=1))
+    on_y = inheritance.kinds == Kind.Y
+    males = _part(calls, inheritance, Kind.Y, inheritance.y_carriers)
+    counts, n = calls.counts.copy(), _observed(calls)
+    counts[on_y] = males.counts
+    n[on_y] = _observed(males)
+    missing = _share(counts[:, 3], n + counts[:, 3])
     if MALE not in inheritance.sex:
         missing[on_y] = np.nan
-    return {"n": n, "missing": missing, "het": _share(counts[:, 1], n)}
+    return {"n": n, "missing": missing, "het": _share(counts[:, 1], counts[:, :3].sum(axis=1))}
 
 
 def frequencies(
-    calls: PackedStorage, inheritance: Inheritance, founders_only: bool
+    calls: GenotypeStorage, inheritance: Inheritance, founders_only: bool
 ) -> dict[str, Floats]:
-    """freq and maf. A male has one copy of X where the others have two."""
+    """freq, maf, mac and info. A haploid sample has one allele, which is stored as two."""
+
+    def sums(part: GenotypeStorage) -> Floats:
+        return np.column_stack([_observed(part), part.tally.sums, part.tally.squares])
+
     samples = inheritance.reference(founders_only, min(FEWEST_FOUNDERS, calls.shape[0] / 10))
-    counts, kinds = calls.among(samples).counts * 1.0, inheritance.kinds
+    kinds = inheritance.kinds
+    everyone = sums(calls.among(samples))
+    on_y = _part(calls, inheritance, Kind.Y, samples & inheritance.y_carriers)
+    everyone[kinds == Kind.Y] = sums(on_y)
+    haploid = np.where(np.isin(kinds, HAPLOID)[:, None], everyone, 0)
     males = samples & (inheritance.sex == MALE)
-    counts[kinds == Kind.X] -= _counts(calls, inheritance, Kind.X, males) / 2
-    counts[kinds == Kind.Y] = _counts(calls, inheritance, Kind.Y, samples & inheritance.y_carriers)
-    none, one, two, _ = counts.T
-    alleles = 2 * (none + one + two)
-    return {
-        "freq": _share(one + 2 * two, alleles),
-        "maf": _share(one + 2 * np.minimum(none, two), alleles),
-    }
+    haploid[kinds == Kind.X] = sums(_part(calls, inheritance, Kind.X, males))
+
+    alleles = 2 * everyone[:, 0] - haploid[:, 0]
+    copies = everyone[:, 1] - haploid[:, 1] / 2
+    mac = np.maximum(np.minimum(copies, alleles - copies), 0)
+    maf = _share(mac, alleles)
+    # Known genotypes would have a variance of 2f(1 − f), or twice that if they are haploid.
+    expected_squares = 2 * maf * (1 - maf) * (everyone[:, 0] + haploid[:, 0])
+    info = _share(everyone[:, 2], expected_squares)
+    return {"freq": _share(copies, alleles), "maf": maf, "mac": mac, "info": info}
 
 
-def hardy_weinberg(calls: PackedStorage, inheritance: Inheritance, founders_only: bool) -> Floats:
+def hardy_weinberg(calls: GenotypeStorage, inheritance: Inheritance, founders_only: bool) -> Floats:
     """The exact test, on known females for X. It does not apply to Y and MT."""
     samples, kinds = inheritance.reference(founders_only, 0), inheritance.kinds
     counts = np.where((kinds == Kind.AUTOSOMAL)[:, None], calls.among(samples).counts, 0)
     females = samples & (inheritance.sex == FEMALE)
-    counts[kinds == Kind.X] = _counts(calls, inheritance, Kind.X, females)
+    counts[kinds == Kind.X] = _part(calls, inheritance, Kind.X, females).counts
     return np.where(counts[:, :3].any(axis=1), _core.hardy_weinberg(counts), np.nan)
 
 
-def missing_by_sample(calls: PackedStorage, inheritance: Inheritance) -> Floats:
+def missing_by_sample(calls: GenotypeStorage, inheritance: Inheritance) -> Floats:
     """The share of its variants at which a sample has no call. Y counts for males alone."""
     on_y, males = inheritance.kinds == Kind.Y, inheritance.sex == MALE
     incomplete = calls.counts[:, 3] > 0
@@ -106,13 +124,14 @@ def missing_by_sample(calls: PackedStorage, inheritance: Inheritance) -> Floats:
 
 
 def failing(
-    name: str, limit: float, calls: PackedStorage, inheritance: Inheritance, founders_only: bool
+    name: str, limit: float, calls: GenotypeStorage, inheritance: Inheritance, founders_only: bool
 ) -> Bools:
-    """The samples or variants that fail one of `LIMITS`."""
+    """The samples or variants that fail one of the limits of `filter`."""
     if name == "max_sample_missing":
         return missing_by_sample(calls, inheritance) > limit
     if name == "max_missing":
         return np.asarray(call_rates(calls, inheritance)["missing"] > limit)
-    if name == "min_maf":
-        return np.nan_to_num(frequencies(calls, inheritance, founders_only)["maf"]) < limit
-    return hardy_weinberg(calls, inheritance, founders_only) < limit
+    if name == "min_hwe_p":
+        return hardy_weinberg(calls, inheritance, founders_only) < limit
+    values = frequencies(calls, inheritance, founders_only)[name.removeprefix("min_")]
+    return np.nan_to_num(values) < limit

@@ -36,7 +36,7 @@ class Markers:
                 "no autosomal variant varies among these samples; to use X, Y and MT, pass "
                 "autosomes_only=False to kinship or pca"
             )
-        self.storage = G._storage.imputed(self.mean)
+        self.storage = G._storage.loaded().imputed(self.mean)
         divisor = np.ones(len(sd)) if method == "centered" else np.where(sd > 0, sd, np.inf)
         self.scale = np.where(skipped, 0, 1 / divisor)
         for reason, gone in (
@@ -53,7 +53,14 @@ class Markers:
         )
         storage = self.storage.take_columns(columns)
         storage = storage if rows is None else storage.take_rows(rows)
-        _core.require_memory(16.0 * storage.shape[0] ** 2)
+        n = storage.shape[0]
+        try:
+            _core.require_memory(16.0 * n**2)
+        except MemoryError as error:
+            raise MemoryError(
+                f"{error}. A kinship of {n} samples does not fit; lsq.polygenic(G, y) and "
+                "scan(G, y, polygenic=model) need none"
+            ) from None
         gram = storage.gram(self.mean[columns], self.scale[columns], by_rows=True)
         return gram.to_array(), len(columns)
 

@@ -24,7 +24,7 @@ _TEXT = {
     "effect_type": ["effect_type"],
 }
 _UNSCORABLE = ["is_haplotype", "is_diplotype", "is_interaction"]
-_TEXT |= {title: [title] for title in ["is_dominant", "is_recessive", *_UNSCORABLE]}
+_TEXT |= {title: [title] for title in ["is_dominant", "is_recessive", "males_only", *_UNSCORABLE]}
 _PER_DOSAGE = [f"dosage_{copies}_weight" for copies in range(3)]
 _NUMBERS = {
     "pos": ["pos", "hm_pos", "chr_position"],
@@ -43,6 +43,7 @@ class Weights(NamedTuple):
     by_dosage: Floats  # what 0, 1 and 2 copies add, in a row for each variant
     models: Ints  # a variant may be listed once under each
     freq: Floats | None
+    males_only: Bools  # whether a variant counts in males alone, if it is on Y
     match: Match  # the rule that suits this kind of table
 
 
@@ -80,7 +81,8 @@ def read_weights(source: Data) -> Weights:
     if has_freq:
         require((freq >= 0) & (freq <= 1), "no valid freq")
     match: Match = "id" if "id" in table.header else "either"
-    return Weights(variants, by_dosage, models, freq if has_freq else None, match)
+    males_only = flags("males_only") | (table.text("males_only") == ".")
+    return Weights(variants, by_dosage, models, freq if has_freq else None, males_only, match)
 
 
 def _variants(table: NamedColumns) -> pd.DataFrame:

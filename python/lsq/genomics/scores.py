@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lsq._types import Bools, Data, Floats, Ints
+from lsq.genomics.inheritance import HAPLOID, Inheritance, Kind
 from lsq.genomics.matching import Match, Matches, describe, match_variants
-from lsq.genomics.packed import PackedStorage
 from lsq.genomics.score_files import Weights, read_weights
+from lsq.genomics.storage import GenotypeStorage
 from lsq.inputs.checks import fraction, one_of
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
@@ -22,8 +23,9 @@ _CALLS_PER_BLOCK = 2**22  # 32 MB as floats
 
 
 def score(
-    storage: PackedStorage,
+    storage: GenotypeStorage,
     variants: pd.DataFrame,
+    inheritance: Inheritance,
     source: Data,
     *,
     min_overlap: float,
@@ -60,21 +62,47 @@ def score(
     _refuse_repeats(weights, matches, used)
     logger.info("score: %s", report)
 
-    unfilled = np.full(len(is_used), np.nan)
-    calls = matches.storage(storage, unfilled, weights.variants["id"]).take_columns(used)
-    means = calls.moments()[0] if weights.freq is None else 2 * weights.freq[used]
-    result = pd.Series(_sums(calls, means, weights.by_dosage[used]), name="score")
+    used = used[np.argsort(matches.positions[used], kind="stable")]  # as the files are read
+    kinds = inheritance.kinds[matches.positions[used]]
+    by_dosage = weights.by_dosage.copy()
+    # A haploid copy is stored as two, and gets the weight of one.
+    haploid = used[np.isin(kinds, HAPLOID)]
+    by_dosage[haploid, 2] = by_dosage[haploid, 1]
+    by_dosage[haploid, 1] = by_dosage[haploid, ::2].mean(axis=1)
+    calls = matches.storage(storage, np.full(len(is_used), np.nan), weights.variants["id"])
+    sums = np.zeros(storage.shape[0])
+    of_males = (kinds == Kind.Y) & weights.males_only[used]
+    for samples, own in (
+        (np.ones(len(sums), bool), used[~of_males]),
+        (inheritance.y_carriers, used[of_males]),
+    ):
+        if samples.any() and len(own):
+            means = None if weights.freq is None else 2 * weights.freq[own]
+            sums[samples] += _streamed(
+                calls.take_columns(own).among(samples), means, by_dosage[own]
+            )
+    result = pd.Series(sums, name="score")
     result.attrs.update(counts)
     return result
 
 
-def _sums(calls: PackedStorage, means: Floats, by_dosage: Floats) -> Floats:
+def _streamed(calls: GenotypeStorage, means: Floats | None, by_dosage: Floats) -> Floats:
+    """Without `means`, a block gives its own."""
+
+    def of_block(block: GenotypeStorage, columns: slice) -> Floats:
+        own = block.moments()[0] if means is None else means[columns]
+        return _sums(block, own, by_dosage[columns])
+
+    return np.asarray(sum(sums for _, sums in calls.map_placed_blocks(of_block)))
+
+
+def _sums(calls: GenotypeStorage, means: Floats, by_dosage: Floats) -> Floats:
     """As in plink2, a missing call has each of its two copies at the allele's frequency."""
     first_copy, second_copy = np.diff(by_dosage, axis=1).T
     sums: Floats = (
         by_dosage[:, 0].sum() + calls.imputed(means).times(first_copy[:, None].copy())[:, 0]
     )
-    not_additive = np.flatnonzero(first_copy != second_copy)
+    not_additive = np.flatnonzero(~np.isclose(first_copy, second_copy, rtol=1e-15, atol=0))
     width = max(_CALLS_PER_BLOCK // max(len(sums), 1), 1)
     for start in range(0, len(not_additive), width):
         block = not_additive[start : start + width]

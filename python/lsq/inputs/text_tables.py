@@ -10,6 +10,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ import pandas as pd
 from lsq._types import AnyArray
 from lsq.inputs.text_values import MISSING, is_number
 from lsq.runtime.errors import InputError
+from lsq.runtime.extras import library
 
 WHITE_SPACE = " "  # as a separator, any run of spaces and tabs
 _HEAD = 200  # lines on which the layout is decided
@@ -36,11 +38,12 @@ def title_of(name: object) -> str:
 
 
 class TextTable:
-    """A UTF-8 file of rows, gzipped if its name ends in .gz or .bgz.
+    """A UTF-8 file of rows, compressed if its name ends in .gz, .bgz or .zst.
 
     The table starts at the first row that has one of `titles`, or else below any comments. `head`
     holds its first rows as text. A `plain` file has white space between its fields, and no
     header or comments; its quotation marks are text, unless they enclose one of its first fields.
+    What `notes` matches at the start of a file is skipped.
     """
 
     def __init__(
@@ -49,10 +52,13 @@ class TextTable:
         sep: str | None = None,
         titles: Collection[str] = (),
         plain: bool = False,
+        notes: re.Pattern[bytes] | None = None,
     ) -> None:
         self.path = Path(path).expanduser()
         self._titles = titles
         self._data = _read_utf8(self.path)
+        if notes is not None and (found := notes.match(self._data)):
+            self._data = self._data[found.end() :]
         is_literal = plain and not _QUOTED_FIELD.search(self._data, 0, 200)
         self._quoting: Any = csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL
         lines = list(islice(self._lines(), _HEAD))
@@ -155,9 +161,24 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() in (".gz", ".bgz")
 
 
+def _open_zstd(path: Path, mode: str, encoding: str) -> io.TextIOWrapper:
+    zstandard = library("zstandard", "reading a .zst file")
+    data, parts = path.read_bytes(), []
+    while data:
+        frame = zstandard.ZstdDecompressor().decompressobj()
+        with suppress(zstandard.ZstdError):
+            parts.append(frame.decompress(data))
+        if not frame.eof:
+            raise InputError(f"{path} is cut short or is not a zstd file")
+        data = frame.unused_data
+    return io.TextIOWrapper(io.BytesIO(b"".join(parts)), encoding)
+
+
 def _read_utf8(path: Path) -> bytes:
     """With no byte-order mark, and each line ended by a line feed."""
-    opener = gzip.open if is_gzipped(path) else open
+    opener: Any = gzip.open if is_gzipped(path) else open
+    if path.suffix.lower() == ".zst":
+        opener = _open_zstd
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             data: bytes = file.read().encode()

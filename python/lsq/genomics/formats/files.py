@@ -1,0 +1,90 @@
+"""What the readers of genotype files share."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lsq._types import AnyArray, Data, Ints
+from lsq.genomics.packed import CHECKED_BYTES
+from lsq.inputs.text_values import numbers_or_labels
+from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
+
+VARIANT_COLUMNS = ["chrom", "id", "cm", "pos", "effect_allele", "other_allele"]
+SAMPLE_COLUMNS = ["fid", "iid", "father", "mother", "sex"]
+_SEXES = {"1": 1, "1.0": 1, "m": 1, "male": 1, "2": 2, "2.0": 2, "f": 2, "female": 2}
+
+
+class Contents(NamedTuple):
+    """A genotype file, as a storage takes it, with its tables."""
+
+    file: Any
+    variants: pd.DataFrame
+    samples: pd.DataFrame
+    sample_source: Path  # the file that lists the samples
+
+
+class StampedFile:
+    """A file that is opened anew for each read, and must not change between them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        with self.path.open("rb") as file:
+            self._stamp = _stamp_of(file)
+        self.size = self._stamp[0]
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with self.path.open("rb") as file:
+            if _stamp_of(file) != self._stamp:
+                raise InputError(f"{self.path} has changed since it was read; read it again")
+            yield file
+
+    def require_unchanged(self) -> None:
+        with self.opened():
+            pass
+
+
+def _stamp_of(file: BinaryIO) -> tuple[int, int, int]:
+    status = os.fstat(file.fileno())
+    starts = (0, max(status.st_size - CHECKED_BYTES, 0))
+    ends = b"".join(os.pread(file.fileno(), CHECKED_BYTES, start) for start in starts)
+    return status.st_size, status.st_mtime_ns, zlib.crc32(ends)
+
+
+def sample_table(columns: Mapping[str, Any], traits: Mapping[str, Any], path: Path) -> pd.DataFrame:
+    """From columns of text, of which only "iid" is needed. In a trait −9 is missing."""
+    table = {name: columns.get(name, "0") for name in SAMPLE_COLUMNS}
+    for parent in {"father", "mother"} & columns.keys():
+        # A frame of floats writes an unknown parent as 0.0.
+        table[parent] = np.where(pd.Series(columns[parent]).isin(["0.0", "NA"]), "0", table[parent])
+    sex = [_SEXES.get(code.lower(), 0) for code in columns["sex"]] if "sex" in columns else 0
+    table["sex"] = np.asarray(sex, np.int64)
+    for name, values in traits.items():
+        try:
+            values = numbers_or_labels(values, f"{path}: {name}")
+        except InputError as error:  # a garbled trait should not lock the genotypes away
+            logger.info("%s. It stays text", error)
+        table.setdefault(name, np.where(pd.Series(values).isin([-9, "-9"]), np.nan, values))
+    return pd.DataFrame(table)
+
+
+def variant_table(
+    chrom: Data, ids: Data, pos: Data, effect: Data, other: Data, cm: Data = 0.0
+) -> pd.DataFrame:
+    columns = (chrom, ids, cm, np.asarray(pos, np.int64), effect, other)
+    return pd.DataFrame(dict(zip(VARIANT_COLUMNS, columns, strict=True)))
+
+
+def by_allele(alternatives: AnyArray) -> tuple[Ints, Ints]:
+    """From each site's number of alternative alleles: each row's site, and its allele from 1."""
+    sites = np.repeat(np.arange(len(alternatives)), alternatives)
+    return sites, np.arange(1, len(sites) + 1) - (np.cumsum(alternatives) - alternatives)[sites]

@@ -1,0 +1,236 @@
+"""VCF and BCF. cyvcf2 parses a file once, and its dosages wait in a temporary file."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lsq import _core
+from lsq._types import AnyArray, Ints
+from lsq.genomics.chromosomes import plain_name
+from lsq.genomics.dosages import DosageStorage
+from lsq.genomics.formats.files import Contents, StampedFile, sample_table, variant_table
+from lsq.genomics.packed import PackedStorage
+from lsq.genomics.storage import GenotypeStorage
+from lsq.runtime.errors import InputError
+from lsq.runtime.extras import library
+from lsq.runtime.progress import report
+
+Field = Literal["GT", "DS"]
+
+_CHUNK_ENTRIES = 2**20
+# Dosages of up to four decimals keep their written values, in 16 bits.
+_DECIMAL_DIVISOR = 10_000
+# The empty block that ends a whole BGZF file. Its bytes 12 and 13 are in every block.
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+# How cyvcf2 gives an allele that is missing, and the second allele of a haploid call.
+_MISSING = -1
+_NO_ALLELE = -2
+# htslib's levels of logging. The second is its default.
+_SILENT = 0
+_WARNINGS = 3
+_parsing = threading.Lock()
+
+
+class _Chunk(NamedTuple):
+    """Consecutive variants in the temporary file."""
+
+    offset: int
+    dtype: Any
+    width: int
+
+
+class _Converted:
+    """The dosages of a file. They are written in chunks, each in the least space that is exact."""
+
+    def __init__(self, samples: int) -> None:
+        self._samples = samples
+        self.chunk_variants = max(_CHUNK_ENTRIES // samples, 1)
+        self._chunks: list[_Chunk] = []
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, rows: list[AnyArray]) -> None:
+        """A row of dosages for each variant, negative where one is missing."""
+        numbers = np.array(rows)
+        try:
+            numbers = _core.pack_calls(_core.dense(numbers.T))
+        except ValueError:  # some value is no call
+            scaled = np.rint(numbers * _DECIMAL_DIVISOR)
+            if np.array_equal(scaled / _DECIMAL_DIVISOR, numbers):
+                numbers = np.where(scaled < 0, 3 * _DECIMAL_DIVISOR, scaled).astype(np.uint16)
+        self._chunks.append(_Chunk(self._file.tell(), numbers.dtype, numbers.shape[1]))
+        self._file.write(numbers.data)
+        self._file.flush()
+
+    def decode(self, variants: Ints) -> Iterator[GenotypeStorage]:
+        chunks, rows = np.divmod(variants, self.chunk_variants)
+        numbers, firsts = np.unique(chunks, return_index=True)
+        for number, own in zip(numbers, np.split(rows, firsts[1:]), strict=True):
+            offset, dtype, width = self._chunks[number]
+            size = width * dtype.itemsize
+            data = os.pread(self._file.fileno(), (np.ptp(own) + 1) * size, offset + own[0] * size)
+            values = np.frombuffer(data, dtype).reshape(-1, width)[own - own[0]]
+            if dtype == np.uint8:
+                yield PackedStorage.in_memory(values, self._samples)
+            else:
+                yield DosageStorage.in_memory(values, _DECIMAL_DIVISOR if dtype.kind == "u" else 1)
+
+
+class VcfFile(StampedFile):
+    """A pickle holds only the path, and the process that decodes it converts the file again."""
+
+    def __init__(self, path: Path, field: Field | None) -> None:
+        super().__init__(path)
+        self._field = field
+        self._converted: _Converted | None = None
+        self.count = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_converted": None}
+
+    def read(self) -> Contents:
+        self._converted, variants, ids = _convert(self.path, self._field)
+        self.count = len(variants)
+        return Contents(self, variants, sample_table({"iid": ids}, {}, self.path), self.path)
+
+    def decode(self, variants: Ints) -> Iterator[GenotypeStorage]:
+        if self._converted is None:
+            self.require_unchanged()
+            with _parsing:
+                self._converted = _convert_again(self.path, self._field, self._stamp)
+        return self._converted.decode(variants)
+
+
+@lru_cache(maxsize=32)  # a worker gets many pickles of each chromosome's file
+def _convert_again(path: Path, field: Field | None, stamp: object) -> _Converted:
+    return _convert(path, field)[0]
+
+
+def _require_whole(path: Path) -> None:
+    """htslib would read a file that ends between two blocks, or inside its last field."""
+    with path.open("rb") as file:
+        start = file.read(16)
+        file.seek(max(os.fstat(file.fileno()).st_size - len(_BGZF_END), 0))
+        end = file.read()
+    is_bgzf = start[:4] == _BGZF_END[:4] and start[12:14] == _BGZF_END[12:14]
+    if is_bgzf and end != _BGZF_END:
+        raise InputError(f"{path} is cut short: it lacks the block that ends a BGZF file")
+    if start.startswith(b"#") and not end.endswith(b"\n"):
+        raise InputError(f"{path} is cut short: its last line does not end")
+
+
+def _records(reader: Any, path: Path) -> Iterator[Any]:
+    count = 0
+    try:
+        for count, record in enumerate(reader, start=1):  # noqa: B007
+            yield record
+    except Exception as error:  # cyvcf2 raises no narrower class
+        raise InputError(f"{path} is cut short or damaged after {count} records") from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, list[str]]]:
+    """A reader and its samples. htslib would print its errors, and a line for each new contig."""
+    cyvcf2 = library("cyvcf2", "reading a VCF or BCF file")
+    _require_whole(path)
+    cyvcf2.cyvcf2.set_htslib_log_level(_SILENT)
+    try:
+        try:
+            reader = cyvcf2.VCF(str(path))
+            ids = reader.samples
+        except Exception as error:
+            raise InputError(f"{path} is no VCF or BCF file, or its header is damaged") from error
+        with closing(reader):
+            yield reader, ids
+    finally:
+        cyvcf2.cyvcf2.set_htslib_log_level(_WARNINGS)
+
+
+def _convert(path: Path, field: Field | None) -> tuple[_Converted, pd.DataFrame, list[str]]:
+    with _opened(path) as (reader, ids):
+        if not ids:
+            raise InputError(f"{path} has no samples")
+        converted = _Converted(len(ids))
+        rows: list[AnyArray] = []
+        variants = []
+        for record in _records(reader, path):
+            try:
+                site = record.CHROM, record.ID or ".", record.POS
+                alleles = record.ALT or ["0"]
+                variants += [(*site, allele, record.REF) for allele in alleles]
+                rows.extend(_dosages(record, len(alleles), field))
+            except ValueError as error:
+                place = f"{record.CHROM}:{record.POS}"
+                raise InputError(f"{path}: the variant at {place} {error}") from None
+            while len(rows) >= converted.chunk_variants:
+                converted.append(rows[: converted.chunk_variants])
+                del rows[: converted.chunk_variants]
+                report(f"converting {path.name}, {len(variants)} variants so far", 0)
+    if not variants:
+        raise InputError(f"{path} has no variants")
+    if rows:
+        converted.append(rows)
+    return converted, variant_table(*map(list, zip(*variants, strict=True))), ids
+
+
+def _dosages(record: Any, alternatives: int, field: Field | None) -> AnyArray:
+    """A row for each alternative allele, with −1 for a missing sample."""
+    present = record.FORMAT
+    if not {*([field] if field else ["GT", "DS"])} & {*present}:
+        raise ValueError(f"has no {field or 'GT or DS'} field")
+    calls = haploid = None
+    if "GT" in present:
+        calls, haploid = _calls(record, alternatives)
+        if field == "GT" or "DS" not in present:
+            return calls
+    elif field is None and plain_name(record.CHROM) in ("X", "Y", "MT"):
+        raise ValueError(
+            'has DS without GT, so a haploid dosage may run to 1 or to 2; pass field="DS" to take '
+            "the dosages as they are written"
+        )
+    written = record.format("DS")
+    if written is None or written.dtype.kind not in "fi":
+        raise ValueError("has DS, which the header must declare with Type=Float")
+    missing = np.isnan(written) if written.dtype.kind == "f" else written < -(2**30)
+    if written.shape[1] != alternatives and not missing.all():
+        raise ValueError(f"has {written.shape[1]} values of DS for {alternatives} alleles")
+    dosages = np.where(missing, 0, written).astype(np.float32).T
+    if haploid is not None and haploid.any():
+        if dosages[:, haploid].max() > 1:
+            raise ValueError('has a DS above 1 for a haploid call; pass field="GT", or mend GT')
+        dosages[:, haploid] *= 2
+    if dosages.min() < 0 or dosages.max() > 2:
+        raise ValueError("has a DS outside the range from 0 to 2")
+    # plink2 writes DS only where it differs from the call.
+    absent = np.full((alternatives, 1), -1, np.int8) if calls is None else calls
+    return np.where(missing.T, absent, dosages)
+
+
+def _calls(record: Any, alternatives: int) -> tuple[AnyArray, AnyArray]:
+    """The copies of each alternative allele, and which samples have a haploid call."""
+    try:
+        alleles = record.genotype.array()[:, :-1].T  # the last column is the phase
+    except Exception as error:
+        raise ValueError("has a GT that cannot be read") from error
+    if (alleles[2:] != _NO_ALLELE).any():
+        raise ValueError("has a sample of ploidy above 2, which a dosage cannot describe")
+    first, second = np.ascontiguousarray(alleles[[0, min(1, len(alleles) - 1)]])
+    if max(first.max(), second.max()) > len(record.ALT):
+        raise ValueError("has a GT with an allele that ALT lacks")
+    haploid = (second == _NO_ALLELE) | (len(alleles) == 1)
+    second = np.where(haploid, first, second)
+    counted = np.arange(1, alternatives + 1, dtype=np.int16)[:, None]
+    copies = np.add(first == counted, second == counted, dtype=np.int8)
+    copies[:, np.minimum(first, second) <= _MISSING] = -1
+    return copies, haploid & (first > _MISSING)
