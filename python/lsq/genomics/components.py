@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lsq._types import AnyArray, Bools, Floats, Ints
+from lsq._types import AnyArray, Bools, Data, Floats, Ints
 from lsq.genomics.eigenpairs import Eigenpairs, leading_by_lanczos, leading_of_matrix
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import match_on_one_strand
@@ -18,6 +18,9 @@ from lsq.results.base import Frozen
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Up to this many samples, forming the kinship matrix costs less than iterating.
 _LARGEST_DIRECT = 3000
@@ -137,6 +140,15 @@ class Components(Frozen):
             called = (1 - calls.missing_by_sample() / len(found)) / self._call_rate
             scores[new] /= np.outer(np.where(called > 0, called, np.nan)[new], self.shrinkage)
         return other._labelled(pd.DataFrame(scores, columns=self._scores.columns.copy()))
+
+    def plot(self, x: int = 1, y: int = 2, *, color: Data = None, ax: Axes | None = None) -> Axes:
+        """The samples on two components, which are numbered from 1.
+
+        `color` gives each sample a group or a number. A Series is matched by sample ID.
+        """
+        from lsq.report.figures.components import draw_scores
+
+        return draw_scores(self._scores, self.variance_explained, x, y, color, ax)
 
     def __repr__(self) -> str:
         return f"<Components: {len(self.eigenvalues)} of {len(self._scores)} samples>"

@@ -15,6 +15,7 @@ from lsq._types import AnyArray
 from lsq.genomics.genotypes import Genotypes
 from lsq.inputs.checks import flag
 from lsq.inputs.samples import label_by_sample, mask_unknown_sex
+from lsq.inputs.spreadsheets import unescaped
 from lsq.inputs.text_tables import WHITE_SPACE, TextTable, title_of
 from lsq.inputs.text_values import MISSING, is_number, numbers_or_labels, to_number
 from lsq.runtime.errors import InputError
@@ -102,8 +103,8 @@ def read_phenotypes(
     logger.info("%s: read %d samples and %d columns", path, *frame.shape)
     if ids.sample is None:
         return _in_order_of(samples, frame, path)
-    families = None if ids.family is None else columns[ids.family]
-    return _by_id(frame, families, columns[ids.sample], path, skip + 1)
+    families = None if ids.family is None else unescaped(columns[ids.family])
+    return _by_id(frame, families, unescaped(columns[ids.sample]), path, skip + 1)
 
 
 def _has_header(table: TextTable) -> bool:

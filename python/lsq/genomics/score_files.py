@@ -11,6 +11,7 @@ import pandas as pd
 from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.matching import Match, describe
 from lsq.inputs.named_columns import NamedColumns
+from lsq.inputs.spreadsheets import unescaped
 from lsq.runtime.errors import InputError
 
 # For each column its titles, in order of preference. The Catalog's harmonised ones start with hm_.
@@ -96,6 +97,7 @@ def _variants(table: NamedColumns) -> pd.DataFrame:
         "effect_allele": table.text("effect_allele"),
         "other_allele": ["." if "/" in str(allele) else allele for allele in other],  # A/G: either
     }
+    columns = {name: unescaped(np.array(text, object)) for name, text in columns.items()}
     return pd.DataFrame(columns, dtype=object).assign(pos=table.positions("pos"))
 
 

@@ -20,6 +20,7 @@ from lsq.genomics.chromosomes import has_more_autosomes, plain_names, standard_n
 from lsq.genomics.hits import read_hits
 from lsq.inputs.frames import is_frame
 from lsq.inputs.named_columns import NamedColumns
+from lsq.inputs.spreadsheets import escaped, unescaped
 from lsq.inputs.text_tables import is_gzipped
 from lsq.runtime.errors import InputError
 from lsq.runtime.files import drafts_of
@@ -54,8 +55,6 @@ _NUMBERS = {
 _MANDATORY = ["chrom", "pos", "effect_allele", "other_allele", "beta", "se", "freq"]
 _STANDARD_NUMBERS = {"X": "23", "XY": "23", "Y": "24", "MT": "25"}
 _SMALLEST_P = float(np.finfo(float).tiny)
-# A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
-_FORMULA = r"'*\s*[-+=@]"
 
 
 def write_summary(
@@ -158,8 +157,7 @@ def _standard_rows(table: pd.DataFrame, strength: Floats, genome: list[Any]) -> 
     rows = rows.join(table[[name for name in ("info", "n", "n_cases") if name in table]])
     rows = rows.assign(id=ids, chrom=table["chrom"])
     for name in ("chromosome", "effect_allele", "other_allele", "id", "chrom"):
-        text = rows[name].astype("string").replace({"": pd.NA})
-        rows[name] = text.mask(text.str.match(_FORMULA).fillna(False), "'" + text)
+        rows[name] = escaped(rows[name])
     return rows
 
 
@@ -190,7 +188,7 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
     path = Path(path).expanduser()
     table = NamedColumns(path, "path", _TEXT, _NUMBERS)
     table.require("chrom", "pos", *([] if "neg_log10_p" in table else ["p"]))
-    text = {name: _unescaped(table.text(name)) for name in _TEXT if name != "p"}
+    text = {name: unescaped(table.text(name)) for name in _TEXT if name != "p"}
     if "other_allele" not in table:
         if "allele1" in table.header:  # as in SAIGE's files, where it is not the effect allele
             raise InputError(f"{path} does not show which is the effect_allele; give it that title")
@@ -215,13 +213,6 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
         hits["n"] = hits["n"].astype(np.int64)
     logger.info("%s: read %d of %d rows", path, len(hits), table.count)
     return hits
-
-
-def _unescaped(text: AnyArray) -> AnyArray:
-    for row in np.flatnonzero(text.astype("U1") == "'"):
-        if re.match(_FORMULA, text[row]):
-            text[row] = text[row][1:]
-    return text
 
 
 def _is_zero_based(path: Path) -> bool:
