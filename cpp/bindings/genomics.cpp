@@ -3,6 +3,7 @@
 #include "genotypes/linkage.hpp"
 #include "genotypes/packing.hpp"
 #include "genotypes/quality.hpp"
+#include "genotypes/sample_qc.hpp"
 #include "scan/linear_scan.hpp"
 #include "scan/mixed_scan.hpp"
 
@@ -141,6 +142,14 @@ void bind_genomics(py::module_& module) {
       .def_readonly("beta", &ScanResults::beta)
       .def_readonly("se", &ScanResults::se)
       .def_readonly("status", &ScanResults::status);
+  py::class_<RelatedPairs>(module, "RelatedPairs", py::module_local())
+      .def_readonly("first", &RelatedPairs::first)
+      .def_readonly("second", &RelatedPairs::second)
+      .def_readonly("shared", &RelatedPairs::shared)
+      .def_readonly("opposite", &RelatedPairs::opposite)
+      .def_readonly("kinship", &RelatedPairs::kinship);
+  module.def("related_pairs", &related_pairs, Unlocked());
+  module.def("tally_samples", &tally_samples, Unlocked());
   module.def("pack_calls", &pack_calls, Unlocked());
   module.def("hardy_weinberg", &hardy_weinberg, Unlocked());
   module.def("linear_scan", &linear_scan, Unlocked());

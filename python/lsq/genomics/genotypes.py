@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lsq._types import AnyArray, Bools, Data, Floats, Ints
-from lsq.genomics import pruning, quality
+from lsq.genomics import pruning, quality, sample_qc
 from lsq.genomics.chromosomes import in_region
 from lsq.genomics.dosages import storage_of
 from lsq.genomics.formats.writing import write_pgen, write_plink
@@ -234,10 +234,69 @@ class Genotypes(Frozen, Cohort):
             columns |= quality.frequencies(*inputs) | rates
             return pd.DataFrame({**columns, "hwe_p": quality.hardy_weinberg(*inputs)})
 
-    def sample_stats(self) -> pd.DataFrame:
-        """Per sample: `missing`, the share of variants with no call. Y counts for males alone."""
-        missing = quality.missing_by_sample(self._storage, self._inheritance)
-        return self._labelled(pd.DataFrame({"missing": missing}))
+    def sample_stats(self, *, founders_only: bool = True, progress: bool = True) -> pd.DataFrame:
+        """Missing calls, heterozygosity and a sex check for each sample.
+
+        Parameters
+        ----------
+        founders_only : bool
+            Whether the allele frequencies come from the founders, as in `variant_stats`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `missing` is the share of variants with no call, where Y counts for males alone. `het`
+            is the share of heterozygous calls at the autosomal variants that vary, and `inbreeding`
+            is 1 − observed/expected of those, as from `plink2 --het`. `x_inbreeding` is the same on
+            X. `inferred_sex` is 1 (male) where that is above 0.8, 2 below 0.2, and otherwise 0.
+            `sex_mismatch` marks the samples whose recorded sex is the opposite. All but `missing`
+            use `hard_calls()`.
+        """
+        inputs = self._storage, self._inheritance, flag(founders_only, "founders_only")
+        with Progress(progress):
+            return self._labelled(pd.DataFrame(sample_qc.statistics(*inputs)))
+
+    def related_pairs(self, *, min_kinship: float = 0.0884, progress: bool = True) -> pd.DataFrame:
+        """The pairs of samples whose KING-robust kinship on the autosomes is above `min_kinship`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            fid1, iid1, fid2, iid2; `n`, the variants called in both; `ibs0`, the share of those
+            with no allele in common, which is near 0 for a parent and child; and `kinship`.
+
+        Raises
+        ------
+        InputError
+            For inbred lines, as the estimate rests on heterozygous calls.
+        """
+        inputs = self._storage, self._inheritance, self._pedigree
+        with Progress(progress):
+            return sample_qc.related_pairs(*inputs, min_kinship)
+
+    def unrelated(self, *, max_kinship: float = 0.0884, progress: bool = True) -> Genotypes:
+        """A view in which no two samples are among the `related_pairs` above `max_kinship`.
+
+        Parameters
+        ----------
+        max_kinship : float
+            0.354 parts duplicates, 0.177 first-degree relatives too, and 0.0884 second-degree ones.
+
+        Returns
+        -------
+        Genotypes
+            Every sample in its `removed` has a relative that stayed. Samples with few relatives
+            are kept first, and then those with few missing calls.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> len(lsq.datasets.simulate_genotypes(40, 5000).unrelated())  # ten sets of siblings
+        10
+        """
+        with Progress(progress):
+            related = sample_qc.surplus_relatives(self._storage, self._inheritance, max_kinship)
+        return self._without("sample", {"related": related})
 
     def filter(
         self,

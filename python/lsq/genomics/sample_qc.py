@@ -13,6 +13,7 @@ from lsq._types import Bools, Floats, Ints
 from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.quality import frequencies, missing_by_sample
+from lsq.genomics.storage import GenotypeStorage
 from lsq.inputs.checks import real_number
 from lsq.runtime.errors import InputError
 
@@ -23,7 +24,7 @@ _INBRED_SHARE = 0.2
 
 
 def statistics(
-    calls: PackedStorage, inheritance: Inheritance, founders_only: bool
+    calls: GenotypeStorage, inheritance: Inheritance, founders_only: bool
 ) -> dict[str, Any]:
     """The columns of `Genotypes.sample_stats`."""
     maf = frequencies(calls, inheritance, founders_only)["maf"]
@@ -40,21 +41,30 @@ def statistics(
     }
 
 
-def _heterozygosity(calls: PackedStorage, maf: Floats, chosen: Bools) -> tuple[Floats, Floats]:
+def _hard_calls(dosages: GenotypeStorage) -> PackedStorage:
+    calls = dosages.hard_calls()
+    assert isinstance(calls, PackedStorage)
+    return calls
+
+
+def _heterozygosity(calls: GenotypeStorage, maf: Floats, chosen: Bools) -> tuple[Floats, Floats]:
     """Each sample's share of heterozygous calls, and 1 − observed/expected, where variants vary."""
     columns = np.flatnonzero(chosen & (maf > 0))
     expected = 2 * maf[columns] * (1 - maf[columns])
-    observed, missing, lost = _core.tally_samples(calls.take_columns(columns).core(), expected).T
+    blocks = calls.take_columns(columns).map_placed_blocks(
+        lambda block, own: _core.tally_samples(_hard_calls(block).core(), expected[own])
+    )
+    observed, missing, lost = np.asarray(sum(tally for _, tally in blocks)).T
     observed = np.where(missing < len(columns), observed, np.nan)
     return observed / (len(columns) - missing), 1 - observed / (expected.sum() - lost)
 
 
 def _relatives(
-    calls: PackedStorage, inheritance: Inheritance, threshold: float, name: str
+    calls: GenotypeStorage, inheritance: Inheritance, threshold: float, name: str
 ) -> _core.RelatedPairs:
     if not -np.inf <= real_number(threshold, name) <= 0.5:
         raise ValueError(f"{name} must be at most 0.5, the kinship of twins, not {threshold}")
-    calls = calls.take_columns(np.flatnonzero(inheritance.kinds == Kind.AUTOSOMAL))
+    calls = _hard_calls(calls.take_columns(np.flatnonzero(inheritance.kinds == Kind.AUTOSOMAL)))
     none, one, two, _ = calls.counts.T * 1.0
     expected = np.sum((2 * none + one) * (2 * two + one) / np.maximum(2 * (none + one + two), 1))
     if expected == 0:
@@ -69,7 +79,7 @@ def _relatives(
 
 
 def related_pairs(
-    calls: PackedStorage, inheritance: Inheritance, samples: pd.DataFrame, min_kinship: float
+    calls: GenotypeStorage, inheritance: Inheritance, samples: pd.DataFrame, min_kinship: float
 ) -> pd.DataFrame:
     """The table of `Genotypes.related_pairs`."""
     pairs = _relatives(calls, inheritance, min_kinship, "min_kinship")
@@ -83,7 +93,9 @@ def related_pairs(
     return pd.DataFrame({**ids, **values}).take(order).reset_index(drop=True)
 
 
-def surplus_relatives(calls: PackedStorage, inheritance: Inheritance, max_kinship: float) -> Bools:
+def surplus_relatives(
+    calls: GenotypeStorage, inheritance: Inheritance, max_kinship: float
+) -> Bools:
     """The samples to leave out, so that no pair of the others passes `max_kinship`."""
     pairs = _relatives(calls, inheritance, max_kinship, "max_kinship")
     return ~independent_set(pairs.first, pairs.second, missing_by_sample(calls, inheritance))
