@@ -1,4 +1,4 @@
-"""Plots of a least-squares fit."""
+"""Plots of a linear or generalised linear fit."""
 
 from __future__ import annotations
 
@@ -30,9 +30,17 @@ _LABELLED = 3  # extreme points in each panel, as in R
 
 
 def diagnostic_panels(
-    fitted: Floats, residuals: Floats, influence: pd.DataFrame, rank: int
+    fitted: Floats,
+    residuals: Floats,
+    influence: pd.DataFrame,
+    rank: int,
+    quantile_residuals: Floats | None = None,
 ) -> Figure:
-    """`influence` has the columns standardized, leverage and cooks_d, and labels the rows."""
+    """`influence` has the columns standardized, leverage and cooks_d, and labels the rows.
+
+    A generalised model gives η as `fitted`, and `quantile_residuals` for the two panels that need
+    residuals to be normal.
+    """
     standardized, leverage, cooks_d = (
         influence[["standardized", "leverage", "cooks_d"]].to_numpy().T
     )
@@ -46,13 +54,19 @@ def diagnostic_panels(
 
     draw(first, fitted, residuals, np.abs(residuals))
     first.set(title="Residuals against fitted", xlabel="Fitted value", ylabel="Residual")
-    _normal_quantiles(second, standardized, influence.index)
-    draw(third, fitted, np.sqrt(np.abs(standardized)), np.abs(standardized))
+    normal = standardized if quantile_residuals is None else quantile_residuals
+    _normal_quantiles(second, normal, influence.index)
+    draw(third, fitted, np.sqrt(np.abs(normal)), np.abs(normal))
     third.set(title="Scale-location", xlabel="Fitted value", ylabel="√|Standardised residual|")
     draw(fourth, leverage, standardized, cooks_d)
     fourth.set(
         title="Residuals against leverage", xlabel="Leverage", ylabel="Standardised residual"
     )
+    if quantile_residuals is not None:
+        first.set(xlabel="Linear predictor", ylabel="Pearson residual")
+        second.set(ylabel="Quantile residual")
+        third.set(xlabel="Linear predictor", ylabel="√|Quantile residual|")
+        fourth.set(ylabel="Standardised Pearson residual")
     for ax in (first, fourth):
         ax.axhline(0, color=FAINT, lw=0.8, ls=":")
     _cook_contours(fourth, rank)
@@ -87,7 +101,7 @@ def _cook_contours(ax: Axes, rank: int) -> None:
             ax.plot(h, -r, color=FAINT, lw=0.9, ls=style)
     ax.set(xlim=(0, right), ylim=(bottom, top))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize=8, frameon=False, loc="lower left")
+        ax.legend(fontsize=8, frameon=False, loc="best")
 
 
 def fitted_line(

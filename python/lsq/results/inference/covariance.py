@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lsq import _core
-from lsq._types import Floats, Ints
+from lsq._types import Data, Floats, Ints
+from lsq.inputs.checks import one_of
 from lsq.linalg.dense import product, row_norms, upper_triangle
 from lsq.matrix.storage import Storage
 from lsq.runtime.errors import InputError
@@ -27,7 +28,7 @@ class Covariance(NamedTuple):
     """Cov(θ̂) = σ² M'M, where M is `root`, or the identity if that is None."""
 
     kind: str
-    df: int
+    df: float
     root: Floats | None = None
     rounding: float = 0.0  # the error in M; a smaller variance is 0 but for rounding
     max_rank: float = math.inf  # the most restrictions that it can test at once
@@ -54,22 +55,39 @@ class Covariance(NamedTuple):
         return not np.isnan(roots).any() and float(np.linalg.norm(roots, -2)) >= self.rounding
 
 
-class Sandwich:
-    """The robust covariances of a weighted least-squares solution, in units of its σ̂²."""
+def require_robust_options(kind: str, groups: Data) -> None:
+    one_of(kind, "kind", ("HC0", "HC1", "HC2", "HC3", "cluster"))
+    if (kind == "cluster") != (groups is not None):
+        raise ValueError('groups= goes with kind="cluster", which needs it')
 
-    def __init__(self, solution: Solution, X: Storage, weights: Floats | None) -> None:
+
+class Sandwich:
+    """The robust covariances of a weighted least-squares solution, in units of its σ̂².
+
+    `known_scale` is for the last step of a generalised linear model, whose σ is 1. Its solution has
+    the prior weights times y − μ as residuals, and its tests refer to the normal distribution.
+    """
+
+    def __init__(
+        self, solution: Solution, X: Storage, weights: Floats | None, known_scale: bool = False
+    ) -> None:
         self._solution = solution
         self._X = X
         self._weights = weights
+        self._known_scale = known_scale
         self._n = X.shape[0]
         self._df = self._n - solution.rank
         if self._df == 0 or solution.perfect:
             raise InputError("the fit has no residual variation to estimate a covariance from")
         # Row i adds scoreᵢ xᵢ to the gradient.
-        self._scores = solution.residuals / (solution.residual_norm / math.sqrt(self._df))
-        if weights is not None:
-            self._scores *= weights
-        residual_error = solution.residual_noise / solution.residual_norm
+        if known_scale:
+            self._scores = solution.residuals
+            residual_error = solution.residual_noise
+        else:
+            self._scores = solution.residuals / (solution.residual_norm / math.sqrt(self._df))
+            if weights is not None:
+                self._scores *= weights
+            residual_error = solution.residual_noise / solution.residual_norm
         self._rounding = _SCORE_ERROR + residual_error + 16 * solution.basis_error()
 
     def by_row(self, kind: str) -> Covariance:
@@ -90,10 +108,11 @@ class Sandwich:
             scores = scores / (complement if kind == "HC3" else np.sqrt(complement))
         meat = solution.design(self._X, np.square(scores))
         root = _core.triangle(meat)[0] @ solution.to_orthonormal()
-        return Covariance(kind, self._df, root, self._rounding, unknown=unknown)
+        df = math.inf if self._known_scale else self._df
+        return Covariance(kind, df, root, self._rounding, unknown=unknown)
 
     def by_cluster(self, codes: Ints, count: int) -> Covariance:
-        """Scaled by G/(G − 1) · (n − 1)/(n − r), with G − 1 degrees of freedom for tests."""
+        """Scaled by G/(G − 1). An estimated σ adds (n − 1)/(n − r), and tests on G − 1 df."""
         solution = self._solution
         if count < 2:
             raise InputError(
@@ -104,6 +123,8 @@ class Sandwich:
         root = product(sums, solution.to_orthonormal())
         if count > 2 * solution.rank > 0:
             root = upper_triangle(root)
-        root *= math.sqrt(count / (count - 1) * (self._n - 1) / self._df)
+        for_sigma = 1.0 if self._known_scale else (self._n - 1) / self._df
+        root *= math.sqrt(count / (count - 1) * for_sigma)
+        df = math.inf if self._known_scale else count - 1
         kind = f"cluster-robust, {count} clusters"
-        return Covariance(kind, count - 1, root, self._rounding, max_rank=count - 1)
+        return Covariance(kind, df, root, self._rounding, max_rank=count - 1)

@@ -44,7 +44,16 @@ def t_quantile(level: float, df: Any) -> Any:
 
 
 def f_p_value(f: Any, df_num: Any, df_den: Any) -> Any:
+    """With infinite `df_den`, f times `df_num` is χ²."""
+    if np.ndim(df_den) == 0 and df_den == np.inf:
+        return special.chdtrc(df_num, f * df_num)
     return special.fdtrc(df_num, df_den, f)
+
+
+def f_quantile(level: float, df_num: int, df_den: float) -> float:
+    if df_den == np.inf:
+        return float(special.chdtri(df_num, 1 - fraction(level, "level"))) / df_num
+    return float(special.fdtri(df_num, df_den, fraction(level, "level")))
 
 
 def q_values(p: Floats) -> Floats:

@@ -37,6 +37,11 @@ class Contrast:
     upper: float
     df: float
 
+    @property
+    def z(self) -> float:
+        """`t`, by the name that it has where `df` is infinite."""
+        return self.t
+
 
 @dataclass(frozen=True)
 class FTest:
@@ -46,6 +51,11 @@ class FTest:
     df_num: int
     df_den: float
     p: float
+
+    @property
+    def chisq(self) -> float:
+        """`f` times `df_num`, which is χ² where `df_den` is infinite."""
+        return self.f * self.df_num
 
 
 def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:

@@ -6,16 +6,15 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from lsq._types import Data, Floats
-from lsq.inputs.checks import fraction
 from lsq.linalg.dense import row_norms
 from lsq.matrix.arrays import numeric_array
+from lsq.matrix.storage import Storage
 from lsq.report.tables import frame
 from lsq.results.base import Described, derived
 from lsq.results.inference.covariance import Covariance
-from lsq.results.inference.distributions import f_p_value, t_p_value, t_quantile
+from lsq.results.inference.distributions import f_p_value, f_quantile, t_p_value, t_quantile
 from lsq.results.inference.hypotheses import (
     ConfidenceRegion,
     Contrast,
@@ -86,6 +85,13 @@ class WaldTests(TTests, Described):
             raise not_estimable(f"row {np.argmin(estimable)} of {argument}", self.aliased)
         return t
 
+    def _row_variances(self, X: Storage, classical: Floats) -> Floats:
+        """The variance of x'β̂ for each row of X, over σ², given its `classical` value."""
+        if self._covariance.root is None:
+            return classical
+        t = self._solution.design(X).times(self._solution.to_orthonormal())
+        return row_norms(self._covariance.apply(t)) ** 2
+
     def _wald_form(self, t: Floats, span: Wald) -> Wald | None:
         """The form for the covariance of tθ̂, or None if a combination of the rows has no variance.
 
@@ -125,7 +131,7 @@ class WaldTests(TTests, Described):
         return Contrast(estimate, se, t, p, estimate - half, estimate + half, df)
 
     def test(self, C: Data, d: Data = 0) -> FTest:
-        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
+        """The Wald test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
         matrix = hypothesis_matrix(C, self.param_names, "C")
         target = numeric_array(d, "d").ravel()
         if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
@@ -160,7 +166,7 @@ class WaldTests(TTests, Described):
                 f"the {self._covariance.kind} covariance has no variance for a combination of "
                 "these parameters, so they have no confidence region"
             )
-        quantile = special.fdtri(form.rank, self._covariance.df, fraction(level, "level"))
+        quantile = f_quantile(level, form.rank, self._covariance.df)
         return ConfidenceRegion(
             names=names,
             center=matrix @ solution.finite_params(),
