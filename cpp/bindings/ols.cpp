@@ -1,5 +1,6 @@
 #include "ols/ols.hpp"
 #include "bindings/bindings.hpp"
+#include "glm/newton_pass.hpp"
 #include "ols/exact_product.hpp"
 #include "ols/leverage.hpp"
 #include "ols/lstsq.hpp"
@@ -85,6 +86,20 @@ Vector leverage_given(const Design& design, const ArrayView& r, const Indices& k
   return leverage(design, Triangle(PanelMatrix::from(r), Vector()), kept, kInfinity);
 }
 
+using RowValues = std::optional<Contiguous<double>>;
+
+NewtonPass glm_pass(const Design& x, bool intercept, const Vector& coefs, bool is_binomial,
+                    const RowValues& y, const RowValues& weights, const RowValues& offset,
+                    bool with_triangle, Eigen::Ref<Vector> eta) {
+  const auto fits = [&](const RowValues& values) { return !values || values->size() == x.rows(); };
+  if (!(y && fits(y) && fits(weights) && fits(offset) && eta.size() == x.rows() &&
+        coefs.size() == x.cols() + intercept)) {
+    throw std::invalid_argument("the shapes of a Newton pass do not match");
+  }
+  const Response response{is_binomial, span_of(y), span_of(weights), span_of(offset)};
+  return newton_pass(x, intercept, coefs, response, with_triangle, eta.data());
+}
+
 }  // namespace
 
 void bind_ols(py::module_& module) {
@@ -105,6 +120,11 @@ void bind_ols(py::module_& module) {
   module.def("observed_precision", &observed_precision, Unlocked());
   module.def("exact_product", &exact_product, Unlocked());
   module.def("log_t_tails", &log_t_tails, Unlocked());
+  py::class_<NewtonPass>(module, "NewtonPass", py::module_local())
+      .def_readonly("gradient", &NewtonPass::gradient)
+      .def_readonly("triangle", &NewtonPass::triangle);
+  module.def("newton_pass", &glm_pass, "x"_a, "intercept"_a, "coefs"_a, "is_binomial"_a, "y"_a,
+             "weights"_a, "offset"_a, "with_triangle"_a, "eta"_a, Unlocked());
 }
 
 }  // namespace lsq

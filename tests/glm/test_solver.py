@@ -95,3 +95,17 @@ def test_firth_adds_a_half_to_each_cell_of_a_table():
     y = np.repeat([0.0, 1.0], [7, 7])
     slope = firth(DenseStorage(x), y, BINOMIAL).params[1]
     assert slope == pytest.approx(np.log(4.5 / 0.5 * 7.5 / 3.5), rel=1e-12)
+
+
+def test_firth_leaves_a_saddle_that_symmetry_leads_it_to():
+    X, y, family, _, _ = small_problem(752)
+    A = np.column_stack([np.ones(len(X)), X])
+
+    def criterion(params):
+        eta = A @ params
+        information = A.T @ (A * family.variance(eta)[:, None])
+        return family.deviance(y, eta) - np.linalg.slogdet(information)[1]
+
+    params = firth(DenseStorage(X), y, family).params
+    nearby = params + 0.01 * np.random.default_rng(0).normal(size=(500, 3))
+    assert criterion(params) < min(map(criterion, nearby))

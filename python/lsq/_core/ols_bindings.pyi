@@ -33,3 +33,20 @@ def leverage_given(design: Design, r: Floats, kept: Ints, /) -> Floats: ...
 def observed_precision(design: Design, precision: Floats, /) -> Floats: ...
 def exact_product(a: Design, b: Floats, /) -> Floats: ...
 def log_t_tails(t: Floats, df: Floats, /) -> Floats: ...
+
+class NewtonPass:
+    gradient: Floats
+    triangle: Floats | None
+
+def newton_pass(
+    x: Design,
+    intercept: bool,
+    coefs: Floats,
+    *,
+    is_binomial: bool,
+    y: Floats,
+    weights: Floats | None,
+    offset: Floats | None,
+    with_triangle: bool,
+    eta: Floats,
+) -> NewtonPass: ...

@@ -10,11 +10,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from lsq._types import Floats
-from lsq.linalg.dense import product, upper_inverse
+from lsq._types import Floats, Ints
+from lsq.linalg.dense import product, row_norms, upper_inverse
 from lsq.matrix.storage import Storage
+from lsq.runtime import routes
 from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import Family
+from lsq.solvers.glm.many_rows import refine, sample_rows
 from lsq.solvers.glm.problem import (
     LONGEST_STEP,
     GlmSolution,
@@ -33,6 +35,10 @@ _COLLAPSED = 1e-8
 _EXTREME = 1e-4
 # A step that moves η by less than this cannot overshoot, and the deviance may not resolve its gain.
 _SAFE_CHANGE = 0.1
+# The last step of a fit from a sample, which is not worth another pass over many rows to shorten.
+_SAMPLED_TOLERANCE = 5e-9
+# The last step of a sample's own fit. What it leaves is about its square, far below sampling error.
+_START_TOLERANCE = 0.2
 
 
 def make_problem(
@@ -62,15 +68,53 @@ def irls(
 
     Raises `Separation` if there is no minimum, and `NonFinite` for a NaN or infinity in X.
     """
-    problem = make_problem(X, y, family, intercept, weights, offset)
-    null_variance = float(family.variance(family.link(np.array(np.average(y, weights=weights)))))
+    found = _from_a_sample(X, y, family, intercept, weights, offset, _SAMPLED_TOLERANCE)
+    if found is not None:
+        routes.note("glm from a sample")
+        return found
+    return _newton(X, make_problem(X, y, family, intercept, weights, offset))
+
+
+def _from_a_sample(
+    X: Storage,
+    y: Floats,
+    family: Family,
+    intercept: bool,
+    weights: Floats | None,
+    offset: Floats | None,
+    tolerance: float,
+) -> GlmSolution | None:
+    """None if the rows are few, or if a sample of them does not lead to the fit."""
+    rows = sample_rows(len(y), X.shape[1] + intercept)
+    if rows is None or abs(family.sides(y[rows]).sum()) == len(rows):
+        return None
+    taken = [None if values is None else values[rows] for values in (weights, offset)]
+    sample = X.take_rows(rows), y[rows], family, intercept, taken[0], taken[1]
+    try:
+        start = _from_a_sample(*sample, _START_TOLERANCE)
+        start = start or _newton(sample[0], make_problem(*sample))
+    except InputError:
+        return None
+    base = start.problem.base
+    if base.rank < base.n_params:
+        return None
+    return refine(Problem(X, y, family, base, weights, offset), start, tolerance)
+
+
+def _newton(X: Storage, problem: Problem) -> GlmSolution:
+    """`X` is the problem's, with any aliased columns."""
+    y, family, offset = problem.y, problem.family, problem.offset
+    intercept = problem.base.intercept
+    null_variance = float(
+        family.variance(family.link(np.array(np.average(y, weights=problem.weights))))
+    )
     sides = family.sides(y)
     coefs = problem.start()
     eta = problem.eta(coefs)
     last_size = np.inf
     for iteration in range(1, _MOST_ITERATIONS + 1):
         if (sides * (eta if offset is None else eta - offset) > 1).all():
-            raise Separation(problem.base.kept[int(intercept) :], np.arange(len(y)))
+            raise Separation(_chief_columns(problem, coefs), np.arange(len(y)))
         variance = family.variance(eta)
         r = problem.triangle(problem.weighted(variance))
         inverse = upper_inverse(r) if r.diagonal().all() else None
@@ -91,6 +135,15 @@ def irls(
         coefs = coefs + length * step
         eta = problem.eta(coefs)
     raise NotConverged("the fit did not converge, as the data are within rounding of separation")
+
+
+def _chief_columns(problem: Problem, coefs: Floats) -> Ints:
+    """The parameters that move η at least a third as much as any other, the largest first."""
+    first = int(problem.base.intercept)
+    sizes = np.abs(coefs[first:]) * row_norms(problem.base.r[first:, first:].T)
+    order = np.argsort(-sizes)
+    chief = order[sizes[order] >= sizes.max(initial=0) / 3]
+    return np.asarray(problem.base.kept[first + chief])
 
 
 def _step_length(problem: Problem, eta: Floats, change: Floats, length: float) -> float:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lsq import _core
-from lsq._types import Floats
+from lsq._types import EPSILON, Floats
 from lsq.linalg.dense import upper_inverse
 from lsq.linalg.predictor import LinearPredictor
 from lsq.matrix.storage import Storage
@@ -18,7 +19,7 @@ from lsq.solvers.least_squares import Factorization
 # Up to this condition estimate a Cholesky factor keeps 13 digits; see cpp/dense/factor.hpp.
 _CHOLESKY_LIMIT = 1024
 # A fit has converged when a Newton step moves no η by more than this share of 1 + |η|.
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-12
 # A step below this that is no smaller than the last one is rounding.
 _LARGEST_ROUNDING = 1e-5
 # No step moves an η by more than this multiple of 1 + |η|.
@@ -31,11 +32,15 @@ class NotConverged(InputError):
 
 @dataclass(frozen=True)
 class GlmSolution:
+    problem: Problem
     factorization: Factorization  # of √W X at the solution, with the rank of the design
     coefs: Floats  # of the factorisation's kept columns, after its shift and scale
     eta: Floats  # with the offset
-    deviance: float
     iterations: int
+
+    @cached_property
+    def deviance(self) -> float:
+        return self.problem.deviance(self.eta)
 
     @property
     def predictor(self) -> LinearPredictor:
@@ -54,9 +59,22 @@ class GlmSolution:
         params[self.factorization.aliased] = np.nan
         return params
 
+    def working_weights(self) -> Floats:
+        """W, the prior weights times V."""
+        return self.problem.weighted(self.problem.family.variance(self.eta))
+
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix of √W X."""
+        r = self.factorization.r
+        design = self.problem.design(self.working_weights())
+        return np.minimum(_core.leverage_given(design, r, np.arange(len(r))), 1)
+
 
 class Problem:
-    """Coefficients here are those of the kept columns of `base`, after its shift and scale."""
+    """Coefficients here are those of the kept columns of `base`, after its shift and scale.
+
+    `base` factorises the rows, or a sample of them that has full rank, with the prior weights.
+    """
 
     def __init__(
         self,
@@ -74,20 +92,29 @@ class Problem:
         self.base = base
         self.weights = weights
         self.offset = offset
+        self._first = first
+        self._shift = base.shift[base.kept]
+        self._scale = base.scale[base.kept]
 
     def design(self, weights: Floats | None = None) -> _core.Design:
-        base = self.base
-        shift, scale = base.shift[base.kept], base.scale[base.kept]
-        return _core.Design((self.X.core(),), base.intercept, shift, scale, weights)
+        blocks = (self.X.core(),)
+        return _core.Design(blocks, self.base.intercept, self._shift, self._scale, weights)
+
+    def design_without_ones(self) -> _core.Design:
+        first = self._first
+        return _core.Design((self.X.core(),), False, self._shift[first:], self._scale[first:])
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else self.weights * values
 
     def times(self, coefs: Floats) -> Floats:
-        return self.design().times(coefs[:, None])[:, 0]
+        first = self._first
+        product = self.X.times((coefs * self._scale)[first:, None], self._shift[first:])[:, 0]
+        return product + coefs[0] if first else product
 
     def cross(self, values: Floats) -> Floats:
-        return self.design().cross(values[:, None])[:, 0]
+        sums = self.X.cross(values[:, None], self._shift[self._first :])[:, 0]
+        return np.asarray((np.append(values.sum(), sums) if self._first else sums) * self._scale)
 
     def eta(self, coefs: Floats) -> Floats:
         return self.times(coefs) if self.offset is None else self.times(coefs) + self.offset
@@ -97,7 +124,7 @@ class Problem:
 
     def triangle(self, working_weights: Floats) -> Floats:
         """The R of √W X."""
-        return _core.trapezoid(self.design(working_weights), self.base.rank, _CHOLESKY_LIMIT)[:-1]
+        return _core.triangle(self.design(working_weights), _CHOLESKY_LIMIT)[0]
 
     def start(self) -> Floats:
         """The least-squares fit of the working response, at an η near y."""
@@ -105,16 +132,22 @@ class Problem:
         variance = self.family.variance(eta)
         target = variance * (eta if self.offset is None else eta - self.offset)
         target += self.family.residuals(self.y, eta)
-        inverse = upper_inverse(self.triangle(self.weighted(variance)))
-        return inverse @ (self.cross(self.weighted(target)) @ inverse)
+        if np.ptp(variance) <= EPSILON * variance[0]:  # as for every binary y
+            inverse = self.base.inverse.T / np.sqrt(variance[0])
+        else:
+            inverse = upper_inverse(self.triangle(self.weighted(variance)))
+        return np.asarray(inverse @ (self.cross(self.weighted(target)) @ inverse))
 
-    def solution(self, coefs: Floats, eta: Floats, r: Floats, iterations: int) -> GlmSolution:
+    def factorization(self, r: Floats) -> Factorization:
+        """`base`, with the triangle `r` of other weights."""
         base = self.base
-        weight_ratio = np.linalg.norm(r[:, :1]) / np.linalg.norm(base.r[:, :1])
-        factorization = replace(
+        weight_ratio = abs(r[0, 0] / base.r[0, 0])
+        return replace(
             base, triangle=r, inverse=upper_inverse(r).T, noise=base.noise * weight_ratio
         )
-        return GlmSolution(factorization, coefs, eta, self.deviance(eta), iterations)
+
+    def solution(self, coefs: Floats, eta: Floats, r: Floats, iterations: int) -> GlmSolution:
+        return GlmSolution(self, self.factorization(r), coefs, eta, iterations)
 
 
 def step_size(change: Floats, eta: Floats) -> float:

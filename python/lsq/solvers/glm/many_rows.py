@@ -1,0 +1,90 @@
+"""Newton's method for many rows, from the fit of a sample of them.
+
+If a sample has full rank and a maximum, so has the whole, and the sample's estimate is near enough
+for steps to need no line search. Its rows also measure each step. X'WX, the costly part of a pass,
+is then formed only near the start and at the end.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import Ints
+from lsq.linalg.dense import upper_inverse
+from lsq.solvers.glm.problem import GlmSolution, Problem, step_size
+
+# A sample has this share of the rows, and at least so many in all and for each parameter. Its
+# estimate of η is then off by about 0.3 at most, and a step with its X'WX gains a digit.
+_SAMPLE_SHARE = 1 / 16
+_LEAST_ROWS = 2000
+_ROWS_A_PARAMETER = 40
+# Rows are drawn in runs of one cache line of a column.
+_RUN = 8
+# X'WX is formed again if a step is more than this share of the last.
+_SLOW = 0.1
+# It is formed for the last time when the next step is expected to be this far within tolerance.
+_MARGIN = 4
+_MOST_PASSES = 20
+
+
+def sample_rows(n: int, n_params: int) -> Ints | None:
+    """One run at a random place in each of some equal parts, or None if the rows are too few."""
+    runs = int(max(n * _SAMPLE_SHARE, _LEAST_ROWS, _ROWS_A_PARAMETER * n_params)) // _RUN
+    part = n // _RUN // runs
+    if part < 4:
+        return None
+    first = np.arange(runs) * (n // _RUN) // runs + np.random.default_rng(0).integers(
+        part, size=runs
+    )
+    return (first[:, None] * _RUN + np.arange(_RUN)).ravel()
+
+
+def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolution | None:
+    """The fit of all rows from that of a sample, or None if the steps do not shrink.
+
+    Its η and its factorisation are those from before the last step, which is below `tolerance`.
+    """
+    sample = start.problem
+    coefs = start.coefs
+    share = len(sample.y) / len(problem.y)
+    inverse = start.factorization.inverse.T * np.sqrt(share)
+    total_weight = start.working_weights().sum() / share
+    eta = np.empty(len(problem.y))
+    last_size = np.inf
+    refresh = False
+    well_conditioned = True
+    for iteration in range(1, _MOST_PASSES + 1):
+        found = _core.newton_pass(
+            problem.design_without_ones(),
+            problem.base.intercept,
+            coefs,
+            is_binomial=problem.family.name == "binomial",
+            y=problem.y,
+            weights=problem.weights,
+            offset=problem.offset,
+            with_triangle=refresh and well_conditioned,
+            eta=eta,
+        )
+        if not np.isfinite(found.gradient).all():
+            return None
+        r = found.triangle
+        if refresh and r is None:
+            well_conditioned = False
+            r = problem.triangle(problem.weighted(problem.family.variance(eta)))
+        if r is not None:
+            inverse = upper_inverse(r)
+        effects = found.gradient @ inverse
+        step = inverse @ effects
+        # The weighted mean square of the change in η shows a far row that the sample lacks.
+        mean_square = effects @ effects / total_weight
+        size = max(step_size(sample.times(step), start.eta), float(np.sqrt(mean_square)))
+        coefs = coefs + step
+        if r is not None and size <= tolerance:
+            return problem.solution(coefs, eta, r, iteration)
+        if not size <= max(2 * last_size, tolerance):
+            return None
+        rate = size / last_size
+        refresh = iteration == 1 or rate > _SLOW or _MARGIN * rate * size <= tolerance
+        last_size = max(size, tolerance)
+    return None
