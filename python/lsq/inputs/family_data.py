@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsq._types import Data, Floats, Missing
+from lsq._types import Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of
 from lsq.inputs.families import code_labels, is_binary, read_binary, require_counts
 from lsq.inputs.in_memory import drops_missing, read_arrays
 from lsq.inputs.model_data import ModelData, missing_rows
+from lsq.inputs.new_rows import NewRows, read_new
+from lsq.inputs.rows import Rows
 from lsq.inputs.side_arrays import read_vector, require_rows
 from lsq.inputs.streaming.read import is_streamed
 from lsq.matrix.storage import DenseStorage
@@ -23,6 +25,7 @@ class FamilyData(NamedTuple):
     data: ModelData
     classes: tuple[Any, Any] | None = None  # of a binary response: the control's and the case's
     trials: Floats | None = None  # of a response that is a share
+    needs_offset: bool = False  # an offset came as an array, so new rows need one too
 
 
 def read_family_model(
@@ -67,6 +70,26 @@ def read_family_model(
     if offset is not None:
         data = _with_offset(data, offset)
     data.require_squarable()
+    return _read_response(data, family, name, labels)._replace(needs_offset=offset is not None)
+
+
+def read_new_with_offset(fitted: FamilyData, new: Data, offset: Data) -> NewRows:
+    """New rows, whose offset has both the formula's part and the one that is given."""
+    rows = read_new(fitted.data, new)
+    if fitted.needs_offset != (offset is not None):
+        raise ValueError(
+            "the fit's offset was an array; pass that of the new rows as offset="
+            if fitted.needs_offset
+            else "the fit was given no array as its offset, so predict takes none"
+        )
+    if offset is not None:
+        offset = np.full(rows.rows.count, offset) if np.ndim(offset) == 0 else offset
+        values = _read_offset(offset, rows.rows, fitted.data.drops_missing)
+        rows.offset = values if rows.offset is None else rows.offset + values
+    return rows
+
+
+def _read_response(data: ModelData, family: str, name: str, labels: list[Any] | None) -> FamilyData:
     if data.y.ndim == 2:
         if family != "binomial" or data.y.shape[1] != 2:
             raise InputError(
@@ -85,17 +108,32 @@ def read_family_model(
     return FamilyData(data, classes)
 
 
+def _read_offset(offset: Data, rows: Rows, drop: bool) -> Floats:
+    values = read_vector(offset, rows, "offset").values[rows.positions()]
+    missing_rows(DenseStorage(values[:, None]), None, rows, "offset", drop)
+    return values
+
+
 def _with_offset(data: ModelData, offset: Data) -> ModelData:
-    values = read_vector(offset, data.rows, "offset").values[data.rows.positions()]
+    values = _read_offset(offset, data.rows, data.drops_missing)
     data.offset = values if data.offset is None else data.offset + values
-    absent = missing_rows(
-        DenseStorage(values[:, None]), None, data.rows, "offset", data.drops_missing
-    )
+    absent = np.isnan(values)
     if absent.any():
-        data = data.take_rows(np.flatnonzero(~absent))
+        data = _take_rows(data, ~absent)
         data.rows.n_dropped += int(absent.sum())
         require_rows(data.rows)
     return data
+
+
+def _take_rows(data: ModelData, kept: Bools) -> ModelData:
+    """Some rows, with a formula's variables, from which a type 3 test codes the terms again."""
+    rows = np.flatnonzero(kept)
+    taken = data.take_rows(rows)
+    if data.variables:
+        from lsq.inputs.formula.model_frame import take_values
+
+        taken.variables = take_values(data.variables, rows)
+    return taken
 
 
 def _are_shares(data: ModelData, name: str) -> bool:
@@ -124,9 +162,9 @@ def _read_successes_and_failures(data: ModelData, name: str) -> FamilyData:
     if not data.y.any(axis=0).all():
         absent = "failures" if data.y[:, 0].any() else "successes"
         raise InputError(f"{name} has no {absent} in the rows used; it needs both")
-    tried = data.y.any(axis=1)
+    tried = data.y.sum(axis=1) > 0
     if not tried.all():
-        data = data.take_rows(np.flatnonzero(tried))
+        data = _take_rows(data, tried)
         data.rows.n_weightless += int((~tried).sum())
     trials = data.y.sum(axis=1)
     data.y = data.y[:, 0] / trials

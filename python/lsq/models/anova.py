@@ -14,10 +14,12 @@ from lsq._types import Floats, Ints
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import FitData, ModelData
 from lsq.linalg.dense import upper_triangle
+from lsq.models.deviance_tests import compare_deviances, deviance_by_term
 from lsq.models.least_squares import solve
 from lsq.models.likelihood_ratio import likelihood_ratio_tests
 from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
+from lsq.results.glm.fit import GLMFit
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.linear.fit import OLSFit
 from lsq.solvers.least_squares import Solution
@@ -34,7 +36,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     each term after those before it, type 2 after all that do not contain it, and type 3 after all
     others, with factors coded to sum to zero.
 
-    Nested mixed models are compared by likelihood ratio instead, refitted by maximum likelihood.
+    Fits from `glm` are tested by likelihood ratio, with chisq in place of ss and f, and deviance in
+    place of rss. Nested mixed models are too, refitted by maximum likelihood.
 
     >>> import lsq
     >>> cats = lsq.datasets.cats()
@@ -43,18 +46,31 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     """
     if len(fits) > 1 and type is not None:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
-    if not fits or not all(isinstance(fit, OLSFit) for fit in fits):
+    kind = 1 if type is None else type
+    one_of(kind, "type", (1, 2, 3))
+    is_glm = any(isinstance(fit, GLMFit) for fit in fits)
+    if not fits or not all(isinstance(fit, GLMFit if is_glm else OLSFit) for fit in fits):
+        if is_glm:
+            raise TypeError("a fit from lsq.glm can be compared only with others from lsq.glm")
         return likelihood_ratio_tests(fits)
     if any(fit._covariance.root is not None for fit in fits):
         raise ValueError(
-            "sums of squares assume equal variances; use a robust fit's test() instead"
+            "these tests assume the model's own variances; use a robust fit's test() instead"
         )
+    if kind == 3 and fits[0].aliased:
+        raise ValueError(
+            f"type 3 tests are not defined with aliased columns ({fits[0].aliased[0]}); use type=2"
+        )
+    if is_glm:
+        for fit in fits:
+            fit._require_same_x()
+        if len(fits) > 1:
+            return compare_deviances(fits)
+        data = _coded_to_sum_to_zero(fits[0]._data) if kind == 3 else fits[0]._data
+        return deviance_by_term(fits[0], data.in_memory(), kind)
     if isinstance(fits[0]._data, ModelData):
         fits[0]._data.require_squarable()
-    if len(fits) > 1:
-        return _compare(fits)
-    one_of(1 if type is None else type, "type", (1, 2, 3))
-    return _by_term(fits[0], type or 1)
+    return _compare(fits) if len(fits) > 1 else _by_term(fits[0], kind)
 
 
 def _compare(fits: tuple[OLSFit, ...]) -> pd.DataFrame:
@@ -85,14 +101,8 @@ def _f_tests(ss: Floats, df: Any, fit: OLSFit) -> tuple[Floats, Floats]:
 
 
 def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
-    data = fit._data
-    solution = fit._solution
-    if kind == 3:
-        if fit.aliased:
-            raise ValueError(
-                f"type 3 tests are not defined with aliased columns ({fit.aliased[0]}); use type=2"
-            )
-        data, solution = _coded_to_sum_to_zero(data, solution)
+    data = _coded_to_sum_to_zero(fit._data) if kind == 3 else fit._data
+    solution = fit._solution if data is fit._data else solve(data)
     terms = data.schema.terms()
     effects = solution.effects()
     columns = [np.array(term.columns, np.int64) + data.intercept for term in terms]
@@ -130,14 +140,13 @@ def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_o
     return rows[np.array(kept, np.int64) >= len(others), -1]
 
 
-def _coded_to_sum_to_zero(data: FitData, solution: Solution) -> tuple[FitData, Solution]:
+def _coded_to_sum_to_zero(data: FitData) -> FitData:
     """Only then does a main effect's test average over the levels that it interacts with."""
     if data.formula is None or all(len(term.variables) == 1 for term in data.schema.terms()):
-        return data, solution
+        return data
     from lsq.inputs.formula.model_frame import FormulaSchema
 
     data = data.in_memory()
     assert isinstance(data.schema, FormulaSchema)
     schema = data.schema.summing_to_zero(data.variables)
-    data = replace(data, X=schema.predictors(data.variables, data.rows).X, schema=schema)
-    return data, solve(data)
+    return replace(data, X=schema.predictors(data.variables, data.rows).X, schema=schema)

@@ -1,0 +1,90 @@
+"""The route that starts from a sample of the rows, and what it must leave to the plain one."""
+
+import numpy as np
+import pytest
+
+import lsq
+from lsq.models.glm import glm
+from lsq.runtime import routes
+from lsq.runtime.errors import InputError
+from lsq.solvers.glm.families import FAMILIES
+from lsq.solvers.glm.many_rows import sample_rows
+from support import STORAGES, close, each_close, storable, with_ones
+
+ROUTE = "glm from a sample"
+N = 12_345
+
+
+def simulated(family, p, n=N):
+    random = np.random.default_rng(p)
+    X = storable(random.standard_normal((n, p)))
+    offset = random.normal(size=n) / 2
+    mean = FAMILIES[family].mean(X @ random.normal(size=p) / np.sqrt(2 * p) + offset)
+    y = random.binomial(1, mean) if family == "binomial" else random.poisson(mean)
+    return X, y, offset, random.uniform(0.5, 2, n)
+
+
+def check(fit, A, y, offset=0, weights=1):
+    """A Newton step by NumPy's QR must not move the estimates, and must give the errors."""
+    eta = A @ fit.params + offset
+    mean = np.exp(eta) if fit.family == "poisson" else 1 / (1 + np.exp(-eta))
+    variance = mean if fit.family == "poisson" else mean * (1 - mean)
+    inverse = np.linalg.inv(np.linalg.qr(A * np.sqrt(weights * variance)[:, None], "r"))
+    assert np.linalg.norm((weights * (y - mean)) @ A @ inverse) < 1e-9
+    each_close(fit.se, np.linalg.norm(inverse, axis=1), 1e-9)
+    close(fit.linear_predictor, eta, 5e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("p", [1, 7, 8, 9, 33])
+def test_fit_from_a_sample_is_the_maximum(family, intercept, p):
+    X, y, offset, weights = simulated(family, p)
+    with routes.recorded() as taken:
+        fit = glm(X, y, family=family, intercept=intercept, offset=offset, weights=weights)
+    assert ROUTE in taken
+    check(fit, with_ones(X) if intercept else X, y, offset, weights)
+    each_close(fit.leverage.sum(), fit.rank)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_every_storage_takes_the_route(storage):
+    X, y, _, _ = simulated("binomial", 10)
+    with routes.recorded() as taken:
+        fit = glm(STORAGES[storage](X), y)
+    assert ROUTE in taken
+    check(fit, with_ones(X), y)
+
+
+def test_samples_of_samples_give_the_same_bits_on_any_threads():
+    X, y, _, _ = simulated("binomial", 5, 140_000)
+    fits = []
+    for count in 1, 3:
+        with lsq.threads(count):
+            fits.append(glm(X, y))
+    np.testing.assert_array_equal(fits[0].table(), fits[1].table())
+    check(fits[0], with_ones(X), y)
+
+
+def test_nearly_collinear_columns_keep_their_digits():
+    X, y, _, _ = simulated("binomial", 20)
+    X[:, -2] = X[:, -1] + 1e-4 * X[:, -2]
+    with routes.recorded() as taken:
+        fit = glm(X, y)
+    assert ROUTE in taken
+    check(fit, with_ones(X), y)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_what_the_sample_misses_is_still_found(family):
+    X, y, _, _ = simulated(family, 3)
+    unseen = np.setdiff1d(np.arange(N), sample_rows(N, 5))
+    rare = np.isin(np.arange(N), unseen[:30])
+    check(glm(np.column_stack([X, rare]), y, family=family), with_ones(np.c_[X, rare]), y)
+    with pytest.raises(InputError, match=r"separation.* by x3,"):
+        glm(np.column_stack([X, rare & (y == 0)]), y, family=family)
+    X[unseen[5], 0] = 3000
+    check(glm(X, y, family=family), with_ones(X), y)
+    X[unseen[5], 0] = np.nan
+    with pytest.raises(InputError, match=f"row {unseen[5]}, column 'x0'"):
+        glm(X, y, family=family)
