@@ -4,8 +4,6 @@
 #include "genotypes/packing.hpp"
 #include "genotypes/quality.hpp"
 #include "genotypes/sample_qc.hpp"
-#include "scan/linear_scan.hpp"
-#include "scan/mixed_scan.hpp"
 
 namespace lsq {
 namespace {
@@ -135,13 +133,6 @@ void bind_genomics(py::module_& module) {
       .def_property_readonly("divisor", &BgenVariant::divisor)
       .def_property_readonly("value_bytes", &BgenVariant::value_bytes)
       .def("unpack", &unpack_variant);
-  py::class_<ScanResults>(module, "ScanResults", py::module_local())
-      .def_readonly("mean", &ScanResults::mean)
-      .def_readonly("n", &ScanResults::rows)
-      .def_readonly("df", &ScanResults::df)
-      .def_readonly("beta", &ScanResults::beta)
-      .def_readonly("se", &ScanResults::se)
-      .def_readonly("status", &ScanResults::status);
   py::class_<RelatedPairs>(module, "RelatedPairs", py::module_local())
       .def_readonly("first", &RelatedPairs::first)
       .def_readonly("second", &RelatedPairs::second)
@@ -152,8 +143,6 @@ void bind_genomics(py::module_& module) {
   module.def("tally_samples", &tally_samples, Unlocked());
   module.def("pack_calls", &pack_calls, Unlocked());
   module.def("hardy_weinberg", &hardy_weinberg, Unlocked());
-  module.def("linear_scan", &linear_scan, Unlocked());
-  module.def("mixed_model_scan", &mixed_model_scan, Unlocked());
 }
 
 }  // namespace lsq

@@ -1,5 +1,9 @@
 #include "bindings/bindings.hpp"
 
+namespace lsq {
+void bind_scan(py::module_& module);
+}  // namespace lsq
+
 // A second macro expands LSQ_MODULE before pybind11 pastes it into names.
 #define LSQ_DEFINE_MODULE(name) PYBIND11_MODULE(name, module)
 
@@ -11,4 +15,5 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_lasso(module);
   lsq::bind_genomics(module);
   lsq::bind_mixed(module);
+  lsq::bind_scan(module);
 }

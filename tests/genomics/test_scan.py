@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import lsq
+from lsq.genomics.reading import read_genotypes
 from lsq.runtime.errors import InputError
 from oracles.genomics import gapped_study, mouse_study
 from support import close, each_close, oracle, regression
@@ -108,7 +109,7 @@ def test_a_trait_of_zeros_ones_and_twos_needs_a_family(caplog):
         close(lsq.scan(G, y, family="binomial").t, lsq.scan(G[y > 0], y[y > 0]).t)
     assert caplog.messages == ["the scan of y leaves out 20 samples: no trait"]
     close(lsq.scan(G, y, family="gaussian").t, lsq.scan(G, y + 5).t)
-    with pytest.raises(InputError, match="needs two"):
+    with pytest.raises(InputError, match="more than two"):
         lsq.scan(G, y + 5, family="binomial")
 
 
@@ -194,3 +195,53 @@ def test_a_dense_scan_keeps_its_digits_on_every_kind_of_column(order):
     fits = [lsq.ols(X[:, [j, -2, -1]], y, missing="drop") for j in range(128)]
     each_close(hits[["beta", "se"]], [[fit.coef[0], fit.se[1]] for fit in fits], 1e-9)
     each_close(2 * hits.freq, np.nanmean(X, axis=0)[:-2], 1e-9)
+
+
+@pytest.fixture(scope="module")
+def three_traits():
+    G = lsq.datasets.simulate_genotypes(200, 700, missing=0.02)
+    C, noise = regression(200, 2)
+    Y = pd.DataFrame({"a": noise, "ill": noise**2 > 9, "b": np.where(noise > 3, np.nan, noise**2)})
+    Y.index = G.samples.index
+    return G, Y, C, lsq.scan(G, Y, covariates=C)
+
+
+def test_chunks_files_and_max_p_keep_the_rows(three_traits, tmp_path, monkeypatch):
+    G, Y, C, whole = three_traits
+    monkeypatch.setattr("lsq.genomics.scanning._CHUNK_VARIANTS", 300)
+    monkeypatch.setattr("lsq.genomics.scan_table._ROWS_WRITTEN", 200)
+    monkeypatch.setattr("lsq.genomics.scan_passes._RELEASED_ENTRIES", 20_000)
+    pd.testing.assert_frame_equal(lsq.scan(G, Y, covariates=C), whole)
+    G.to_plink(tmp_path / "g")
+    G, out = lsq.read_plink(tmp_path / "g"), tmp_path / "{trait}.tsv.gz"
+    pd.testing.assert_frame_equal(
+        lsq.scan(G, Y, covariates=C, max_p=0.05, out=out), whole[whole.p <= 0.05]
+    )
+    for name, expected in whole.groupby("trait"):
+        read = lsq.read_summary(tmp_path / f"{name}.tsv.gz")
+        close(read[["n", "beta", "se", "p"]], expected[["n", "beta", "se", "p"]])
+        assert ("n_cases" in read) == (name == "ill")
+    assert lsq.scan(G, Y.a, max_p=0).columns.equals(lsq.scan(G, Y.a).columns)
+    with pytest.raises(ValueError, match="in out"):
+        lsq.scan(G, Y, out=tmp_path / "all.tsv")
+
+
+def test_a_file_that_is_decoded_in_blocks(three_traits, tmp_path, monkeypatch):
+    G, Y, C, _ = three_traits
+    monkeypatch.setattr("lsq.genomics.scan_passes._BLOCK_ENTRIES", 20_000)
+    dosages = abs(G.to_numpy() - (np.arange(200) % 7 == 0)[:, None] / 4)
+    lsq.Genotypes.from_numpy(dosages, samples=G.samples).to_pgen(tmp_path / "g")
+    hits = lsq.scan(read_genotypes(tmp_path / "g.pgen"), Y, covariates=C)
+    columns = ["freq", "n", "n_cases", "beta", "se", "t"]
+    close(hits[columns], lsq.scan(dosages, Y.reset_index(drop=True), covariates=C)[columns])
+
+
+def test_a_cluster_gives_the_same_rows(three_traits):
+    from distributed import Client
+
+    G, Y, C, whole = three_traits
+    with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        pd.testing.assert_frame_equal(lsq.scan(G, Y, covariates=C, client=client), whole)
+        pd.testing.assert_frame_equal(
+            lsq.scan(G, Y.ill, kinship=G, client=client), lsq.scan(G, Y.ill, kinship=G)
+        )

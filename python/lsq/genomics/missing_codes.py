@@ -32,17 +32,28 @@ def refuse_centred_coding(given: Data, X: Storage) -> None:
         )
 
 
-def refuse_missing_codes(given: Data, X: Storage) -> None:
-    """Raises if every value is a dosage, but for one usual code of a missing call."""
-    values = _stored_values(given, X)
-    corner = values[(slice(64),) * values.ndim]  # spares other kinds of data a whole pass
-    if values.size == 0 or not np.isin(_outside_dosages(corner), _CODES).all():
-        return
-    lowest, highest = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-    code = lowest if lowest < 0 else highest
-    centred = code == -1 and highest < 2  # −1/0/1 gives the same tests as 0/1/2
-    if code in _CODES and not centred and len(_outside_dosages(values)) == 1:
-        raise InputError(
-            f"G has values from 0 to 2 and also {code:g}, which looks like a code for a missing "
-            f"call; pass np.where(G == {code:g}, np.nan, G), or if it is a true value, centre G"
-        )
+class CodeSearch:
+    """Refuses a matrix whose every value is a dosage, but for one usual code of a missing call.
+
+    While it is `pending`, the scan watches the values that it reads, and calls `run` only if some
+    are no dosages. That spares a dense matrix a pass. `given` is None for `Genotypes`.
+    """
+
+    def __init__(self, given: Data, X: Storage) -> None:
+        self._values = np.zeros(0) if given is None else _stored_values(given, X)
+        corner = self._values[(slice(64),) * self._values.ndim]  # shows other kinds of data
+        self.pending = bool(corner.size and np.isin(_outside_dosages(corner), _CODES).all())
+        if self.pending and not isinstance(X, DenseStorage):
+            self.run()
+
+    def run(self) -> None:
+        self.pending = False
+        lowest, highest = np.fmin.reduce(self._values, None), np.fmax.reduce(self._values, None)
+        code = lowest if lowest < 0 else highest
+        centred = code == -1 and highest < 2  # −1/0/1 gives the same tests as 0/1/2
+        if code in _CODES and not centred and len(_outside_dosages(self._values)) == 1:
+            raise InputError(
+                f"G has values from 0 to 2 and also {code:g}, which looks like a code for a "
+                f"missing call; pass np.where(G == {code:g}, np.nan, G), or if it is a true "
+                "value, centre G"
+            )

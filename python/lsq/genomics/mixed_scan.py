@@ -1,25 +1,21 @@
-"""The mixed-model scan: which kinship each variant is tested under, and the rotation to it."""
+"""The mixed-model scan: which kinship each variant is tested under."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lsq import _core
 from lsq._types import AnyArray, Data, Floats, Ints
 from lsq.genomics.chromosomes import standard_names
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.inheritance import Kind
-from lsq.genomics.null_model import Estimates, NullModel
 from lsq.genomics.relatedness import METHODS, Markers
-from lsq.inputs.kinship_matrix import Eigenbasis, Kinship, join_kinship
+from lsq.inputs.kinship_matrix import Kinship, join_kinship
 from lsq.inputs.rows import Rows
 from lsq.linalg.dense import product
-from lsq.matrix.storage import Storage
 from lsq.runtime.errors import InputError
 
 
@@ -53,8 +49,9 @@ class Relatives(NamedTuple):
             return self.source.among(self.where[samples])
         return self.source.gram(rows=self.where[samples])[0]
 
-    def parts(self, whole: Floats, samples: Ints, variants: Ints) -> Iterator[tuple[Ints, Floats]]:
-        """Positions in `variants`, with the kinship to test them under, given `among(samples)`."""
+    def parts(self, samples: Ints, variants: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """Positions in `variants`, with the kinship of `samples` to test them under."""
+        whole = self.among(samples)
         if self.chromosomes is None:
             yield np.arange(len(variants)), whole
             return
@@ -95,13 +92,3 @@ def _markers_behind(G: Genotypes, rows: Rows, values: Data) -> Markers:
         "with loco=True, kinship must be lsq.kinship(G) itself; to build it from other variants or "
         "samples, pass those Genotypes as kinship="
     )
-
-
-def mixed_test(null: NullModel, K: Floats) -> Callable[[Storage], Estimates]:
-    basis = Eigenbasis.orthogonal_to(K, null.basis[:, : null.rank])
-    traits = product(basis.vectors.T, null.basis[:, null.rank :])
-    return partial(_mixed_estimates, basis=basis, traits=traits)
-
-
-def _mixed_estimates(X: Storage, basis: Eigenbasis, traits: Floats) -> Estimates:
-    return Estimates.of(_core.mixed_model_scan(X.core(), basis.vectors, basis.values, traits))

@@ -2,123 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lsq import _core
-from lsq._types import Bools, Data, Floats, Ints
+from lsq._types import Bools, Data, Ints
 from lsq.genomics.genotypes import Genotypes
-from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
-from lsq.genomics.missing_codes import refuse_missing_codes
-from lsq.genomics.mixed_scan import Relatives, mixed_test
-from lsq.genomics.null_model import STATUSES, Estimates, NullModel, null_model
-from lsq.inputs.checks import flag
-from lsq.inputs.families import read_family, read_plink_coding
+from lsq.genomics.inheritance import Kind
+from lsq.genomics.missing_codes import CodeSearch
+from lsq.genomics.mixed_scan import Relatives
+from lsq.genomics.null_model import LinearNull
+from lsq.genomics.scan_passes import Group, Passes
+from lsq.genomics.scan_table import ScanRows, ScanTable
+from lsq.genomics.scan_traits import Adjustment, Traits
+from lsq.genomics.summary_files import write_summary
+from lsq.inputs.checks import flag, fraction
+from lsq.inputs.families import is_binary, read_family
 from lsq.inputs.formula.covariates import read_covariates
 from lsq.inputs.in_memory import read_columns
 from lsq.inputs.model_data import missing_rows
-from lsq.inputs.schema import MatrixSchema, Schema
-from lsq.inputs.side_arrays import RowFilter, read_aligned
+from lsq.inputs.schema import Schema
+from lsq.inputs.side_arrays import RowFilter
 from lsq.matrix.storage import DenseStorage, Storage
-from lsq.results.inference.distributions import t_neg_log10_p, t_p_value
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 
-
-class _Stratum(NamedTuple):
-    """Variants that are tested on the same samples and covariates."""
-
-    variants: Ints
-    samples: Bools  # among those that have the trait
-    covariates: Storage
-
-
-class _Scan(NamedTuple):
-    """What all the traits share."""
-
-    X: Storage
-    covariates: Storage
-    inheritance: Inheritance | None
-    relatives: Relatives | None
-    client: Any
-
-    def run(self, Y: Floats, used: Ints, null: NullModel) -> Estimates:
-        """For traits whose values on the samples `used` are Y, with `null` fitted to those."""
-        found = Estimates.untested(self.X.shape[1], Y.shape[1], "too_few_samples")
-        kinship = None if self.relatives is None else self.relatives.among(used)
-        for variants, samples, covariates in self._strata(used):
-            if variants.size == 0 or not samples.any():
-                continue
-            as_given = samples.all() and covariates.shape[1] == self.covariates.shape[1]
-            model = null if as_given else null_model(Y[samples], covariates)
-            if samples.sum() >= model.rank + 2:
-                K = kinship if kinship is None or samples.all() else kinship[samples][:, samples]
-                found.put(variants, self._estimate(variants, used[samples], model, K))
-        if self.inheritance is not None:  # one copy of a haploid allele is stored as two
-            haploid = np.isin(self.inheritance.kinds, (Kind.Y, Kind.MT))
-            found.beta[haploid] *= 2
-            found.se[haploid] *= 2
-        return found
-
-    def _strata(self, used: Ints) -> Iterator[_Stratum]:
-        """As in plink2, Y is tested in males, and X with sex as a covariate if both sexes occur."""
-        covariates, everyone = self.covariates.take_rows(used), np.ones(len(used), bool)
-        if self.inheritance is None:
-            yield _Stratum(np.arange(self.X.shape[1]), everyone, covariates)
-            return
-        kinds, sex = self.inheritance.kinds, self.inheritance.sex[used]
-        by_sex = (kinds == Kind.X) & (MALE in sex and FEMALE in sex)
-        yield _Stratum(np.flatnonzero(~by_sex & (kinds != Kind.Y)), everyone, covariates)
-        if by_sex.any():
-            known = sex != 0
-            _log_left_out("X", {"unknown sex": ~known})
-            with_sex = np.column_stack([covariates.to_array(), sex])[known]
-            precision = np.append(np.broadcast_to(covariates.precision, covariates.shape[1]), 0)
-            yield _Stratum(np.flatnonzero(by_sex), known, DenseStorage(with_sex, precision))
-        if Kind.Y in kinds:
-            males = self.inheritance.y_carriers[used]
-            _log_left_out("Y", {"not male": ~males})
-            of_males = covariates.take_rows(np.flatnonzero(males))
-            yield _Stratum(np.flatnonzero(kinds == Kind.Y), males, of_males)
-
-    def _estimate(self, variants: Ints, rows: Ints, null: NullModel, K: Floats | None) -> Estimates:
-        X = self.X if len(rows) == self.X.shape[0] else self.X.take_rows(rows)
-        tested = null.norms > 0
-        found = Estimates.untested(len(variants), len(tested), "perfect_fit")
-        if not tested.any():
-            return found
-        tests: Any = [(np.arange(len(variants)), partial(_linear_estimates, null=null))]
-        if self.relatives is not None and K is not None:
-            parts = self.relatives.parts(K, rows, variants)
-            tests = ((chosen, mixed_test(null, kinship)) for chosen, kinship in parts)
-        for chosen, test in tests:
-            view = X if len(chosen) == X.shape[1] else X.take_columns(variants[chosen])
-            part = _distribute(test, view, self.client)
-            cells = np.ix_(chosen, tested)
-            found.mean[chosen], found.n[chosen], found.df[chosen] = part.mean, part.n, part.df
-            found.beta[cells] = part.beta * null.norms[tested]
-            found.se[cells] = part.se * null.norms[tested]
-            found.status[cells] = part.status
-        return found
-
-
-def _linear_estimates(X: Storage, null: NullModel) -> Estimates:
-    return Estimates.of(_core.linear_scan(X.core(), X.coarsest_precision, null.basis, null.rank))
-
-
-def _by_pattern(present: Bools) -> Iterator[tuple[Ints, Ints]]:
-    """The rows and the traits of each pattern of missing values."""
-    patterns: dict[bytes, list[int]] = {}
-    for k, column in enumerate(present.T):
-        patterns.setdefault(np.packbits(column).tobytes(), []).append(k)
-    return (
-        (np.flatnonzero(present[:, traits[0]]), np.array(traits)) for traits in patterns.values()
-    )
+# Variants are scanned in chunks, and the null models are fitted again for each. A chunk is long
+# enough to repay that, and short enough that its estimates take at most 250 MB.
+_CHUNK_VARIANTS = 2**16
+_CHUNK_TESTS = 2**22
+_SHORTEST_CHUNK = 2**12
+# A mixed model's null fit costs as much as testing several variants for each sample.
+_MIXED_CHUNK_VARIANTS = 2**20
 
 
 def scan(
@@ -128,100 +48,189 @@ def scan(
     covariates: Data = None,
     kinship: Data = None,
     loco: bool = False,
+    polygenic: Any = None,
     family: str | None = None,
+    max_p: float | None = None,
+    out: str | os.PathLike[str] | None = None,
     client: Any = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Fit y = α + Cγ + gβ + ε for each variant g in turn, with C the `covariates`, and test β.
+    """Test each variant in turn for association with a trait, beside the covariates.
 
-    G is `Genotypes` or any matrix, and y has one trait or several. The result has a row per variant
-    and trait, in order; `beta` is per copy of the effect allele. A variant's missing calls leave
-    its own regression. Samples without y or a covariate are left out, and counted in `attrs`.
+    A quantity gets least squares. A trait with two values gets the logistic score test, with a
+    saddlepoint or exact tail. Without `kinship`, a variant's missing calls leave its own test.
     X is tested with sex as a covariate, and Y in males.
 
-    A trait with the values 0, 1 and 2 needs `family`: "gaussian" if it is a quantity, or "binomial"
-    if it is PLINK's coding of controls and cases, with 0 for missing.
+    Parameters
+    ----------
+    G : Genotypes or matrix
+        Samples × variants. In a matrix, NaN is a missing call.
+    y : vector or table
+        One trait or several. Of two values or labels, the later one is the case. Samples that
+        lack a trait or a covariate are left out of its scan, and counted in `attrs`.
+    covariates : matrix or table, optional
+        An intercept is always added.
+    kinship : matrix or Genotypes, optional
+        Makes it a mixed model, in which missing calls take the mean. A quantity gets the Wald
+        test, with the variance ratio estimated anew for each variant.
+    loco : bool
+        Leave each variant's chromosome out of the kinship of G, or of the `Genotypes` given as
+        `kinship`.
+    polygenic : PolygenicFit, optional
+        Adjust for this model's prediction from the other chromosomes, in place of a kinship.
+    family : {"gaussian", "binomial"}, optional
+        By default "binomial" for a trait with two values. A trait with the values 0, 1 and 2
+        needs it: "binomial" reads PLINK's coding of controls and cases, with 0 for missing.
+    max_p : float, optional
+        Return only the rows with p at most this, under their index in the whole table.
+    out : path, optional
+        Also write every tested variant to this file, as `write_summary` does, while the scan
+        runs. With several traits, "{trait}" in the path stands for each name.
+    client : distributed.Client, optional
+        Spreads the variants over its workers.
+    progress : bool
+        Show a bar once the work passes two seconds.
 
-    With `kinship` the test is the mixed model's Wald test, with the variance ratio estimated anew
-    for each variant, and missing calls at the mean. `loco=True` leaves each variant's chromosome
-    out of the kinship of G, or of the `Genotypes` given as `kinship`. A Dask `client` spreads the
-    variants over its workers.
+    Returns
+    -------
+    pandas.DataFrame
+        A row per trait and variant, in order. `beta` is per copy of the effect allele. For a
+        binary trait it is a log odds ratio, `t` is the signed normal quantile of `p`, and
+        `n_cases` is added. `status` tells why a variant has no test.
 
+    Raises
+    ------
+    InputError
+        If a trait is constant, has too few samples, or does not suit `family`.
+
+    Examples
+    --------
     >>> import lsq, numpy as np
     >>> G = lsq.datasets.simulate_genotypes(300, 1000)
     >>> y = G[:, 40].to_numpy()[:, 0] + np.random.default_rng(0).standard_normal(300)
     >>> int(scan(G, y).neg_log10_p.idxmax())
     40
+    >>> int(scan(G, y > 1.5, max_p=1e-4).n_cases.iloc[0]) == int((y > 1.5).sum())
+    True
     """
     read_family(family, ("gaussian", "binomial"))
+    max_p = None if max_p is None else fraction(max_p, "max_p", closed=True)
+    mixed = flag(loco, "loco") or kinship is not None
+    _check_polygenic(polygenic, G, mixed)
     X, schema, rows = read_columns(G, "G")
     if X.shape[1] == 0:
         raise InputError("G has no variants")
-    if not isinstance(G, Genotypes):
-        refuse_missing_codes(G, X)
-    row_filter = RowFilter(rows, drop=True)
-    Y, given_names, _ = read_aligned(y, rows, "y")
-    traits = MatrixSchema(Y.shape[1], given_names or (["y"] if Y.shape[1] == 1 else None), "y")
-    row_filter.check(Y, "y", traits)
-    names = traits.names()
-    for k, name in enumerate(names):
-        Y[:, k] = _read_trait(Y[:, k], family, name)
-    given = read_covariates(covariates, row_filter)
-    C = DenseStorage(given.values, given.precision) if given else DenseStorage(Y[:, :0])
+    code_search = CodeSearch(None if isinstance(G, Genotypes) else G, X)
+    traits = Traits.read(y, family, rows)
+    paths = _paths(out, traits.names)
+    given = read_covariates(covariates, RowFilter(rows, drop=True))
+    C = DenseStorage(given.values, given.precision) if given else DenseStorage(traits.values[:, :0])
     covariate_names = given.schema.names() if given else []
     lacking: dict[str, Any] = {"no covariate": np.isnan(C.array).any(axis=1)}
-    mixed = flag(loco, "loco") or kinship is not None
-    columns: dict[int, dict[str, Any]] = {}
-    notes: dict[int, dict[str, Any]] = {}
+    variants = _describe(G, schema)
 
     with Progress(progress):
         relatives = Relatives.of(G, rows, kinship, loco) if mixed else None
         if relatives is not None:
             lacking["not in kinship"] = relatives.where < 0
-        job = _Scan(X, C, G._inheritance if isinstance(G, Genotypes) else None, relatives, client)
-        usable = ~np.any(list(lacking.values()), axis=0)
-        for used, group in _by_pattern(~np.isnan(Y) & usable[:, None]):
-            values = Y[np.ix_(used, group)]
-            null = _checked_null_model(values, C.take_rows(used), [names[k] for k in group])
-            try:
-                found = job.run(values, used, null)
-            except _core.NonFinite:
-                missing_rows(X, schema, rows, "G", drop=True)
-                raise
-            for column, k in enumerate(group):
-                _log_left_out(names[k], {"no trait": np.isnan(Y[:, k]), **lacking})
-                columns[k] = _trait_columns(found, column)
+        inheritance = G._inheritance if isinstance(G, Genotypes) else None
+        passes = Passes(
+            X, variants["chrom"], inheritance, relatives, code_search, client, bool(paths)
+        )
+        groups = []
+        notes: dict[int, dict[str, Any]] = {}
+        for used, members in traits.groups(~np.any(list(lacking.values()), axis=0)):
+            for alike in np.split(members, len(members)) if paths else [members]:
+                group = _group(traits, alike, used, C.take_rows(used))
+                groups.append(group._replace(adjustments=_adjustments(polygenic, G, group, traits)))
+            for k in members:
+                no_trait = np.isnan(traits.values[:, k])
+                _log_left_out(traits.names[k], {"no trait": no_trait, **lacking})
                 notes[k] = {
                     "n_samples": len(used),
                     "n_dropped": rows.count - len(used),
-                    "n_missing_trait": int(np.isnan(Y[:, k]).sum()),
-                    "dropped_covariates": [covariate_names[j] for j in null.redundant],
-                    "two_valued": _is_two_valued(values[:, column]),
+                    "n_missing_trait": int(no_trait.sum()),
+                    "dropped_covariates": [covariate_names[j] for j in group.null.redundant],
+                    "two_valued": is_binary(traits.values[used, k]),
                 }
+            _log_sex_chromosomes(passes, used)
+        table = ScanTable(variants, traits, max_p)
+        try:
+            if paths:
+                for group in groups:
+                    parts = table.keep_and_yield(_chunks(passes, [group]))
+                    write_summary(parts, paths[group.traits[0]], chromosomes=variants["chrom"])
+            else:
+                for chunk in _chunks(passes, groups):
+                    table.keep(chunk)
+        except _core.NonFinite:
+            missing_rows(X, schema, rows, "G", drop=True)
+            raise
 
-    hits = _table(_describe(G, schema), names, columns, notes)
+    hits = table.finish([notes[k] for k in sorted(notes)], _test_names(traits, mixed, polygenic))
     hits.attrs["n_not_genotyped"] = rows.n_unmatched.get("y", 0)
-    hits.attrs["test"] = "linear mixed model" if mixed else "linear"
     return hits
 
 
-def _read_trait(values: Floats, family: str | None, name: str) -> Floats:
-    values = read_plink_coding(values, family, name)
-    if family == "binomial" and (count := len(np.unique(values[~np.isnan(values)]))) > 2:
-        raise InputError(f'{name} has {count} different values, but family="binomial" needs two')
-    return values
+def _check_polygenic(polygenic: Any, G: Data, mixed: bool) -> None:
+    if polygenic is None:
+        return
+    if not hasattr(polygenic, "adjustment"):
+        raise TypeError(f"polygenic must come from lsq.polygenic, not {type(polygenic).__name__}")
+    if not isinstance(G, Genotypes):
+        raise TypeError("polygenic= needs G to be Genotypes, with sample IDs and chromosomes")
+    if mixed:
+        raise ValueError("polygenic= takes the place of kinship= and loco=; leave those out")
 
 
-def _checked_null_model(Y: Floats, covariates: Storage, names: list[str]) -> NullModel:
+def _paths(out: str | os.PathLike[str] | None, names: list[str]) -> list[str]:
+    if out is None:
+        return []
+    pattern = os.fspath(out)
+    if len(names) > 1 and "{trait}" not in pattern:
+        raise ValueError('a file holds one trait, but y has several; put "{trait}" in out')
+    if "{trait}" in pattern and (bad := [name for name in names if os.sep in name]):
+        raise InputError(f"the trait {bad[0]!r} cannot be part of a file's name; rename it")
+    return [pattern.replace("{trait}", name) for name in names]
+
+
+def _group(traits: Traits, members: Ints, rows: Ints, covariates: Storage) -> Group:
+    Y = traits.values[np.ix_(rows, members)]
+    name, binary = traits.names[members[0]], bool(traits.binary[members[0]])
     if len(Y) < 3:
-        raise InputError(f"only {len(Y)} samples have {names[0]} and every covariate")
-    null = null_model(Y, covariates)
+        raise InputError(f"only {len(Y)} samples have {name} and every covariate")
+    null = LinearNull.of(Y, covariates)
     if len(Y) < null.rank + 2:
         raise InputError(f"{len(Y)} samples are too few for {null.rank - 1} covariates")
-    if not null.norms.all():
-        name = names[np.argmin(null.norms)]
+    if binary and np.ptp(Y) == 0:
+        raise InputError(
+            f"{name} has no {'controls' if Y[0, 0] else 'cases'} among the {len(Y)} samples that "
+            "are left; a binary trait needs both classes"
+        )
+    if not binary and not null.norms.all():
+        name = traits.names[members[np.argmin(null.norms)]]
         raise InputError(f"{name} is constant, or the covariates explain it exactly")
-    return null
+    return Group(members, rows, Y, binary, covariates, null, ())
+
+
+def _adjustments(polygenic: Any, G: Data, group: Group, traits: Traits) -> list[Adjustment]:
+    if polygenic is None:
+        return []
+    samples, found = G._samples.iloc[group.rows], []
+    for values, k in zip(group.Y.T, group.traits, strict=True):
+        found.append(polygenic.adjustment(samples, values, group.covariates, traits.names[k]))
+        if (found[-1].family == "binomial") != group.binary:
+            raise ValueError(
+                f'polygenic fitted {traits.names[k]} with family="{found[-1].family}"; pass that'
+            )
+    return found
+
+
+def _test_names(traits: Traits, mixed: bool, polygenic: Any) -> list[str]:
+    if polygenic is not None:
+        return ["whole-genome model"] * len(traits.names)
+    suffix = " mixed model" if mixed else ""
+    return [("logistic" if binary else "linear") + suffix for binary in traits.binary]
 
 
 def _log_left_out(subject: str, reasons: dict[str, Bools]) -> None:
@@ -233,18 +242,10 @@ def _log_left_out(subject: str, reasons: dict[str, Bools]) -> None:
         counted = counted | left_out
 
 
-def _is_two_valued(y: Floats) -> bool:
-    others = y[y != y[0]]
-    return bool((others == others[0]).all())
-
-
-def _distribute(test: Callable[[Storage], Estimates], X: Storage, client: Any) -> Estimates:
-    """`test(X)`, here or by blocks of variants on a Dask cluster."""
-    if client is None:
-        return test(X)
-    from lsq.matrix.cluster import map_column_blocks
-
-    return Estimates(*map(np.concatenate, zip(*map_column_blocks(client, test, X), strict=True)))
+def _log_sex_chromosomes(passes: Passes, rows: Ints) -> None:
+    for kind, reason in ((Kind.X, "unknown sex"), (Kind.Y, "not male")):
+        if passes.inheritance is not None and kind in passes.inheritance.kinds:
+            _log_left_out(kind.name, {reason: ~passes.tested_samples(kind, rows)})
 
 
 def _describe(G: Data, schema: Schema) -> pd.DataFrame:
@@ -254,42 +255,14 @@ def _describe(G: Data, schema: Schema) -> pd.DataFrame:
     return pd.DataFrame({**unplaced, "effect_allele": "", "other_allele": ""})
 
 
-def _trait_columns(found: Estimates, column: int) -> dict[str, Any]:
-    beta, se = found.beta[:, column], found.se[:, column]
-    t = beta / np.where(se > 0, se, np.nan)
-    p = t_p_value(t, found.df)
-    codes = found.status[:, column]
-    status = pd.Categorical.from_codes(codes, pd.Index(STATUSES))
-    return {
-        "freq": found.mean / 2,
-        "n": found.n,
-        "beta": beta,
-        "se": se,
-        "t": t,
-        "p": p,
-        "neg_log10_p": t_neg_log10_p(t, found.df, p),
-        "status": status.set_categories(status.categories[np.flatnonzero(np.bincount(codes))]),
-    }
-
-
-def _table(
-    variants: pd.DataFrame,
-    names: list[str],
-    columns: dict[int, dict[str, Any]],
-    notes: dict[int, dict[str, Any]],
-) -> pd.DataFrame:
-    """The rows of each trait in turn. With several traits, each of the `attrs` is by trait."""
-    parts = [variants.assign(**columns[k]) for k in range(len(names))]
-    hits = parts[0]
-    hits.attrs.update(notes[0].items())
-    if len(names) > 1:
-        hits = pd.concat(parts, ignore_index=True)
-        hits.insert(0, "trait", pd.Series(names).repeat(len(variants)).set_axis(hits.index))
-        hits.attrs = {
-            key: {name: notes[k][key] for k, name in enumerate(names)} for key in notes[0]
-        }
-    if any(note["two_valued"] for note in notes.values()):
-        hits.attrs["note"] = (
-            "A two-valued (binary) trait got the linear test: beta is not a log odds ratio."
-        )
-    return hits
+def _chunks(passes: Passes, groups: list[Group]) -> Iterator[ScanRows]:
+    total = passes.X.shape[1]
+    members = np.sort(np.concatenate([group.traits for group in groups]))
+    groups = [group._replace(traits=members.searchsorted(group.traits)) for group in groups]
+    longest = _CHUNK_VARIANTS if passes.relatives is None else _MIXED_CHUNK_VARIANTS
+    length = int(np.clip(_CHUNK_TESTS // len(members), _SHORTEST_CHUNK, longest))
+    for start in range(0, total, length):
+        chunk = np.arange(start, min(start + length, total))
+        found = passes.run(chunk, groups, len(members))
+        index = (members[:, None] * total + chunk).ravel()
+        yield ScanRows(index, found.mapped(lambda values: values.ravel("F")))

@@ -1,0 +1,206 @@
+"""Which samples and null model each variant is tested with, and the passes over the variants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import AnyArray, Bools, Floats, Ints
+from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
+from lsq.genomics.missing_codes import CodeSearch
+from lsq.genomics.mixed_scan import Relatives
+from lsq.genomics.null_model import STATUSES, Estimates, LinearNull, LogisticNull, Test
+from lsq.genomics.packed import PackedStorage
+from lsq.genomics.scan_traits import Adjustment
+from lsq.genomics.storage import GenotypeStorage
+from lsq.matrix.storage import DenseStorage, Storage
+
+# A file is decoded in blocks of this many values, which repay setting a test up for each.
+_BLOCK_ENTRIES = 2**23
+# The pages of a mapped file are given back after this many calls, which take 256 MB.
+_RELEASED_ENTRIES = 2**30
+# This many null models are held at once, to share the decoding.
+_GROUPS_PER_PASS = 16
+
+
+class Group(NamedTuple):
+    """Traits that share their samples: some quantities, or one binary trait."""
+
+    traits: Ints
+    rows: Ints
+    Y: Floats
+    binary: bool
+    covariates: Storage
+    null: LinearNull
+    adjustments: Sequence[Adjustment]
+
+
+class _Job(NamedTuple):
+    """One null model's share of a pass. Without a test, its variants get a status."""
+
+    variants: Ints
+    rows: Ints
+    traits: Ints
+    test: Test | None
+    exact_fits: Ints  # the traits that the covariates explain
+
+
+class Passes(NamedTuple):
+    """What all the traits of a scan share."""
+
+    X: Storage
+    chromosomes: Any
+    inheritance: Inheritance | None
+    relatives: Relatives | None
+    code_search: CodeSearch
+    client: Any
+    releases: bool  # gives back the pages of a mapped file as it goes
+
+    def run(self, chunk: Ints, groups: Sequence[Group], trait_count: int) -> Estimates:
+        """The estimates for some consecutive variants."""
+        found = Estimates.untested(len(chunk), trait_count, "too_few_samples")
+        decodes = isinstance(self.X, GenotypeStorage) and not isinstance(self.X, PackedStorage)
+        step = _GROUPS_PER_PASS if decodes and self.relatives is None else 1
+        for first in range(0, len(groups), step):
+            queues = [self._jobs(group, chunk) for group in groups[first : first + step]]
+            for jobs in zip(*queues, strict=True):
+                at = jobs[0].variants - chunk[0]
+                for job in jobs:
+                    found.status[np.ix_(at, job.exact_fits)] = STATUSES.index("perfect_fit")
+                tested = [job for job in jobs if job.test is not None]
+                for job, part in zip(tested, self._pass(tested) if tested else [], strict=True):
+                    found.put(at, job.traits, part)
+        if self.inheritance is not None:  # one copy of a haploid allele is stored as two
+            haploid = np.isin(self.inheritance.kinds[chunk], (Kind.Y, Kind.MT))
+            found.beta[haploid] *= 2
+            found.se[haploid] *= 2
+        return found
+
+    def tested_samples(self, kind: Kind, rows: Ints) -> Bools:
+        """As in plink2, Y is tested in males, and X in those of known sex if both sexes occur."""
+        if self.inheritance is not None and kind == Kind.Y:
+            return self.inheritance.y_carriers[rows]
+        sex = self._sex_covariate(kind, rows)
+        return np.ones(len(rows), bool) if sex is None else sex != 0
+
+    def _sex_covariate(self, kind: Kind, rows: Ints) -> AnyArray | None:
+        if self.inheritance is None or kind != Kind.X:
+            return None
+        sex = self.inheritance.sex[rows]
+        return sex if MALE in sex and FEMALE in sex else None
+
+    def _jobs(self, group: Group, chunk: Ints) -> Iterator[_Job]:
+        """Every group cuts a chunk into the same sets of variants."""
+        kinds = np.zeros(len(chunk)) if self.inheritance is None else self.inheritance.kinds[chunk]
+        kinds = np.where(kinds == Kind.MT, Kind.AUTOSOMAL, kinds)
+        for kind in (Kind.AUTOSOMAL, Kind.X, Kind.Y):
+            variants = chunk[kinds == kind]
+            if variants.size == 0:
+                continue
+            samples = self.tested_samples(kind, group.rows)
+            covariates = group.covariates
+            if (sex := self._sex_covariate(kind, group.rows)) is not None:
+                precision = np.append(np.broadcast_to(covariates.precision, covariates.shape[1]), 0)
+                covariates = DenseStorage(np.column_stack([covariates.to_array(), sex]), precision)
+            if not samples.all():
+                covariates = covariates.take_rows(np.flatnonzero(samples))
+            for chosen, K, offsets in self._backgrounds(group, samples, variants):
+                yield _job(group, variants[chosen], samples, covariates, K, offsets)
+
+    def _backgrounds(
+        self, group: Group, samples: Bools, variants: Ints
+    ) -> Iterator[tuple[Ints, Floats | None, Floats | None]]:
+        """Positions in `variants`, with the kinship or the polygenic predictions for them."""
+        if self.relatives is not None and samples.any():
+            for chosen, K in self.relatives.parts(group.rows[samples], variants):
+                yield chosen, K, None
+        elif group.adjustments:
+            labels = self.chromosomes.iloc[variants]
+            by_trait = [adjustment.by_chromosome(labels) for adjustment in group.adjustments]
+            for parts in zip(*by_trait, strict=True):
+                yield parts[0][0], None, np.column_stack([offset[samples] for _, offset in parts])
+        else:
+            yield np.arange(len(variants)), None, None
+
+    def _pass(self, jobs: list[_Job]) -> list[Estimates]:
+        variants = jobs[0].variants
+        rows = jobs[0].rows if len(jobs) == 1 else np.unique(np.hstack([job.rows for job in jobs]))
+        X = self.X if len(variants) == self.X.shape[1] else self.X.take_columns(variants)
+        tests = [(np.searchsorted(rows, job.rows), job.test) for job in jobs]
+        scan_block = partial(_scan_block, tests, self.code_search.pending)
+        scan = partial(_scan_blocks, scan_block, self.releases)
+        if self.client is None:
+            blocks = scan(_among(X, rows))
+        else:
+            from lsq.matrix.cluster import map_column_blocks
+
+            parts = map_column_blocks(self.client, scan, _among(X, rows))
+            blocks = [block for part in parts for block in part]
+        if any(block.saw_other_values for block in blocks):
+            self.code_search.run()
+        by_job = zip(*(block.estimates for block in blocks), strict=True)
+        return [Estimates.stacked(parts) for parts in by_job]
+
+
+def _job(
+    group: Group,
+    variants: Ints,
+    samples: Bools,
+    covariates: Storage,
+    K: Floats | None,
+    offsets: Floats | None,
+) -> _Job:
+    job = _Job(variants, group.rows[samples], group.traits, None, group.traits[:0])
+    if not samples.any():
+        return job
+    Y = group.Y[samples]
+    residuals = Y if offsets is None or group.binary else Y - offsets
+    as_given = covariates is group.covariates and residuals is Y
+    null = group.null if as_given else LinearNull.of(residuals, covariates)
+    if len(Y) < null.rank + 2:
+        return job
+    ratios = np.array([each.variance_ratio for each in group.adjustments] or [1.0] * Y.shape[1])
+    if group.binary:
+        if np.ptp(Y) == 0:
+            return job
+        offset = None if offsets is None else offsets[:, 0]
+        return job._replace(test=LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0]).test)
+    varies = null.norms > 0
+    test = null.test(K, ratios) if varies.any() else None
+    return job._replace(traits=group.traits[varies], test=test, exact_fits=group.traits[~varies])
+
+
+class _Block(NamedTuple):
+    estimates: list[Estimates]
+    saw_other_values: bool  # than dosages
+
+
+def _among(X: Storage, rows: Ints) -> Storage:
+    return X if len(rows) == X.shape[0] else X.take_rows(rows)
+
+
+def _scan_blocks(scan: Callable[[Storage], _Block], releases: bool, X: Storage) -> list[_Block]:
+    if not isinstance(X, GenotypeStorage):
+        return [scan(X)]
+    count = min(1 + X.file_samples * X.shape[1] // _RELEASED_ENTRIES, X.shape[1]) if releases else 1
+    blocks: list[_Block] = []
+    for columns in np.array_split(np.arange(X.shape[1]), count):
+        part = X if count == 1 else X.take_columns(columns)
+        blocks += (block for _, block in part.map_blocks(scan, _BLOCK_ENTRIES))
+        if releases:
+            X.release()
+    return blocks
+
+
+def _scan_block(tests: Iterable[tuple[Ints, Any]], watch: bool, X: Storage) -> _Block:
+    estimates, saw_other_values = [], False
+    for rows, test in tests:
+        matrix = _among(X, rows).core()
+        watched = _core.RangeWatch(matrix)
+        estimates.append(test(watched if watch else matrix, X.coarsest_precision))
+        saw_other_values |= watched.saw_other_values
+    return _Block(estimates, saw_other_values)
