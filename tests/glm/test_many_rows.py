@@ -9,7 +9,7 @@ from lsq.runtime import routes
 from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import FAMILIES
 from lsq.solvers.glm.many_rows import sample_rows
-from support import STORAGES, close, each_close, storable, with_ones
+from support import STORAGES, close, each_close, search_seeds, storable, with_ones
 
 ROUTE = "glm from a sample"
 N = 12_345
@@ -64,6 +64,8 @@ def test_samples_of_samples_give_the_same_bits_on_any_threads():
             fits.append(glm(X, y))
     np.testing.assert_array_equal(fits[0].table(), fits[1].table())
     check(fits[0], with_ones(X), y)
+    share = y.mean()
+    each_close(fits[0].null_deviance, -2 * np.log(np.where(y, share, 1 - share)).sum())
 
 
 def test_nearly_collinear_columns_keep_their_digits():
@@ -88,3 +90,33 @@ def test_what_the_sample_misses_is_still_found(family):
     X[unseen[5], 0] = np.nan
     with pytest.raises(InputError, match=f"row {unseen[5]}, column 'x0'"):
         glm(X, y, family=family)
+
+
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(120, 6))
+def test_awkward_tall_data_give_the_plain_fit(seed, monkeypatch):
+    """Heavy tails, rare columns, rare events and uneven weights, where a sample misleads."""
+    random = np.random.default_rng(seed)
+    X = random.standard_t(random.choice([1, 3, 30]), (9000, 5))
+    X[:, 0] = random.random(9000) < random.choice([0.001, 0.01, 0.3])
+    family = random.choice(list(FAMILIES))
+    eta = np.clip(X @ random.normal(size=5) * random.choice([0.1, 1, 5]), -30, 9)
+    mean = FAMILIES[family].mean(eta - random.choice([0, 5]))
+    y = random.binomial(1, mean) if family == "binomial" else random.poisson(mean)
+    weights = random.lognormal(0, 3, 9000) if seed % 3 == 0 else None
+
+    def outcome():
+        try:
+            return glm(X, y, family=str(family), weights=weights)
+        except InputError as error:
+            return str(error)
+
+    fit = outcome()
+    monkeypatch.setattr("lsq.solvers.glm.irls.sample_rows", lambda n, n_params: None)
+    plain = outcome()
+    if isinstance(plain, str):
+        assert fit == plain
+        assert "predicted perfectly" in plain
+    else:
+        close(fit.z, plain.z, 1e-8)
+        each_close(fit.se, plain.se, 1e-8)

@@ -66,7 +66,6 @@ class GLMFit(WaldTests, Fit):
     _read: FamilyData
     _family: Family
     _found: GlmSolution
-    _guard: Guard
     family: str
     firth: bool
     classes: tuple[Any, Any] | None
@@ -89,7 +88,6 @@ class GLMFit(WaldTests, Fit):
             _solution=solution,
             _covariance=Covariance("classical", math.inf),
             _sigma=1.0,
-            _guard=_guard(data, found),
             params=solution.params,
             family=family.name,
             firth=firth,
@@ -173,7 +171,7 @@ class GLMFit(WaldTests, Fit):
         return float(np.square(self.pearson_residuals).sum()) / (self.df_resid or math.nan)
 
     def _require_same_x(self) -> None:
-        self._guard.check()
+        _guard(self._data, self._found).check()
 
     @derived
     def leverage(self) -> Floats:
@@ -302,6 +300,7 @@ def _as_least_squares(found: GlmSolution, factorization: Factorization) -> Solut
 
 
 def _guard(data: ModelData, found: GlmSolution) -> Guard:
+    """X must still give η."""
     predictor = found.predictor
     values = found.eta - predictor.levels
     if data.offset is not None:

@@ -19,6 +19,7 @@ from lsq.solvers.glm.families import Family
 from lsq.solvers.glm.many_rows import refine, sample_rows
 from lsq.solvers.glm.problem import (
     LONGEST_STEP,
+    TOLERANCE,
     GlmSolution,
     NotConverged,
     Problem,
@@ -39,6 +40,8 @@ _SAFE_CHANGE = 0.1
 _SAMPLED_TOLERANCE = 5e-9
 # The last step of a sample's own fit. What it leaves is about its square, far below sampling error.
 _START_TOLERANCE = 0.2
+# The same for the smallest sample, which must prove a maximum: no η under 100 then moves by 1.
+_PROVING_TOLERANCE = 0.01
 
 
 def make_problem(
@@ -72,7 +75,7 @@ def irls(
     if found is not None:
         routes.note("glm from a sample")
         return found
-    return _newton(X, make_problem(X, y, family, intercept, weights, offset))
+    return _newton(X, make_problem(X, y, family, intercept, weights, offset), TOLERANCE)
 
 
 def _from_a_sample(
@@ -92,7 +95,7 @@ def _from_a_sample(
     sample = X.take_rows(rows), y[rows], family, intercept, taken[0], taken[1]
     try:
         start = _from_a_sample(*sample, _START_TOLERANCE)
-        start = start or _newton(sample[0], make_problem(*sample))
+        start = start or _newton(sample[0], make_problem(*sample), _PROVING_TOLERANCE)
     except InputError:
         return None
     base = start.problem.base
@@ -101,7 +104,7 @@ def _from_a_sample(
     return refine(Problem(X, y, family, base, weights, offset), start, tolerance)
 
 
-def _newton(X: Storage, problem: Problem) -> GlmSolution:
+def _newton(X: Storage, problem: Problem, tolerance: float) -> GlmSolution:
     """`X` is the problem's, with any aliased columns."""
     y, family, offset = problem.y, problem.family, problem.offset
     intercept = problem.base.intercept
@@ -128,7 +131,7 @@ def _newton(X: Storage, problem: Problem) -> GlmSolution:
         step = inverse @ (problem.cross(problem.weighted(family.residuals(y, eta))) @ inverse)
         change = problem.times(step)
         size = step_size(change, eta)
-        if has_converged(size, last_size):
+        if has_converged(size, last_size, tolerance):
             return problem.solution(coefs + step, eta + change, r, iteration)
         last_size = size
         length = _step_length(problem, eta, change, min(1.0, LONGEST_STEP / size))

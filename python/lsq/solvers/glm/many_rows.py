@@ -1,8 +1,8 @@
 """Newton's method for many rows, from the fit of a sample of them.
 
 If a sample has full rank and a maximum, so has the whole, and the sample's estimate is near enough
-for steps to need no line search. Its rows also measure each step. X'WX, the costly part of a pass,
-is then formed only near the start and at the end.
+for steps to need no line search. Its rows also measure the last step. X'WX, the costly part of a
+pass, is then formed only near the start and at the end.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _RUN = 8
 # X'WX is formed again if a step is more than this share of the last.
 _SLOW = 0.1
 # It is formed for the last time when the next step is expected to be this far within tolerance.
-_MARGIN = 4
+_MARGIN = 8
 _MOST_PASSES = 20
 
 
@@ -76,15 +76,16 @@ def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolutio
             inverse = upper_inverse(r)
         effects = found.gradient @ inverse
         step = inverse @ effects
-        # The weighted mean square of the change in η shows a far row that the sample lacks.
-        mean_square = effects @ effects / total_weight
-        size = max(step_size(sample.times(step), start.eta), float(np.sqrt(mean_square)))
         coefs = coefs + step
-        if r is not None and size <= tolerance:
+        # The weighted root mean square of the change in η, over all rows.
+        size = float(np.sqrt(effects @ effects / total_weight))
+        is_short = size <= tolerance and step_size(sample.times(step), start.eta) <= tolerance
+        if is_short and r is not None:
             return problem.solution(coefs, eta, r, iteration)
         if not size <= max(2 * last_size, tolerance):
             return None
         rate = size / last_size
-        refresh = iteration == 1 or rate > _SLOW or _MARGIN * rate * size <= tolerance
+        is_slow = r is None and rate > _SLOW
+        refresh = iteration == 1 or is_slow or _MARGIN * rate * size <= tolerance
         last_size = max(size, tolerance)
     return None

@@ -19,7 +19,7 @@ from lsq.solvers.least_squares import Factorization
 # Up to this condition estimate a Cholesky factor keeps 13 digits; see cpp/dense/factor.hpp.
 _CHOLESKY_LIMIT = 1024
 # A fit has converged when a Newton step moves no η by more than this share of 1 + |η|.
-_TOLERANCE = 1e-12
+TOLERANCE = 1e-12
 # A step below this that is no smaller than the last one is rounding.
 _LARGEST_ROUNDING = 1e-5
 # No step moves an η by more than this multiple of 1 + |η|.
@@ -154,5 +154,5 @@ def step_size(change: Floats, eta: Floats) -> float:
     return float((np.abs(change) / (1 + np.abs(eta))).max())
 
 
-def has_converged(size: float, last_size: float) -> bool:
-    return size <= _TOLERANCE or last_size <= size <= _LARGEST_ROUNDING
+def has_converged(size: float, last_size: float, tolerance: float = TOLERANCE) -> bool:
+    return size <= tolerance or last_size <= size <= _LARGEST_ROUNDING
