@@ -18,13 +18,14 @@ struct Certificate {
   double gap;
   double violation;           // the largest error in the optimality conditions
   double smallest_threshold;  // min l1 uⱼ
+  double rho;
 };
 
 // Over the working set, from Z'r and ‖r‖². Slots past the end of b are at 0.
 inline Certificate certify(const WorkingSet& set, Penalty penalty, const Vector& b,
                            const Eigen::Ref<const Vector>& products, double rss) {
-  Certificate result{0, 0, kInfinity};
-  double rho = 1;
+  Certificate result{0, 0, kInfinity, 1};
+  double& rho = result.rho;
   double l1_term = 0;  // Σ l1 uⱼ |bⱼ|
   double inner = 0;    // Σ bⱼ cⱼ
   for (Index s = 0; s < products.size(); ++s) {

@@ -42,6 +42,13 @@ bool DualNewtonSolver::fits() const {
   return outer_products_.size() > 0 || bytes_for(set_.problem().y.size()) <= set_.spare_bytes();
 }
 
+void DualNewtonSolver::forget_columns() {
+  if (members_.empty()) return;
+  outer_products_.setZero();
+  members_.clear();
+  factor_l2_ = 0;
+}
+
 void DualNewtonSolver::add_outer_products(const Indices& slots, double sign) {
   constexpr Index kColumnsAtOnce = 96;  // bounds the size of the copies
   const Range all{0, std::ssize(slots)};

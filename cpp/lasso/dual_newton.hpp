@@ -25,6 +25,9 @@ class DualNewtonSolver {
   // keeps the optimality conditions from holding, as it does when l2 is tiny.
   bool solve(Penalty penalty, Vector& b);
 
+  // After every column has changed.
+  void forget_columns();
+
  private:
   // Makes the factor that of the Hessian for the slots where `b` is not zero.
   void match_factor(double l2, const Vector& b);

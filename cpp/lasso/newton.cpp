@@ -21,6 +21,12 @@ void NewtonSolver::leave_factor(Index position) {
   active_.erase(active_.begin() + position);
 }
 
+void NewtonSolver::forget_columns() {
+  gram_columns_.clear();
+  active_.clear();
+  gradient_point_.setZero();
+}
+
 void NewtonSolver::extend_gram() {
   const Index m = set_.size();
   const Index known = std::ssize(gram_columns_);
@@ -41,8 +47,12 @@ void NewtonSolver::extend_gram() {
     vector->conservativeResizeLike(Vector::Zero(m));
   // Finds the slots with a new column, and takes their old columns' share out of the gradient.
   Indices fresh;
+  Indices ready;
   for (Index s = 0; s < m; ++s) {
-    if (s < known && gram_columns_[s] == set_[s].column) continue;
+    if (s < known && gram_columns_[s] == set_[s].column) {
+      ready.push_back(s);
+      continue;
+    }
     if (gradient_point_[s] != 0)
       axpy(gradient_point_[s], gram_.col(s).data(), gradient_.data(), known);
     gradient_point_[s] = 0;
@@ -56,7 +66,9 @@ void NewtonSolver::extend_gram() {
     const Range range = all.piece(piece, width);
     const auto slots = std::span(fresh).subspan(range.begin, range.size());
     const Array2d z = set_.explicit_columns(slots);
-    const Array2d products = set_.products(z);
+    // The products with later pieces come from those pieces, by symmetry.
+    ready.insert(ready.end(), slots.begin(), slots.end());
+    const Array2d products = set_.products(z, ready);
     parallel_pieces({0, m}, 64, 64.0 * products.size(), [&](Range cols) {
       gram_(slots, Eigen::seqN(cols.begin, cols.size())) =
           products.middleRows(cols.begin, cols.size()).transpose();

@@ -24,6 +24,9 @@ class NewtonSolver {
   // accurate than from the Gram matrix, and later gradients are measured from it.
   void refine_from(const Vector& b, const Vector& products);
 
+  // After every column has changed.
+  void forget_columns();
+
  private:
   void extend_gram();
   void update_gradient(const Vector& b);

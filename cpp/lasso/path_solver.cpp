@@ -42,7 +42,9 @@ PathSolver::PathSolver(const Matrix& x, const Screen& screen, LassoProblem probl
       subproblem_(set_),
       gradient_scale_(problem_.scale.cwiseQuotient(problem_.l1_factor)),
       priorities_(x.cols()),
-      first_violation_(x.cols(), kNoViolation) {}
+      first_violation_(x.cols(), kNoViolation) {
+  if (problem_.likelihood) irls_.emplace(problem_, set_, subproblem_);
+}
 
 void PathSolver::schedule(std::vector<Penalty> penalties, double tolerance, Index max_nonzero) {
   penalties_ = std::move(penalties);
@@ -57,8 +59,15 @@ void PathSolver::add(Indices columns) {
   b_.conservativeResizeLike(Vector::Zero(set_.size()));
 }
 
+// What X multiplies to give the gradient.
+Vector PathSolver::weighted(const Vector& residual) const {
+  if (irls_) return residual;
+  return residual.cwiseProduct(problem_.root_weights);
+}
+
 void PathSolver::screen_candidates(const Vector& residual) {
-  const Array2d v = residual.cwiseProduct(problem_.root_weights);
+  if (candidates_.empty()) return candidate_gradients_.resize(0);
+  const Array2d v = weighted(residual);
   const double norm = v.norm();
   const bool imputes = problem_.imputation_error.size() > 0;
   candidate_gradients_.resize(std::ssize(candidates_));
@@ -96,7 +105,7 @@ Index PathSolver::recent_entries() const {
 // Between kinks the path is linear in l1, so an iterative solver starts from the extrapolation.
 void PathSolver::extrapolate_start(Penalty penalty) {
   auto earlier = std::exchange(previous_, PathPoint{l1_of_b_, b_});
-  if (!exact_ && earlier && earlier->l1 > l1_of_b_) {
+  if (!irls_ && !exact_ && earlier && earlier->l1 > l1_of_b_) {
     const double ratio = std::min((l1_of_b_ - penalty.l1) / (earlier->l1 - l1_of_b_), 1.0);
     earlier->b.conservativeResizeLike(Vector::Zero(b_.size()));
     const Vector predicted = b_ + ratio * (b_ - earlier->b);
@@ -106,8 +115,8 @@ void PathSolver::extrapolate_start(Penalty penalty) {
 }
 
 PathSolver::Trial PathSolver::make_trial(Penalty penalty, Vector residual) const {
-  const double norm = residual.cwiseProduct(problem_.root_weights).norm();
-  return {penalty, b_, std::move(residual), norm};
+  const double norm = weighted(residual).norm();
+  return {penalty, b_, std::move(residual), irls_ ? irls_->fit() : Vector(), norm};
 }
 
 PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
@@ -119,8 +128,9 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   const double tight = 0.9 * tolerance_;
   // The first solve only has to show which columns are missing, so it may be rough.
   for (double tolerance = std::max(tight, 1e-4);; tolerance = tight) {
-    exact_ = subproblem_.solve(penalty, tolerance, b_);
-    Vector residual = set_.residual(b_);
+    if (irls_) irls_->solve(penalty, tolerance, b_);
+    exact_ = !irls_ && subproblem_.solve(penalty, tolerance, b_);
+    Vector residual = irls_ ? irls_->score() : set_.residual(b_);
     screen_candidates(residual);
     const bool grew = add_violating_candidates(penalty.l1, 32 + set_.size() / 4);
     if (!grew && (exact_ || tolerance == tight)) return make_trial(penalty, std::move(residual));
@@ -129,14 +139,13 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
 
 Array2d PathSolver::solve_batch() {
   trials_.clear();
-  if (!started_) trials_.push_back(make_trial({0, 0}, problem_.y));
+  if (!started_) trials_.push_back(make_trial({0, 0}, irls_ ? irls_->score() : problem_.y));
   for (Index k = next_; k < std::min(next_ + batch_size_, std::ssize(penalties_)); ++k) {
     trials_.push_back(solve_on_candidates(penalties_[k]));
     if (nonzeros(b_) > max_nonzero_) break;
   }
   Array2d v(problem_.y.size(), all_are_candidates_ ? 0 : std::ssize(trials_));
-  for (Index t = 0; t < v.cols(); ++t)
-    v.col(t) = trials_[t].residual.cwiseProduct(problem_.root_weights);
+  for (Index t = 0; t < v.cols(); ++t) v.col(t) = weighted(trials_[t].residual);
   return v;
 }
 
@@ -215,8 +224,9 @@ Index PathSolver::add_possible_violators() {
 // Where a threshold is so small that rounding in the gradient spoils the dual point, the largest
 // violation of the optimality conditions stands in for the gap.
 std::optional<double> PathSolver::certified_gap(const Trial& trial, const Vector& products) const {
-  const Certificate found =
-      certify(set_, trial.penalty, trial.b, products, trial.residual.squaredNorm());
+  Certificate found =
+      certify(set_, trial.penalty, trial.b, products, irls_ ? 0 : trial.residual.squaredNorm());
+  if (irls_) found.gap += irls_->row_gap(trial.fit, trial.residual, found.rho);
   if (found.gap <= tolerance_) return found.gap;
   const double noise = 16 * gradient_noise(trial.b);
   const double gap_from_rounding =
@@ -236,6 +246,10 @@ void PathSolver::accept(const Trial& trial, double gap) {
   }
   solutions_.starts.push_back(std::ssize(solutions_.columns));
   solutions_.gaps.push_back(gap);
+  if (irls_) {
+    for (const double along : irls_->along_basis(trial.fit))
+      solutions_.along_basis.push_back(along);
+  }
   refinements_ = 0;
   ++next_;
   if (std::ssize(support) > max_nonzero_) penalties_.resize(next_);
@@ -243,6 +257,7 @@ void PathSolver::accept(const Trial& trial, double gap) {
 
 void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
   if (set_.size() <= 64) return;
+  if (irls_) irls_->release_slots(b_);
   Indices inactive;
   Vector ratios(set_.size());
   for (Index s = 0; s < set_.size(); ++s) {
@@ -287,7 +302,8 @@ void PathSolver::check_batch() {
   const Index added_before = columns_added_;
   const Index checkable = add_possible_violators();
   Array2d residuals(problem_.y.size(), checkable);
-  for (Index t = 0; t < checkable; ++t) residuals.col(t) = trials_[t].residual;
+  for (Index t = 0; t < checkable; ++t)
+    residuals.col(t) = irls_ ? irls_->residual(trials_[t].residual) : trials_[t].residual;
   const Array2d products = set_.products(residuals);
   Index passed = 0;
   for (; passed < checkable; ++passed) {
@@ -307,11 +323,16 @@ void PathSolver::check_batch() {
     b_.setZero().head(resume.b.size()) = resume.b;
     l1_of_b_ = resume.penalty.l1;
     previous_.reset();
+    if (irls_) irls_->restore(resume.fit);
     // With no column missing, only rounding can have failed the first trial.
     if (passed == 0 && checkable > 0 && columns_added_ == added_before) {
       if (++refinements_ > kMaxRefinements)
         throw NotConverged("rounding keeps the duality gap above tol");
-      subproblem_.refine_from(b_, products.col(0));
+      if (irls_) {
+        irls_->tighten();
+      } else {
+        subproblem_.refine_from(b_, products.col(0));
+      }
     }
   }
   choose_candidates();

@@ -12,8 +12,8 @@
 // optimal as long as that is at most l1.
 #pragma once
 
+#include "lasso/irls.hpp"
 #include "lasso/screen.hpp"
-#include "lasso/subproblem.hpp"
 
 namespace lsq {
 
@@ -23,6 +23,7 @@ struct LassoSolutions {
   Indices columns;
   std::vector<double> values;
   std::vector<double> gaps;
+  std::vector<double> along_basis;  // with a likelihood, `Irls::along_basis` of each solution
 };
 
 class PathSolver {
@@ -51,7 +52,8 @@ class PathSolver {
   struct Trial {
     Penalty penalty;
     Vector b;
-    Vector residual;
+    Vector residual;       // with a likelihood, the score, which needs no further weights
+    Vector fit;            // with a likelihood
     double weighted_norm;  // of √w · residual, to which the screen's errors are relative
   };
 
@@ -60,6 +62,7 @@ class PathSolver {
     Vector b;
   };
 
+  Vector weighted(const Vector& residual) const;
   Trial make_trial(Penalty penalty, Vector residual) const;
   Trial solve_on_candidates(Penalty penalty);
   Index recent_entries() const;
@@ -78,6 +81,7 @@ class PathSolver {
   const Screen& screen_;
   WorkingSet set_;
   Subproblem subproblem_;
+  std::optional<Irls> irls_;
   Vector gradient_scale_;  // scaleⱼ/uⱼ, which turns a product with xⱼ into a gradient
 
   std::vector<Penalty> penalties_;

@@ -7,9 +7,20 @@
 // held-out rows.
 #pragma once
 
-#include "runtime/types.hpp"
+#include "lasso/family.hpp"
 
 namespace lsq {
+
+// For a binomial or Poisson response, Σ weightsᵢ devianceᵢ / unit² takes the place of ‖y − Zb‖².
+// There √w (η − offset) = unit · (Zb + Qa), and a is free. The null model's criterion is again 1.
+struct Likelihood {
+  Family family;
+  Vector y;
+  Vector weights;  // w over the mean variance of the null model, so the curvature starts near w
+  Vector offset;
+  Vector null_fit;  // (η − offset)/unit of the null model
+  double unit;
+};
 
 struct LassoProblem {
   Vector root_weights;
@@ -23,6 +34,7 @@ struct LassoProblem {
   // values. That moves xⱼ'v by at most imputation_errorⱼ ‖v‖. Both are empty if nothing is missing.
   Vector imputed;
   Vector imputation_error;
+  std::optional<Likelihood> likelihood = {};
 };
 
 struct Penalty {

@@ -59,12 +59,18 @@ bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
     }
   }
   if (!use_dual) {
+    if (target_) newton_.refine_from(target_->b, target_->products);
     newton_.solve(penalty, b);
     return true;
   }
   if (dual_newton_.solve(penalty, b)) return true;
   dual_fails_below_ = penalty.l2;
   return solve(penalty, tolerance, b);
+}
+
+void Subproblem::forget_columns() {
+  newton_.forget_columns();
+  dual_newton_.forget_columns();
 }
 
 void Subproblem::refine_from(const Vector& b, const Vector& products) {

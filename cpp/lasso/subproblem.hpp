@@ -17,10 +17,21 @@ class Subproblem {
   // After a solution failed its certificate for rounding alone; see `NewtonSolver::refine_from`.
   void refine_from(const Vector& b, const Vector& products);
 
+  // After y has changed, so that Z'(y − Zb) is now `products`. The next call must be `solve`.
+  void retarget(const Vector& b, const Vector& products) { target_ = {b, products}; }
+  // After every column has changed.
+  void forget_columns();
+
  private:
+  struct Target {
+    Vector b;
+    Vector products;
+  };
+
   WorkingSet& set_;
   NewtonSolver newton_;
   DualNewtonSolver dual_newton_;
+  std::optional<Target> target_;
   double expected_sweeps_ = 40;  // a first guess, raised to the most that descent has needed
   double dual_fails_below_ = 0;  // the l2 at which rounding last defeated the dual solver
 };

@@ -76,8 +76,13 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
     slot.values[k] =
         column.values[k] * problem_.scale[slot.column] * problem_.root_weights[column.rows[k]];
   }
-  const double before = dot(slot.values.data(), slot.values.data(), column.size());
+  measure_sparse(slot);
+}
+
+void WorkingSet::measure_sparse(Slot& slot) const {
+  const double before = dot(slot.values.data(), slot.values.data(), std::ssize(slot.values));
   slot.squared_norm = before;
+  slot.basis_coordinates.clear();
   for (const double* q : basis_) {
     slot.basis_coordinates.push_back(sparse_dot(slot.view(), q));
     slot.squared_norm -= slot.basis_coordinates.back() * slot.basis_coordinates.back();
@@ -121,6 +126,34 @@ void WorkingSet::remove(Index slot) {
   contained_[slots_[slot].column] = false;
   slots_[slot] = Slot();
   free_.push_back(slot);
+}
+
+void WorkingSet::reweight(const Vector& ratios) {
+  const Index n = x_.rows();
+  const Index length = std::clamp<Index>(kTaskEntries / n, 1, 96);
+  parallel_pieces({0, size()}, length, 16.0 * x_.stored() / x_.cols() * size(), [&](Range piece) {
+    Vector scratch;
+    for (Index s = piece.begin; s < piece.end; ++s) {
+      Slot& slot = slots_[s];
+      if (slot.squared_norm == 0) continue;
+      if (slot.sparse) {
+        for (std::size_t k = 0; k < slot.rows.size(); ++k) slot.values[k] *= ratios[slot.rows[k]];
+        measure_sparse(slot);
+        // A column that may be in the support must stay usable.
+        if (slot.squared_norm == 0)
+          slot.squared_norm =
+              1e-14 * dot(slot.values.data(), slot.values.data(), slot.view().size());
+        continue;
+      }
+      if (!slot.values.empty()) {
+        Vector::Map(slot.values.data(), n).array() *= ratios.array();
+        project(slot.values.data());
+      }
+      const double* z = dense(s, scratch);
+      slot.squared_norm = dot(z, z, n);
+    }
+    checkpoint();
+  });
 }
 
 const double* WorkingSet::dense(Index slot, Vector& scratch) const {
@@ -167,10 +200,10 @@ Array2d WorkingSet::explicit_columns(std::span<const Index> slots) const {
   return z;
 }
 
-Array2d WorkingSet::products(const Array2d& v) const {
+Array2d WorkingSet::products(const Array2d& v, const Indices& slots) const {
   Array2d result = Array2d::Zero(size(), v.cols());
   const ColumnPointers right = pointers_to(v);
-  const SlotsByKind kinds = by_kind(indices({0, size()}));
+  const SlotsByKind kinds = by_kind(slots);
   const Index n = v.rows();
   const Range cached{0, std::ssize(kinds.cached)};
   const Index length = round_up(std::clamp<Index>(kTaskEntries / n, 1, 96), 12);

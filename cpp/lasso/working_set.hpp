@@ -40,17 +40,23 @@ class WorkingSet {
 
   void add(Indices columns);
   void remove(Index slot);
+  // After the problem's √w has been multiplied by `ratios`, and its basis replaced to match.
+  void reweight(const Vector& ratios);
 
   // zⱼ of a dense column, from the cache or read into `scratch`.
   const double* dense(Index slot, Vector& scratch) const;
   // The chosen zⱼ, sparse ones too, as columns.
   Array2d explicit_columns(std::span<const Index> slots) const;
   // Z'V, one row per slot, for V orthogonal to Q.
-  Array2d products(const Array2d& v) const;
+  Array2d products(const Array2d& v) const { return products(v, indices({0, size()})); }
+  // The same with zeros for all but the chosen slots.
+  Array2d products(const Array2d& v, const Indices& slots) const;
   // Zb
   Vector combination(const Vector& b) const;
   // y − Zb
   Vector residual(const Vector& b) const;
+  // (I − QQ')z, in place.
+  void project(double* z) const;
 
  private:
   // Columns of zeros are in none of the lists.
@@ -63,7 +69,7 @@ class WorkingSet {
 
   void load(Slot& slot, ColumnView column, bool cache) const;
   void prepare(Index column, ColumnView x, double* z) const;
-  void project(double* z) const;
+  void measure_sparse(Slot& slot) const;
   // start + Zb, projected off Q.
   Vector add_combination(Vector start, const Vector& b) const;
   SlotsByKind by_kind(const Indices& slots) const;

@@ -5,6 +5,18 @@ from collections.abc import Sequence
 from lsq._core.matrix_bindings import Matrix
 from lsq._types import Floats, Ints
 
+class LassoLikelihood:
+    def __init__(
+        self,
+        *,
+        family: str,
+        y: Floats,
+        weights: Floats,
+        offset: Floats,
+        null_fit: Floats,
+        unit: float,
+    ) -> None: ...
+
 class LassoProblem:
     def __init__(
         self,
@@ -18,6 +30,7 @@ class LassoProblem:
         l2_factor: Floats,
         imputed: Floats | None = None,
         imputation_error: Floats | None = None,
+        likelihood: LassoLikelihood | None = None,
     ) -> None: ...
 
 class LassoSolutions:
@@ -29,6 +42,8 @@ class LassoSolutions:
     def starts(self) -> Ints: ...
     @property
     def gaps(self) -> Floats: ...
+    @property
+    def along_basis(self) -> Floats: ...
 
 class Screen:
     @property

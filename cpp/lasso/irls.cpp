@@ -1,0 +1,307 @@
+#include "lasso/irls.hpp"
+
+#include <Eigen/Cholesky>
+
+#include "lasso/certificate.hpp"
+#include "runtime/parallel.hpp"
+
+namespace lsq {
+namespace {
+
+// Rows in one task: their few vectors stay in the second-level cache.
+constexpr Index kTaskRows = 4096;
+// The cost of an exponential and the arithmetic around it.
+constexpr double kFlopsPerRow = 100;
+// New weights need about this many steps at each penalty, so only further ones count as wasted.
+constexpr Index kUsefulSteps = 3;
+// A Gram matrix and its factor cost about one step for every so many columns.
+constexpr Index kColumnsPerStep = 40;
+// A warm start needs under ten steps. After this many, the certificate decides what is next.
+constexpr Index kMaxSteps = 200;
+// Up to this change in η the score is updated linearly, with a relative error of its square.
+constexpr double kLinearShift = 0.01;
+// Combining steps may magnify their rounding errors by at most this.
+constexpr double kMaxRounding = 1000;
+
+double largest(const Vector& v) { return v.size() ? v.lpNorm<Eigen::Infinity>() : 0.0; }
+
+}  // namespace
+
+Irls::Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem)
+    : problem_(problem),
+      likelihood_(*problem.likelihood),
+      set_(set),
+      subproblem_(subproblem),
+      prior_weights_(problem.root_weights.cwiseAbs2()),
+      inverse_roots_((prior_weights_.array() > 0).select(problem.root_weights.cwiseInverse(), 0.0)),
+      score_(problem.y.size()),
+      curvature_(problem.y.size()) {
+  unpenalized_ = inverse_roots_.asDiagonal() * problem.basis;
+  restore(likelihood_.null_fit);
+  reweight();
+  problem_.y = residual(score_);
+  null_score_ = score_.lpNorm<1>();
+}
+
+void Irls::restore(const Vector& fit) {
+  fit_ = fit;
+  rounding_ = kMaxRounding;
+  last_step_ = path_step_ = steps_here_ = {};
+  evaluate();
+}
+
+// Sets the score and curvature, after Newton steps in the unpenalised coefficients.
+void Irls::evaluate() {
+  const Index n = fit_.size();
+  const Index rank = unpenalized_.cols();
+  const double unit = likelihood_.unit;
+  const Range all{0, n};
+  columns_.assign(columns_.size(), WorkingSet::kEmpty);
+  for (Index step = 0; step < kMaxSteps; ++step) {
+    const double flops = (kFlopsPerRow + 2.0 * rank * rank) * n;
+    // The Hessian of the unpenalised columns, with their gradient beside it.
+    const Array2d sums = parallel_sum(all.pieces(kTaskRows), flops, [&](Index task) {
+      const Range rows = all.piece(task, kTaskRows);
+      const auto part = [&](auto& vector) { return vector.segment(rows.begin, rows.size()); };
+      const Vector eta = part(likelihood_.offset) + unit * part(fit_);
+      evaluate_rows(likelihood_.family, part(likelihood_.y), eta, part(score_), part(curvature_));
+      part(score_).array() *= part(likelihood_.weights).array() * (1 / unit);
+      part(curvature_).array() *= part(likelihood_.weights).array();
+      const auto columns = unpenalized_.middleRows(rows.begin, rows.size());
+      Array2d right(rows.size(), rank + 1);
+      right.leftCols(rank) = part(curvature_).asDiagonal() * columns;
+      right.col(rank) = part(score_);
+      return column_dots(pointers_to(columns), pointers_to(right), rows.size());
+    });
+    if (rank == 0) return;
+    const Vector coefficients = Array2d(sums.leftCols(rank)).ldlt().solve(Vector(sums.col(rank)));
+    const Vector shift = linear_combination(pointers_to(unpenalized_), coefficients, n);
+    last_shift_ = unit * largest(shift);
+    if (last_shift_ <= kLinearShift) {
+      fit_ += shift;
+      score_ -= curvature_.cwiseProduct(shift);
+      return;
+    }
+    // This length minimises the bound on the deviance.
+    fit_ += std::log1p(last_shift_) / last_shift_ * shift;
+    checkpoint();
+  }
+  throw NotConverged("the unpenalised coefficients do not converge");
+}
+
+// The floors keep the working response, and the ratio of two weights, of a moderate size. They
+// change no solution, because the gradient does not depend on the weights.
+void Irls::reweight() {
+  const Index n = fit_.size();
+  const double least = 1e-13 * curvature_.sum() / prior_weights_.sum();
+  const Vector roots = curvature_.cwiseMax(1e-3 * likelihood_.unit * score_.cwiseAbs())
+                           .cwiseMax(least * prior_weights_)
+                           .cwiseSqrt();
+  const Vector ratios = roots.cwiseProduct(inverse_roots_);
+  problem_.root_weights = roots;
+  inverse_roots_ = (roots.array() > 0).select(roots.cwiseInverse(), 0.0);
+  for (Index k = 0; k < unpenalized_.cols(); ++k) {  // Gram–Schmidt, twice
+    auto q = problem_.basis.col(k);
+    q = roots.cwiseProduct(unpenalized_.col(k));
+    for (Index j = 0; j < 2 * k; ++j) {
+      const double* earlier = problem_.basis.col(j % k).data();
+      axpy(-dot(earlier, q.data(), n), earlier, q.data(), n);
+    }
+    q.normalize();
+  }
+  set_.reweight(ratios);
+  subproblem_.forget_columns();
+  wasted_steps_ = 0;
+  fresh_weights_ = true;
+}
+
+// Brings the gradient up to date, for the slots that lack it.
+void Irls::match_slots() {
+  const Index m = set_.size();
+  products_.conservativeResizeLike(Vector::Zero(m));
+  columns_.resize(m, WorkingSet::kEmpty);
+  Indices changed;
+  for (Index s = 0; s < m; ++s) {
+    if (std::exchange(columns_[s], set_[s].column) != set_[s].column) changed.push_back(s);
+  }
+  if (changed.empty()) return;
+  const Array2d found = set_.products(residual(score_), changed);
+  for (const Index s : changed) products_[s] = found(s, 0);
+}
+
+Vector Irls::fit_of(const Vector& b) const {
+  return set_.combination(b).cwiseProduct(inverse_roots_);
+}
+
+// Takes out of `step` the columns where b is 0.
+void Irls::confine(Step& step, const Vector& b) const {
+  step.b.conservativeResizeLike(Vector::Zero(b.size()));
+  const Vector outside = (b.array() == 0).select(step.b, 0.0);
+  if (largest(outside) == 0) return;
+  step.b -= outside;
+  step.fit -= fit_of(outside);
+}
+
+// The best step from the end of `plain` along itself and the earlier steps, with the signs fixed.
+Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain) {
+  const Vector end = b + plain.b;
+  Step own = plain;
+  std::vector<const Step*> steps;
+  ColumnPointers fits;
+  for (Step* step : {&own, &last_step_, &path_step_}) {
+    if (step->b.size() == 0) continue;
+    confine(*step, end);
+    if (largest(step->b) == 0) continue;
+    steps.push_back(step);
+    fits.push_back(step->fit.data());
+  }
+  const Index count = std::ssize(steps);
+  if (count == 0) return plain;
+  fits.push_back(plain.fit.data());
+  const Range all{0, fit_.size()};
+  const Array2d sums = parallel_sum(all.pieces(kTaskRows), 64.0 * all.size(), [&](Index task) {
+    const Range rows = all.piece(task, kTaskRows);
+    ColumnPointers parts = fits;
+    for (const double*& part : parts) part += rows.begin;
+    Array2d weighted(rows.size(), count);
+    for (Index i = 0; i < count; ++i) {
+      weighted.col(i) = Vector::Map(parts[i], rows.size())
+                            .cwiseProduct(curvature_.segment(rows.begin, rows.size()));
+    }
+    return column_dots(pointers_to(weighted), parts, rows.size());
+  });
+  Array2d hessian = sums.leftCols(count);
+  Vector gradient = -sums.col(count);
+  for (const Index s : support_of(end)) {
+    const double ridge = penalty.l2 * set_[s].l2_factor;
+    const double slope =
+        products_[s] - ridge * end[s] - std::copysign(penalty.l1 * set_[s].l1_factor, end[s]);
+    for (Index i = 0; i < count; ++i) {
+      gradient[i] += slope * steps[i]->b[s];
+      for (Index j = 0; j < count; ++j) hessian(i, j) += ridge * steps[i]->b[s] * steps[j]->b[s];
+    }
+  }
+  hessian.diagonal() *= 1 + 1e-6;  // the steps may be parallel
+  const Vector amounts = hessian.ldlt().solve(gradient);
+
+  Step result{end, plain.fit, 1};
+  fits.pop_back();
+  add_combinations(fits, amounts, result.fit);
+  for (Index i = 0; i < count; ++i) {
+    result.b += amounts[i] * steps[i]->b;
+    result.rounding += std::abs(amounts[i]) * steps[i]->rounding;
+  }
+  confine(result, (result.b.array() * end.array()).max(0.0));
+  result.b -= b;
+  return result;
+}
+
+// Whether `length` times the step lowers the criterion, by the bound in family.hpp.
+bool Irls::descends(Penalty penalty, const Vector& b, const Step& step, double length) const {
+  double slope = 0;
+  double second_order = 0;
+  for (const Index s : support_of(step.b)) {
+    const double change = length * step.b[s];
+    const double ridge = penalty.l2 * set_[s].l2_factor;
+    const bool keeps_sign = b[s] * (b[s] + change) > 0;
+    const double growth =
+        keeps_sign ? (b[s] > 0 ? change : -change) : std::abs(b[s] + change) - std::abs(b[s]);
+    slope += 2 * (penalty.l1 * set_[s].l1_factor * growth + (ridge * b[s] - products_[s]) * change);
+    second_order += ridge * change * change;
+  }
+  const double unit = likelihood_.unit;
+  const auto moves = (length * unit) * step.fit.array().abs();
+  // The rows add at most V · 2 (exp(t) − 1 − t) for a move t, or V t² (1 + t/2) up to t = 1.
+  const double rows =
+      moves.maxCoeff() <= 1
+          ? (curvature_.array() * moves.square() * (1 + moves / 2)).sum()
+          : 2 * (curvature_.array() * (moves.min(650.0).exp() - 1 - moves.min(650.0))).sum();
+  return slope + second_order + rows / (unit * unit) <= 0;
+}
+
+// Solves the least-squares problem. The step's `rounding` is that of the point where it ends.
+Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
+  Vector fitted = fit_.cwiseProduct(problem_.root_weights);
+  set_.project(fitted.data());
+  problem_.y = fitted + residual(score_);
+  subproblem_.retarget(b, products_);
+  Vector end = b;
+  exact_ = subproblem_.solve(penalty, tolerance, end);
+  // Taking the fit from the whole of b keeps rounding errors from adding up along the path.
+  Step plain{end - b, (set_.combination(end) - fitted).cwiseProduct(inverse_roots_), rounding_ + 1};
+  Step faster = accelerated(penalty, b, plain);
+  if (faster.rounding <= kMaxRounding && descends(penalty, b, faster, 1)) return faster;
+  double length = 1;
+  // Rounding hides the gain of a step that moves η by less than this.
+  const double shortest = 1e-10 / (likelihood_.unit * largest(plain.fit));
+  while (length > shortest && !descends(penalty, b, plain, length)) length /= 2;
+  if (length < 1 && !fresh_weights_) wasted_steps_ += set_.size();
+  return {length * plain.b, length * plain.fit, 1 + (1 - length) * rounding_};
+}
+
+void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
+  if (std::exchange(l1_, penalty.l1) != penalty.l1) {
+    path_step_ = std::exchange(steps_here_, {});
+    last_step_ = {};
+    steps_at_l1_ = 0;
+  }
+  for (bool moved = true;;) {
+    match_slots();
+    const Certificate found = certify(set_, penalty, b, products_, residual(score_).squaredNorm());
+    // Near separation the whole criterion is small, and the gap must be small beside it.
+    const double target =
+        margin_ * tolerance * std::min(1.0, 10 * score_.lpNorm<1>() / null_score_);
+    const bool optimal = found.gap <= target || found.violation <= gradient_noise(b) || !moved;
+    if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
+    if (++steps_at_l1_ % kMaxSteps == 0) return;
+
+    if (steps_at_l1_ > kUsefulSteps) ++wasted_steps_;
+    const Index patience = 1 + std::min(set_.size(), fit_.size()) / kColumnsPerStep;
+    if (!fresh_weights_ && (!exact_ || wasted_steps_ > patience)) reweight();
+    last_step_ = next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);
+    moved = largest(last_step_.b) > 4 * kEpsilon * largest(b);
+    b += last_step_.b;
+    fit_ += last_step_.fit;
+    last_step_.rounding += std::exchange(rounding_, last_step_.rounding);
+    fresh_weights_ = false;
+    evaluate();
+    if (steps_here_.b.size() == 0) {
+      steps_here_ = last_step_;
+    } else {
+      steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
+      steps_here_.b += last_step_.b;
+      steps_here_.fit += last_step_.fit;
+      steps_here_.rounding += last_step_.rounding;
+    }
+    checkpoint();
+  }
+}
+
+void Irls::release_slots(const Vector& b) {
+  for (Step* step : {&last_step_, &path_step_, &steps_here_}) {
+    if (step->b.size() > 0) confine(*step, b);
+  }
+}
+
+double Irls::row_gap(const Vector& fit, const Vector& score, double rho) const {
+  const double unit = likelihood_.unit;
+  const Range all{0, fit.size()};
+  const double sum = parallel_sum(all.pieces(kTaskRows), kFlopsPerRow * all.size(), [&](Index i) {
+    const Range rows = all.piece(i, kTaskRows);
+    const auto part = [&](const Vector& vector) { return vector.segment(rows.begin, rows.size()); };
+    const Vector eta = part(likelihood_.offset) + unit * part(fit);
+    const Vector residual = (unit / rho) * part(score).cwiseQuotient(part(likelihood_.weights));
+    return divergence(likelihood_.family, part(likelihood_.y), eta, residual,
+                      part(likelihood_.weights));
+  });
+  return sum / (unit * unit);
+}
+
+Vector Irls::along_basis(const Vector& fit) const {
+  const Vector weighted = fit.cwiseProduct(prior_weights_);
+  Vector along(unpenalized_.cols());
+  dots(weighted.data(), pointers_to(unpenalized_), fit.size(), along.data());
+  return likelihood_.unit * along;
+}
+
+}  // namespace lsq

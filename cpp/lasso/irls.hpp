@@ -1,0 +1,83 @@
+// The lasso of a binomial or Poisson response on the working set, by reweighted least squares.
+//
+// Each step gives the least-squares solvers a working response whose gradient is that of the
+// deviance. New weights would cost a new Gram matrix and factor, so the old ones stay until the
+// steps that they waste have cost as much. A small Newton step in the span of the recent steps,
+// with the true weights, makes up for most of the difference, as conjugate gradients would.
+//
+// The `fit` is (η − offset)/unit, and the `score` is w (y − μ)/unit; see `Likelihood`. The
+// unpenalised coefficients are kept at their optimum, so the score is orthogonal to their columns.
+#pragma once
+
+#include "lasso/subproblem.hpp"
+
+namespace lsq {
+
+class Irls {
+ public:
+  // Starts at the null model. From here on, this object sets the weights, basis and y of `problem`.
+  Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem);
+
+  // Improves `b`, the last solution, until the gap on the working set is about `tolerance`.
+  void solve(Penalty penalty, double tolerance, Vector& b);
+  // Goes back to an earlier solution.
+  void restore(const Vector& fit);
+  // Must come before the slots where `b` is 0 are emptied.
+  void release_slots(const Vector& b);
+  // After a solution failed its certificate, later ones aim lower.
+  void tighten() { margin_ /= 10; }
+
+  const Vector& fit() const { return fit_; }
+  const Vector& score() const { return score_; }
+  // The least-squares residual, under the present weights, that has the gradient of `score`.
+  Vector residual(const Vector& score) const { return score.cwiseProduct(inverse_roots_); }
+  // What the rows add to the duality gap, for the dual point score/ρ.
+  double row_gap(const Vector& fit, const Vector& score, double rho) const;
+  // Q'√w (η − offset), with the weights and basis that the problem came with.
+  Vector along_basis(const Vector& fit) const;
+
+ private:
+  struct Step {
+    Vector b;
+    Vector fit;
+    double rounding = 0;  // a bound on how far `fit` is from that of `b`, in units of one product's
+  };
+
+  void evaluate();
+  void reweight();
+  void match_slots();
+  Vector fit_of(const Vector& b) const;
+  void confine(Step& step, const Vector& b) const;
+  Step accelerated(Penalty penalty, const Vector& b, const Step& plain);
+  bool descends(Penalty penalty, const Vector& b, const Step& step, double length) const;
+  Step next_step(Penalty penalty, double tolerance, const Vector& b);
+
+  LassoProblem& problem_;
+  const Likelihood& likelihood_;
+  WorkingSet& set_;
+  Subproblem& subproblem_;
+  Vector prior_weights_;
+  Array2d unpenalized_;  // orthonormal under the prior weights
+  Vector inverse_roots_;
+  double null_score_;  // Σ|score| of the null model
+  double margin_ = 1;
+
+  Vector fit_;
+  Vector score_;
+  Vector curvature_;       // w V
+  double last_shift_ = 0;  // the largest change in η from the last unpenalised step
+  double rounding_ = 0;    // of `fit_`; see `Step`
+  Vector products_;        // the gradient, by slot
+  Indices columns_;        // the column of X behind each of those entries
+
+  Step last_step_;
+  Step path_step_;  // all the steps at the last penalty
+  Step steps_here_;
+  double l1_ = 0;
+  Index steps_at_l1_ = 0;
+  Index wasted_steps_ = 0;  // since the weights were set
+  bool fresh_weights_ = true;
+  bool exact_ = true;  // whether the least-squares solver keeps a Gram matrix
+};
+
+}  // namespace lsq
