@@ -16,6 +16,7 @@ from lsq.results.shrinkage.paths import Path
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.lasso import LassoSolver
 from lsq.solvers.shrinkage.problem import Problem
+from lsq.solvers.shrinkage.reweighted_ridge import ReweightedRidge, ridge_solver
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 # The lasso's grid ends at these shares of λmax, as glmnet's does.
@@ -37,20 +38,21 @@ class LamGrid(NamedTuple):
     def may_extend(self) -> bool:
         return self.given is None and self.min_ratio is None and self.n_lams > 1
 
-    def for_ridge(self, svd: RidgeSvd) -> Floats:
+    def for_ridge(self, solver: RidgeSvd | ReweightedRidge) -> Floats:
         if self.given is not None:
             return self.given
-        if len(svd.values) == 0:
+        svd = solver if isinstance(solver, RidgeSvd) else solver.svd
+        if not solver.problem.varies.any() or (svd and len(svd.values) == 0):
             return self._down_from(1.0, _TALL_RATIO)
-        largest, smallest = svd.lam_range()
-        return self._down_from(largest / svd.problem.l2_per_lam, smallest / largest)
+        largest, smallest = solver.lam_range()
+        return self._down_from(largest / solver.problem.l2_per_lam, smallest / largest)
 
     def for_lasso(self, problem: Problem, solver: Callable[[], LassoSolver]) -> Floats:
         """`solver` is called only if λmax is needed, since that costs a pass over X."""
         if self.given is not None:
             return self.given
         if problem.l1_per_lam == 0:
-            return self.for_ridge(RidgeSvd.of(problem))
+            return self.for_ridge(ridge_solver(problem))
         ratio = _TALL_RATIO if problem.n_rows > problem.shape[1] else _WIDE_RATIO
         return self._down_from(float(solver().lam_max[0]) or 1.0, ratio)
 

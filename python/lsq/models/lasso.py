@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,9 @@ from lsq.results.shrinkage.training import Training
 from lsq.solvers.shrinkage.cross_validation import lasso_fold_errors
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScreen, reduction_limit
+
+# Past this share of the null deviance, as in glmnet, a smaller λ only inflates the coefficients.
+_SEPARATED = 0.999
 
 
 def lasso(
@@ -55,7 +59,7 @@ def lasso(
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio))
+    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
         return fit_lasso(model.training(partial(reduction_limit, whole_path=False)), lam, tol)
 
@@ -85,7 +89,7 @@ def lasso_path(
 
     The automatic grid falls from λmax, where nothing is selected, to `min_ratio` · λmax (0.01, or
     1e-4 if n > p). The path stops before the first λ with more than `max_nonzero` penalised
-    columns.
+    columns. The automatic grid also ends where two classes are all but separated.
 
     >>> import lsq
     >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
@@ -98,13 +102,13 @@ def lasso_path(
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio))
+    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
         training = model.training(partial(reduction_limit, whole_path=most is None))
         solver = LassoSolver([training.problem])
         lams = grid.for_lasso(training.problem, lambda: solver)
         (found,) = solver.solve(_falling(lams), tol, most)
-        return _path(training, lams, found, tol, most)
+        return _path(training, lams, found, tol, most, grid.given is None)
 
 
 def lasso_cv(
@@ -135,7 +139,8 @@ def lasso_cv(
 
     `folds` is a count or one label per row. Pass `groups` whenever rows are related, as family
     members or repeated measures are: random folds then overstate the accuracy. Each fold uses its
-    own means and scales.
+    own means and scales. For a binomial or Poisson `family` the error is the mean deviance, and
+    folds are stratified by class.
 
     >>> import lsq
     >>> cv = lsq.lasso_cv("lpsa ~ .", lsq.datasets.prostate())
@@ -150,7 +155,9 @@ def lasso_cv(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
     rule = FoldRule(folds, groups, seed)
-    model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), fold_rule=rule)
+    model = PenalizedData.read(
+        X, y, options, _read_ratio(l1_ratio), fold_rule=rule, any_family=True
+    )
     with Fitting(model.data, progress):
         split = model.split(rule, partial(reduction_limit, whole_path=most is None))
         full = split.training.problem
@@ -158,7 +165,7 @@ def lasso_cv(
 
         def evaluate(lams: Floats) -> tuple[LassoPath, HeldOutErrors]:
             found, errors = lasso_fold_errors(split.folds, full, shared, _falling(lams), tol, most)
-            path = _path(split.training, lams, found, tol, most)
+            path = _path(split.training, lams, found, tol, most, grid.given is None)
             return path, errors.take(np.unique(-path.lams, return_inverse=True)[1])
 
         lams = grid.for_lasso(full, lambda: LassoSolver([full], shared))
@@ -179,8 +186,25 @@ def _falling(lams: Floats) -> Floats:
     return np.unique(lams)[::-1]
 
 
+def _first_separated(training: Training, found: LassoSolutions, count: int) -> int:
+    """Of the first `count` solutions, the first that separates two classes; else `count`."""
+
+    def separates(k: int) -> bool:
+        solved = found.take(np.array([k])).predictor(training.problem)
+        return bool(training.deviance_explained(solved)[0] >= _SEPARATED)
+
+    if training.classes is None or not separates(count - 1):
+        return count
+    return bisect_left(range(count), True, key=separates)
+
+
 def _path(
-    training: Training, lams: Floats, found: LassoSolutions, tol: float, max_nonzero: int | None
+    training: Training,
+    lams: Floats,
+    found: LassoSolutions,
+    tol: float,
+    max_nonzero: int | None,
+    automatic: bool,
 ) -> LassoPath:
     """From the solutions at the distinct `lams` in falling order, to those in the order given."""
     negated, ranks = np.unique(-lams, return_inverse=True)
@@ -193,5 +217,11 @@ def _path(
         )
         if count == 0:
             raise ValueError(f"no λ was solved. {reason} Raise max_nonzero or λ.")
+    if automatic and (separated := _first_separated(training, found, count)) < count - 1:
+        count = separated + 1
+        reason = (
+            f"Stopped after λ = {number(-negated[separated])}: the fit explains "
+            f"{_SEPARATED:.1%} of the null deviance, so the classes are all but separated."
+        )
     solved = ranks < count
     return LassoPath(training, lams[solved], found.take(ranks[solved]), tol, reason)

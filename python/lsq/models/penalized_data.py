@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsq import _core
 from lsq._types import Data, Floats, Ints, Missing
 from lsq.inputs.checks import flag, one_of
+from lsq.inputs.families import read_family
+from lsq.inputs.family_data import read_family_model
 from lsq.inputs.folds import FoldRule, assign_folds
 from lsq.inputs.model_data import FitData, ReducedData
 from lsq.inputs.read import read_model_or_stream
@@ -19,6 +21,7 @@ from lsq.inputs.schema import by_name
 from lsq.linalg.r_factor import RFactor
 from lsq.matrix.storage import DenseStorage
 from lsq.results.shrinkage.training import Training
+from lsq.solvers.glm.families import FAMILIES, Family
 from lsq.solvers.shrinkage.folds import Folds, ReducedFolds, split_rows
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.penalty import Penalty
@@ -57,6 +60,8 @@ class PenalizedData:
     data: FitData
     roles: ColumnRoles
     penalty: Penalty
+    family: Family | None
+    classes: tuple[Any, Any] | None
 
     @classmethod
     def read(
@@ -68,22 +73,28 @@ class PenalizedData:
         *,
         fold_rule: FoldRule | None = None,
         several: bool = False,
+        any_family: bool = False,
     ) -> PenalizedData:
         """For ridge, unless there is an `l1_ratio`."""
         convention = options.convention
         one_of(convention, "convention", ("rss", "glmnet", "sklearn"))
         standardize = flag(options.standardize, "standardize")
-        data = read_model_or_stream(
-            X,
-            y,
-            intercept=options.intercept,
-            weights=options.weights,
-            missing=options.missing,
-            covariates=options.covariates,
-            family=options.family,
-            fold_rule=fold_rule,
-            several=several,
-        )
+        name = read_family(options.family, ("gaussian", *FAMILIES) if any_family else ("gaussian",))
+        family = FAMILIES.get(name or "gaussian")
+        shared = {
+            "intercept": options.intercept,
+            "weights": options.weights,
+            "missing": options.missing,
+            "covariates": options.covariates,
+        }
+        data: FitData
+        classes = None
+        if family is None:
+            data = read_model_or_stream(
+                X, y, family=name, fold_rule=fold_rule, several=several, **shared
+            )
+        else:
+            data, classes, _ = read_family_model(X, y, family.name, **shared)
         if convention == "glmnet" and len(data.response_names) > 1:
             raise ValueError(
                 'convention="glmnet" scales λ by the spread of y, so it takes one response'
@@ -93,7 +104,7 @@ class PenalizedData:
         penalty = Penalty(
             l1_ratio, convention, standardize, data.intercept, factors[roles.penalized]
         )
-        return cls(data, roles, penalty)
+        return cls(data, roles, penalty, family, classes)
 
     @cached_property
     def observations(self) -> Observations:
@@ -114,6 +125,8 @@ class PenalizedData:
                 [np.broadcast_to(part.precision, part.shape[1]) for part in unpenalized]
             ),
         )
+        if self.family is not None:
+            return Observations(X, U, data.y[:, None], data.weights, self.family, data.offset)
         return Observations(X, U, data.target.reshape(X.shape[0], -1), data.weights)
 
     def _in_solver_order(self, factor: RFactor) -> RFactor:
@@ -126,18 +139,20 @@ class PenalizedData:
             factor = self._in_solver_order(self.data.factor)
             return Training(self.data, self.roles, factor, Problem.of(factor, self.penalty))
         rows = self.observations
-        problem = Problem.of(rows.reduced(limit(rows)), self.penalty)
-        return Training(self.data, self.roles, rows, problem)
+        problem = Problem.of(rows.reduced(None if self.family else limit(rows)), self.penalty)
+        return Training(self.data, self.roles, rows, problem, self.classes)
 
     def split(self, rule: FoldRule, limit: ReductionLimit) -> Split:
         if isinstance(self.data, ReducedData):
             parts = [self._in_solver_order(part) for part in self.data.folds]
             return Split(self.training(limit), ReducedFolds(parts, self.penalty), None)
-        labels = assign_folds(self.data.in_memory(), rule)
+        labels = assign_folds(
+            self.data.in_memory(), rule, self.family.name if self.family else None
+        )
         rows = self.observations
-        folds = split_rows(rows, labels, self.penalty, limit(rows))
+        folds = split_rows(rows, labels, self.penalty, None if self.family else limit(rows))
         problem = Problem.of(folds.all_rows(), self.penalty)
-        return Split(Training(self.data, self.roles, rows, problem), folds, labels)
+        return Split(Training(self.data, self.roles, rows, problem, self.classes), folds, labels)
 
 
 def _read_factors(penalty_factor: Data, data: FitData, convention: str) -> Floats:

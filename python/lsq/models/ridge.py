@@ -13,10 +13,12 @@ from lsq.models.penalized_data import Options, PenalizedData
 from lsq.results.shrinkage.cross_validation import CrossValidation
 from lsq.results.shrinkage.fits import RidgeFit
 from lsq.results.shrinkage.paths import RidgePath
+from lsq.results.shrinkage.reweighted import ReweightedRidgePath, fit_reweighted_ridge
 from lsq.results.shrinkage.training import Training
 from lsq.solvers.shrinkage.cross_validation import ridge_fold_errors
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.leave_out import leave_groups_out, leave_one_out
+from lsq.solvers.shrinkage.reweighted_ridge import ReweightedRidge, ridge_solver
 from lsq.solvers.shrinkage.ridge import reduction_limit, solve_ridge
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
@@ -41,7 +43,8 @@ def ridge(
 
     Coefficients come back on the original scale. `covariates` are unpenalised columns. A
     `penalty_factor` fⱼ of 0 leaves a column unpenalised, and infinity leaves it out. `convention`
-    is "rss", "glmnet" or "sklearn". y may have several columns.
+    is "rss", "glmnet" or "sklearn". y may have several columns. With `family="binomial"` or
+    `"poisson"`, the deviance of logistic or Poisson regression takes the place of RSS.
 
     >>> ridge([1, 2, 3], [2, 4, 6], 3.0).coef.round(6)
     array([1.])
@@ -51,9 +54,11 @@ def ridge(
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    model = PenalizedData.read(X, y, options, several=True)
+    model = PenalizedData.read(X, y, options, several=True, any_family=True)
     with Fitting(model.data, progress):
         training = model.training(reduction_limit)
+        if model.family is not None:
+            return fit_reweighted_ridge(training, lam)
         problem = training.problem
         return RidgeFit(training, lam, solve_ridge(problem, lam * problem.l2_per_lam))
 
@@ -86,12 +91,14 @@ def ridge_path(
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
-    model = PenalizedData.read(X, y, options, several=True)
+    model = PenalizedData.read(X, y, options, several=True, any_family=True)
     with Fitting(model.data, progress):
         training = model.training(reduction_limit)
-        svd = RidgeSvd.of(training.problem)
-        lams = grid.for_ridge(svd)
-        return RidgePath(training, lams, svd, svd.predictor(lams))
+        solver = ridge_solver(training.problem)
+        lams = grid.for_ridge(solver)
+        if isinstance(solver, ReweightedRidge):
+            return ReweightedRidgePath(training, lams, solver)
+        return RidgePath(training, lams, solver, solver.predictor(lams))
 
 
 def ridge_cv(
@@ -100,7 +107,7 @@ def ridge_cv(
     lams: Data = None,
     *,
     data: Data = None,
-    folds: Data = "loo",
+    folds: Data = None,
     groups: Data = None,
     seed: int = 0,
     n_lams: int = 100,
@@ -119,7 +126,8 @@ def ridge_cv(
 
     `folds` is "loo" (each row, or each of `groups`, left out in closed form: eᵢ/(1 − hᵢ)), "gcv", a
     count, or one label per row. `groups` keeps relatives or repeats in one fold. Several responses
-    share one λ.
+    share one λ. The default is "loo", but for a binomial or Poisson `family` ten folds, which are
+    stratified by class and scored by their deviance.
 
     >>> import lsq
     >>> round(lsq.ridge_cv("lpsa ~ .", lsq.datasets.prostate()).fit.edf)
@@ -130,26 +138,33 @@ def ridge_cv(
     options = Options(
         intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
     )
+    if folds is None:
+        folds = "loo" if family in (None, "gaussian") else 10
     rule = FoldRule(folds, groups, seed)
-    model = PenalizedData.read(X, y, options, fold_rule=rule, several=True)
+    model = PenalizedData.read(X, y, options, fold_rule=rule, several=True, any_family=True)
     closed_form = isinstance(folds, str) and folds in ("loo", "gcv")
+    if closed_form and model.family is not None:
+        raise ValueError(f'folds="{folds}" has no closed form for family="{family}"; give a count')
     with Fitting(model.data, progress):
         if closed_form and isinstance(model.data, ModelData):
             return _in_closed_form(model, rule, grid)
         split = model.split(rule, partial(reduction_limit, for_folds=True))
-        svd = RidgeSvd.of(split.training.problem)
+        solver = ridge_solver(split.training.problem)
 
         def evaluate(lams: Floats) -> tuple[RidgePath, HeldOutErrors]:
-            return _path(split.training, lams, svd), ridge_fold_errors(
-                split.folds, svd.problem, lams
-            )
+            path = _path(split.training, lams, solver)
+            return path, ridge_fold_errors(split.folds, solver.problem, lams)
 
-        return search(evaluate, grid.for_ridge(svd), grid.may_extend, split.method, split.labels)
+        return search(evaluate, grid.for_ridge(solver), grid.may_extend, split.method, split.labels)
 
 
-def _path(training: Training, lams: Floats, svd: RidgeSvd) -> RidgePath:
+def _path(training: Training, lams: Floats, solver: RidgeSvd | ReweightedRidge) -> RidgePath:
     """The coefficients of a wide X cost a pass and much memory, and may never be wanted."""
-    return RidgePath(training, lams, svd, None if svd.right is None else svd.predictor(lams))
+    if isinstance(solver, ReweightedRidge):
+        return ReweightedRidgePath(training, lams, solver)
+    return RidgePath(
+        training, lams, solver, None if solver.right is None else solver.predictor(lams)
+    )
 
 
 def _in_closed_form(model: PenalizedData, rule: FoldRule, grid: LamGrid) -> CrossValidation:

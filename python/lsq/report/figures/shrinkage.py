@@ -53,7 +53,13 @@ def coefficient_paths(
 
 
 def error_curve(
-    lams: Floats, error: Floats, se: Floats, marks: dict[str, float], title: str, ax: Axes | None
+    lams: Floats,
+    error: Floats,
+    se: Floats,
+    marks: dict[str, float],
+    title: str,
+    loss: str,
+    ax: Axes | None,
 ) -> Axes:
     ax = axes(ax)
     lams, error, se = np.array([lams, error, se])[:, np.argsort(lams)]
@@ -62,7 +68,7 @@ def error_curve(
     for (name, lam), style in zip(marks.items(), ("-", "--"), strict=True):
         ax.axvline(lam, color=ACCENT, lw=1, ls=style, label=f"{name} = {lam:.3g}")
     _lambda_axis(ax, lams)
-    ax.set(ylabel="Held-out mean squared error", title=title)
+    ax.set(ylabel=f"Held-out mean {loss}", title=title)
     ax.legend(frameon=False)
     return ax
 

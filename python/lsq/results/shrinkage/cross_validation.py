@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,22 +20,24 @@ if TYPE_CHECKING:
 
 
 class CrossValidation(Described):
-    """The held-out error `mse` and its standard error `mse_se` at each of `lams`.
+    """The mean held-out `deviance` and its standard error `deviance_se` at each of `lams`.
+
+    For least squares that is the squared error, and they are also named `mse` and `mse_se`.
 
     `lam_min` has the least error, and `fit` is the full data's fit there. `lam_1se` is the largest
     λ within one standard error of it. Where there are folds, `folds` gives each row's, and
-    `fold_mse` has one row of errors for each.
+    `fold_deviance` has one row of errors for each.
     """
 
     lams: Floats
-    mse: Floats
-    mse_se: Floats
+    deviance: Floats
+    deviance_se: Floats
     lam_min: float
     lam_1se: float
     path: Path
     fit: ShrunkFit
     folds: Ints | None
-    fold_mse: Floats | None
+    fold_deviance: Floats | None
     _method: str
     _unpredictable: int
 
@@ -43,29 +45,56 @@ class CrossValidation(Described):
         self, path: Path, fit: ShrunkFit, errors: HeldOutErrors, method: str, folds: Ints | None
     ) -> None:
         self._set(_data=path._data, path=path, fit=fit, lams=path.lams, folds=folds)
-        self._set(mse=errors.mean, mse_se=errors.se, fold_mse=errors.by_fold)
+        self._set(deviance=errors.mean, deviance_se=errors.se, fold_deviance=errors.by_fold)
         best = errors.best(path.lams)
         within_one_se = errors.mean <= errors.mean[best] + errors.se[best]
         self._set(lam_min=fit.lam, lam_1se=float(path.lams[within_one_se].max()))
         self._set(_method=method, _unpredictable=errors.n_unpredictable)
+
+    def _require_squared_error(self, name: str) -> None:
+        if self.fit.family != "gaussian":
+            other = name.replace("mse", "deviance")
+            raise AttributeError(f'family="{self.fit.family}" has no {name}; read {other}')
+
+    @property
+    def mse(self) -> Floats:
+        """For least squares, the mean squared error at each λ."""
+        self._require_squared_error("mse")
+        return self.deviance
+
+    @property
+    def mse_se(self) -> Floats:
+        """The standard error of `mse`."""
+        self._require_squared_error("mse_se")
+        return self.deviance_se
+
+    @property
+    def fold_mse(self) -> Floats | None:
+        """One row of `mse` for each fold, if there are folds."""
+        self._require_squared_error("fold_mse")
+        return self.fold_deviance
 
     @property
     def at_edge(self) -> bool:
         """Whether `lam_min` is the smallest or the largest λ that was tried."""
         return self.lam_min in (self.lams.min(), self.lams.max())
 
-    def predict(self, new: Data, *, covariates: Data = None) -> Floats:
+    def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
         """Predictions of `fit`."""
-        return self.fit.predict(new, covariates=covariates)
+        return self.fit.predict(new, covariates=covariates, scale=scale)
+
+    def _columns(self) -> dict[str, Any]:
+        name = "mse" if self.fit.family == "gaussian" else "deviance"
+        return {**self.path._columns(), name: self.deviance, f"{name}_se": self.deviance_se}
 
     def table(self) -> pd.DataFrame:
         """One row per λ."""
-        return frame({**self.path._columns(), "mse": self.mse, "mse_se": self.mse_se})
+        return frame(self._columns())
 
     def summary(self) -> Summary:
         """A report of the fits at `lam_min` and `lam_1se`."""
         rows = [int(np.argmax(self.lams == lam)) for lam in (self.lam_min, self.lam_1se)]
-        columns = {**self.path._columns(), "mse": self.mse, "mse_se": self.mse_se}
+        columns = self._columns()
         cells = {
             name: [number(value) for value in values[rows]] for name, values in columns.items()
         }
@@ -78,7 +107,7 @@ class CrossValidation(Described):
                 f"{self._unpredictable} rows that the others cannot predict are not counted."
             )
         caption = f"{self._method} over {len(self.lams)} values of λ ({rows_note(self._data)}):"
-        title = heading(self.path._title(), self._data)
+        title = heading(self.path._training.title(self.path._title()), self._data)
         return Summary([title, Grid(caption, ["lam_min", "lam_1se"], cells), *notes])
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
@@ -86,7 +115,10 @@ class CrossValidation(Described):
         from lsq.report.figures.shrinkage import error_curve
 
         marks = {"lam_min": self.lam_min, "lam_1se": self.lam_1se}
-        return error_curve(self.lams, self.mse, self.mse_se, marks, self._method, ax)
+        loss = "squared error" if self.fit.family == "gaussian" else "deviance"
+        return error_curve(
+            self.lams, self.deviance, self.deviance_se, marks, self._method, loss, ax
+        )
 
     def __repr__(self) -> str:
         return f"<CrossValidation: lam_min={self.lam_min:.4g}, lam_1se={self.lam_1se:.4g}>"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class ShrunkFit(Fit):
     lam: float
     _training: Training
     _predictor: LinearPredictor
+    _eta: Floats  # only with a family
 
     def __init__(
         self, training: Training, solved: LinearPredictor, lam: float, residuals: Floats | None
@@ -43,13 +44,40 @@ class ShrunkFit(Fit):
         predictor = training.roles.expand(solved).dense()
         self._set(_data=training.data, _training=training, _predictor=predictor, lam=lam)
         self._set(params=self._by_response(predictor.params(training.data.intercept)))
-        if residuals is None or training.problem.is_reduced:
+        if training.family is not None:
+            eta = training.eta(solved)[:, 0]
+            self._set(_eta=eta, fitted=training.family.mean(eta))
+            residuals = training.family.residuals(training.data.in_memory().y, eta)[:, None]
+        elif residuals is None or training.problem.is_reduced:
             residuals = training.residuals(solved)
         if residuals is not None:
             self._set(residuals=self._by_response(residuals.T).T)
 
     def _by_response(self, rows: Floats) -> Floats:
         return rows if self._training.several_responses else rows[0]
+
+    @property
+    def family(self) -> str:
+        """One of "gaussian", "binomial" and "poisson"."""
+        return "gaussian" if self._training.family is None else self._training.family.name
+
+    @property
+    def classes(self) -> tuple[Any, Any] | None:
+        """For a response with two values, that of the controls and that of the cases."""
+        return self._training.classes
+
+    @derived
+    def deviance(self) -> Any:
+        """For least squares the weighted RSS, which several responses have one each of."""
+        data = self._data.in_memory("the deviance")
+        if self._training.family is None:
+            return np.square(data.weighted(self.residuals)).sum(axis=0)
+        return self._training.family.deviance(data.y, self._eta, data.weights)
+
+    @property
+    def null_deviance(self) -> Any:
+        """The `deviance` of the intercept, the offset and the unpenalised columns alone."""
+        return self._by_response(self._training.null_deviances())
 
     @derived
     def edf(self) -> float:
@@ -69,8 +97,10 @@ class ShrunkFit(Fit):
         """One name per column that the covariates became."""
         return [] if self._data.covariates is None else self._data.covariates.schema.names()
 
-    def predict(self, new: Data, *, covariates: Data = None) -> Floats:
-        return self._by_response(self._training.predict(self._predictor, new, covariates).T).T
+    def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
+        """The mean for each row of `new`, or with `scale="link"` its log odds or logarithm."""
+        predictions = self._training.predict(self._predictor, new, covariates, scale)
+        return self._by_response(predictions.T).T
 
     def score_weights(self) -> pd.DataFrame:
         """For a fit on `Genotypes`: id, effect_allele, other_allele, beta and freq of each variant
@@ -125,10 +155,14 @@ class ShrunkFit(Fit):
             *self._notes(),
             f"Effective degrees of freedom: {number(self.edf)}  ({rows_note(self._data)})",
         ]
+        if self._training.family is not None:
+            lines.append(f"Deviance: {number(self.deviance)}  (null: {number(self.null_deviance)})")
+        if self.classes not in (None, (0, 1)):
+            lines.append("Controls are {!r} and cases {!r}".format(*self.classes or ()))
         unpenalized = self._labels(self._training.roles.free)
         if redundant := [unpenalized[j] for j in problem.projection.redundant]:
             lines.append(f"Redundant, so set to 0: {listing(redundant)}")
-        title = heading(self._title(), self._data)
+        title = heading(self._training.title(self._title()), self._data)
         return Summary([title, self._coefficient_grid(), "\n".join(lines)])
 
 
@@ -163,6 +197,7 @@ class RidgeFit(ShrunkFit):
 
         With A = (X'X + λK)⁻¹, the bias is (A X'X − I)β and the covariance σ² A X'X A.
         """
+        self._training.require_gaussian("bias_variance")
         coef = read_params(params, self.param_names, "params")[int(self._data.intercept) :]
         roles = self._training.roles
         if len(roles.penalized) + len(roles.free) < roles.n_columns:
@@ -178,6 +213,7 @@ class RidgeFit(ShrunkFit):
 
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
         """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients."""
+        self._training.require_gaussian("the posterior")
         self._training.require_same_problem()
         return ridge_posterior(self._training, self._svd, self.lam, sigma2)
 
@@ -211,7 +247,7 @@ class LassoFit(ShrunkFit):
         if self.l1_ratio < 1:
             self._training.require_same_problem()
         support = np.flatnonzero(self.coef[self._training.roles.penalized])
-        return lasso_edf(self._training.problem, support, self.lam)
+        return lasso_edf(self._training.problem, support, self.lam, lambda: self._eta)
 
     def _title(self) -> str:
         return lasso_title(self.l1_ratio)

@@ -60,9 +60,15 @@ class Path(Described):
         """One row per λ."""
         return self._by_lam(self._predictor.covariate_coefs)
 
-    def predict(self, new: Data, *, covariates: Data = None) -> Floats:
-        """One row per row of `new`, and one column per λ."""
-        predictions = self._training.predict(self._predictor, new, covariates)
+    @derived
+    def deviance_explained(self) -> Floats:
+        """At each λ, 1 − deviance/null deviance. For least squares, the deviance is RSS."""
+        self._training.require_same_x()
+        return self._by_lam(self._training.deviance_explained(self._solved))
+
+    def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
+        """One row per row of `new`, and one column per λ. `scale` is "response" or "link"."""
+        predictions = self._training.predict(self._predictor, new, covariates, scale)
         return np.moveaxis(self._by_lam(predictions.T), -1, 0)
 
     def at(self, lam: float, *, progress: bool = True) -> ShrunkFit:
@@ -93,7 +99,7 @@ class Path(Described):
             for name, values in self._columns().items()
         }
         caption = f"{len(shown)} of {len(self.lams)} values of λ ({rows_note(self._data)}):"
-        title = heading(f"{self._title()} path", self._data)
+        title = heading(self._training.title(f"{self._title()} path"), self._data)
         return Summary([title, Grid(caption, [], cells), self.stop_reason or ""])
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
@@ -141,6 +147,7 @@ class RidgePath(Path):
     @property
     def singular_values(self) -> Floats:
         """Those of the penalised columns, as centred and scaled, that are not only rounding."""
+        self._training.require_gaussian("singular_values")
         return self._svd.values.copy()
 
     def _fit_at(self, lam: float) -> RidgeFit:
@@ -171,7 +178,7 @@ class LassoPath(Path):
         stop_reason: str | None,
     ) -> None:
         super().__init__(training, lams)
-        self._set(_known=training.problem.predictor(found.coefs), gaps=found.gaps)
+        self._set(_known=found.predictor(training.problem), gaps=found.gaps)
         self._set(_tol=tol, stop_reason=stop_reason)
 
     @property
@@ -196,9 +203,14 @@ class LassoPath(Path):
             self._training.require_same_problem()
         coefs = self._known.coefs
         supports = np.split(coefs.indices.astype(np.int64), coefs.indptr[1:-1])
-        return np.array(
-            [lasso_edf(problem, *pair) for pair in zip(supports, self.lams, strict=True)]
-        )
+
+        def trace(k: int) -> float:
+            solved = self._known.take(np.array([k]))
+            return lasso_edf(
+                problem, supports[k], self.lams[k], lambda: self._training.eta(solved)[:, 0]
+            )
+
+        return np.array([trace(k) for k in range(len(self.lams))])
 
     def _fit_at(self, lam: float) -> LassoFit:
         on_grid = np.flatnonzero(self.lams == lam)[:1]
@@ -217,4 +229,4 @@ class LassoPath(Path):
 
 def fit_lasso(training: Training, lam: float, tol: float) -> LassoFit:
     (found,) = LassoSolver([training.problem]).solve(np.array([lam]), tol)
-    return LassoFit(training, lam, training.problem.predictor(found.coefs), float(found.gaps[0]))
+    return LassoFit(training, lam, found.predictor(training.problem), float(found.gaps[0]))

@@ -13,7 +13,7 @@ from lsq.runtime.tasks import map_tasks
 from lsq.solvers.shrinkage.folds import Folds, HeldOutErrors, RowFolds, masked_problems
 from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScreen
 from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
+from lsq.solvers.shrinkage.reweighted_ridge import ridge_solver
 
 # A fold's factor, Gram matrix and singular vectors take about this many square matrices.
 _MATRICES_PER_FOLD = 8
@@ -33,7 +33,7 @@ def _refit_each(folds: Folds, shape: tuple[int, int], errors: Callable[[int], Fl
 def ridge_fold_errors(folds: Folds, full: Problem, lams: Floats) -> HeldOutErrors:
     def errors(fold: int) -> Floats:
         problem = folds.training(fold)
-        sums = folds.squared_errors(fold, problem, RidgeSvd.of(problem).predictor(lams))
+        sums = folds.deviances(fold, problem, ridge_solver(problem).predictor(lams))
         return np.asarray(sums.reshape(len(lams), -1).mean(axis=1))
 
     return HeldOutErrors.over_folds(_refit_each(folds, full.shape, errors), folds.weights)
@@ -55,7 +55,7 @@ def lasso_fold_errors(
         lams = lams[: max(path.count_within(max_nonzero), 1)]
 
     def errors(fold: int, problem: Problem, found: LassoSolutions) -> Floats:
-        return folds.squared_errors(fold, problem, problem.predictor(found.coefs))
+        return folds.deviances(fold, problem, found.predictor(problem))
 
     def refit(fold: int) -> Floats:
         problem = folds.training(fold)

@@ -12,7 +12,8 @@ from lsq._types import Bools, Floats, Ints
 from lsq.linalg.predictor import LinearPredictor
 from lsq.linalg.r_factor import RFactor
 from lsq.matrix.guard import Moments
-from lsq.solvers.shrinkage.observations import Observations, Sample, squared_errors
+from lsq.runtime.tasks import map_tasks
+from lsq.solvers.shrinkage.observations import Observations, Sample, deviances
 from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.problem import Problem
 
@@ -21,7 +22,7 @@ _MOST_MERGED = 20
 
 
 class HeldOutErrors(NamedTuple):
-    """The mean squared error of rows that were not fitted, and its standard error, at each λ."""
+    """The mean squared error or deviance of held-out rows, and its standard error, at each λ."""
 
     mean: Floats
     se: Floats
@@ -61,7 +62,7 @@ class Folds(ABC):
     def _training_rows(self, fold: int) -> Sample: ...
 
     @abstractmethod
-    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+    def deviances(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
         """On the rows that `fold` holds out, for each solution of its `problem`."""
 
     def training(self, fold: int) -> Problem:
@@ -86,8 +87,8 @@ class ReducedFolds(Folds):
     def _training_rows(self, fold: int) -> RFactor:
         return RFactor.merge(self._parts[:fold] + self._parts[fold + 1 :], self._condition_limit)
 
-    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
-        return squared_errors(self._parts[fold], solved)
+    def deviances(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+        return deviances(self._parts[fold], solved)
 
 
 class RowFolds(Folds):
@@ -109,10 +110,10 @@ class RowFolds(Folds):
         kept = np.flatnonzero(self.labels != fold)
         return self.rows.take_rows(kept).reduced(self.condition_limit)
 
-    def squared_errors(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
+    def deviances(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
         held_out = self.rows.take_rows(np.flatnonzero(self.labels == fold))
         held_out = replace(held_out, X=held_out.X.imputed(problem.columns.mean))
-        return squared_errors(held_out, solved)
+        return deviances(held_out, solved)
 
 
 def split_rows(
@@ -126,7 +127,7 @@ def split_rows(
     if count > _MOST_MERGED or rows.n_rows < 4 * count * width:
         return RowFolds(rows, labels, penalty, condition_limit)
     parts = [rows.take_rows(np.flatnonzero(labels == fold)) for fold in range(count)]
-    factors = [part.r_factor(condition_limit) for part in parts]
+    factors = map_tasks(lambda part: part.r_factor(condition_limit), parts)
     return ReducedFolds(factors, penalty, condition_limit)
 
 
@@ -137,9 +138,10 @@ def masked_problems(rows: Observations, penalty: Penalty, kept: Bools) -> list[P
     """
     weights = np.asfortranarray(kept * (1.0 if rows.weights is None else rows.weights[:, None]))
     means, sds = rows.X.moments(weights)
-    problems = []
-    for own_weights, mean, sd in zip(weights.T, means.T, sds.T, strict=True):
-        masked = replace(rows, weights=own_weights)
+
+    def problem(k: int) -> Problem:
+        masked = replace(rows, weights=weights[:, k])
         share = masked.total_weight / rows.total_weight
-        problems.append(Problem.of(masked, penalty, share, Moments(mean, sd)))
-    return problems
+        return Problem.of(masked, penalty, share, Moments(means[:, k], sds[:, k]))
+
+    return map_tasks(problem, range(weights.shape[1]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,14 @@ from scipy import sparse
 from lsq import _core
 from lsq._types import Floats, Ints
 from lsq.linalg.dense import row_norms
+from lsq.linalg.predictor import LinearPredictor
 from lsq.runtime import routes
 from lsq.runtime.settings import cache_bytes
-from lsq.solvers.shrinkage.lasso_limit import solve_near_zero
+from lsq.runtime.tasks import map_tasks
+from lsq.solvers.shrinkage.lasso_limit import require_optimal, solve_near_zero
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.problem import Problem
+from lsq.solvers.shrinkage.reweighted_ridge import ReweightedRidge
 from lsq.solvers.shrinkage.ridge import ridge_edf, solve_ridge
 
 # The solver works from the Gram matrix, which a Cholesky factor reproduces at any conditioning.
@@ -44,9 +48,22 @@ class LassoSolutions(NamedTuple):
 
     coefs: Any  # a SciPy array of compressed sparse rows
     gaps: Floats
+    along_basis: Floats  # with a likelihood, Q'√w (η − offset) by rows; else it has no columns
 
     def take(self, rows: Ints) -> LassoSolutions:
-        return LassoSolutions(self.coefs[rows], self.gaps[rows])
+        return LassoSolutions(self.coefs[rows], self.gaps[rows], self.along_basis[rows])
+
+    def followed_by(self, later: LassoSolutions) -> LassoSolutions:
+        return LassoSolutions(
+            sparse.vstack([self.coefs, later.coefs], format="csr"),
+            np.append(self.gaps, later.gaps),
+            np.vstack([self.along_basis, later.along_basis]),
+        )
+
+    def predictor(self, problem: Problem) -> LinearPredictor:
+        if problem.likelihood is None:
+            return problem.predictor(self.coefs)
+        return problem.response_to(self.coefs, self.along_basis.T)
 
     def count_within(self, max_nonzero: int | None) -> int:
         """How many solutions come before the first with a larger support."""
@@ -59,14 +76,18 @@ class _UnitProblem:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.y_norm = float(row_norms(problem.y.T)[0]) or 1.0
+        likelihood = problem.likelihood
+        self.y_norm = likelihood.unit if likelihood else float(row_norms(problem.y.T)[0]) or 1.0
+        variance = likelihood.null_variance if likelihood else 1.0
         root_weight = np.sqrt(problem.total_weight)
         rms = np.where(problem.varies, problem.rms, 1.0)
         self._scale = np.where(problem.varies, 1 / (rms * root_weight), 0.0)
+        if likelihood and likelihood.null_deviance == 0:  # no column may enter to fit rounding
+            self._scale[:] = 0
         self._relative_scale = np.where(problem.varies, problem.scale / rms, 1.0)
         self._l1_factor = problem.columns.factors * self._relative_scale
-        self.l1_per_lam = problem.l1_per_lam / (2 * self.y_norm * root_weight)
-        self.l2_per_lam = problem.l2_per_lam / problem.total_weight
+        self.l1_per_lam = problem.l1_per_lam / (2 * self.y_norm * root_weight * variance)
+        self.l2_per_lam = problem.l2_per_lam / (problem.total_weight * variance)
 
     @property
     def factor_ratio(self) -> float:
@@ -89,7 +110,39 @@ class _UnitProblem:
             l2_factor=l2_factor,
             imputed=means if shared.X.imputes else None,
             imputation_error=shared.X.imputation_slack(means) if shared.X.imputes else None,
+            likelihood=self._core_likelihood(),
         )
+
+    def _core_likelihood(self) -> _core.LassoLikelihood | None:
+        likelihood = self.problem.likelihood
+        if likelihood is None:
+            return None
+        return _core.LassoLikelihood(
+            family=likelihood.family.name,
+            y=likelihood.y,
+            weights=likelihood.weights / likelihood.null_variance,
+            offset=likelihood.offset,
+            null_fit=likelihood.null_fit / self.y_norm,
+            unit=self.y_norm,
+        )
+
+    def solutions(self, path: _core.LassoSolutions) -> LassoSolutions:
+        problem = self.problem
+        gaps = path.gaps
+        entries = path.values * self.y_norm, path.columns, path.starts
+        width = problem.projection.rank if problem.likelihood else 0
+        coefs = sparse.csr_array(entries, (len(gaps), problem.shape[1]))
+        return LassoSolutions(coefs, gaps, path.along_basis.reshape(len(gaps), width))
+
+    def solve_directly(self, lams: Floats, start: Floats | None, tol: float) -> LassoSolutions:
+        """Where there is no duality gap. With a likelihood, that is only where λ₁ is 0."""
+        problem = self.problem
+        if problem.likelihood is None:
+            coefs, errors = solve_near_zero(problem, lams, start, tol)
+            return LassoSolutions(sparse.csr_array(coefs), errors, np.zeros((len(lams), 0)))
+        fits = ReweightedRidge(problem).solve(lams * problem.l2_per_lam)
+        require_optimal(fits.errors, lams, tol)
+        return LassoSolutions(sparse.csr_array(fits.coefs), fits.errors, fits.along_basis.T)
 
 
 def _center(problem: Problem) -> Floats:
@@ -122,8 +175,8 @@ class LassoSolver:
 
     def __init__(self, problems: list[Problem], shared: SharedScreen | None = None) -> None:
         shared = shared or SharedScreen(problems[0])
-        self._problems = [_UnitProblem(problem) for problem in problems]
-        cores = [problem.core(shared) for problem in self._problems]
+        self._problems = map_tasks(_UnitProblem, problems)
+        cores = map_tasks(lambda problem: problem.core(shared), self._problems)
         self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
         self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
@@ -137,6 +190,8 @@ class LassoSolver:
         top = float(self.lam_max.max())
         ratios = [problem.factor_ratio for problem in self._problems]
         floor = _SMALLEST_CERTIFIED * float((self.lam_max * ratios).max())
+        if self._problems[0].problem.likelihood and np.isfinite(top):
+            floor = 0.0  # near separation, the solution keeps changing however small λ is
         certified = lams[(lams > 0) & (lams >= floor)]
         near_zero = lams[len(certified) :]
         # The direct solver may need the support at a small λ to start from.
@@ -151,9 +206,7 @@ class LassoSolver:
             found = path.take(positions[positions < len(path.gaps)])
             if len(near_zero) and len(path.gaps) == len(steps):
                 last = path.coefs[[-1]].toarray()[0] if len(steps) else None
-                coefs, errors = solve_near_zero(unit.problem, near_zero, last, tol)
-                stacked = sparse.vstack([found.coefs, sparse.csr_array(coefs)], format="csr")
-                found = LassoSolutions(stacked, np.append(found.gaps, errors))
+                found = found.followed_by(unit.solve_directly(near_zero, last, tol))
             results.append(found)
         return results
 
@@ -170,20 +223,20 @@ class LassoSolver:
             ) from None
         if len(lams):
             routes.note("lasso: path")
-        solutions = []
-        for problem, path in zip(self._problems, paths, strict=True):
-            entries = path.values * problem.y_norm, path.columns, path.starts
-            coefs = sparse.csr_array(entries, (len(path.gaps), p))
-            solutions.append(LassoSolutions(coefs, path.gaps))
-        return solutions
+        return [unit.solutions(path) for unit, path in zip(self._problems, paths, strict=True)]
 
 
-def lasso_edf(problem: Problem, support: Ints, lam: float) -> float:
-    """The trace of the hat matrix of ridge on the support (Zou, Hastie and Tibshirani 2007)."""
+def lasso_edf(problem: Problem, support: Ints, lam: float, eta: Callable[[], Floats]) -> float:
+    """The trace of the hat matrix of ridge on the support (Zou, Hastie and Tibshirani 2007).
+
+    `eta` is called only if a likelihood's weights are needed.
+    """
     l2 = lam * problem.l2_per_lam
     if l2 == 0 or support.size == 0:
         return float(problem.projection.rank + min(len(support), problem.df))
     restricted = problem.restricted_to(support)
+    if problem.likelihood is not None:
+        restricted = restricted.reweighted(eta())
     return ridge_edf(restricted, l2, solve_ridge(restricted, l2))
 
 

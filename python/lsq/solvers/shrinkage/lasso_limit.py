@@ -23,12 +23,16 @@ def solve_near_zero(
         signs = np.sign(start if svd.is_singular and start is not None else coefs[k])
         coefs[k] = _with_fixed_signs(problem, signs, lams[k])
     errors = np.array([_optimality_error(problem, *pair) for pair in zip(coefs, lams, strict=True)])
+    require_optimal(errors, lams, tol)
+    return coefs, errors
+
+
+def require_optimal(errors: Floats, lams: Floats, tol: float) -> None:
     if errors.max() > tol:
         raise ValueError(
             f"at λ = {lams[np.argmax(errors)]:g} rounding leaves an optimality residual of "
             f"{errors.max():.1e}, above tol={tol:g}; raise tol or λ"
         )
-    return coefs, errors
 
 
 def _with_fixed_signs(problem: Problem, signs: Floats, lam: float) -> Floats:

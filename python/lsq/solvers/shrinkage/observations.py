@@ -16,6 +16,7 @@ from lsq.linalg.dense import product
 from lsq.linalg.predictor import LinearPredictor, used_columns
 from lsq.linalg.r_factor import RFactor
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.solvers.glm.families import Family
 
 # Predictions are made in bands of rows of about this many entries, to bound the memory.
 _BAND_ENTRIES = 2**22
@@ -27,6 +28,8 @@ class Observations:
     U: Storage
     Y: Floats  # one column per response
     weights: Floats | None  # a row of weight 0 is held out
+    family: Family | None = None  # None for least squares
+    offset: Floats | None = None  # with a family; least squares takes it from Y
 
     @property
     def n_rows(self) -> int:
@@ -38,7 +41,14 @@ class Observations:
 
     def take_rows(self, rows: Ints) -> Observations:
         weights = None if self.weights is None else self.weights[rows]
-        return Observations(self.X.take_rows(rows), self.U.take_rows(rows), self.Y[rows], weights)
+        offset = None if self.offset is None else self.offset[rows]
+        X, U = self.X.take_rows(rows), self.U.take_rows(rows)
+        return Observations(X, U, self.Y[rows], weights, self.family, offset)
+
+    def eta(self, predictor: LinearPredictor) -> Floats:
+        """With the offset, and one column per solution."""
+        eta = predictor(self.X, self.U.to_array())
+        return eta if self.offset is None else eta + self.offset[:, None]
 
     def reduced(self, condition_limit: float | None) -> Sample:
         """The R factor, or with no `condition_limit` these rows themselves."""
@@ -51,8 +61,8 @@ class Observations:
 Sample: TypeAlias = Observations | RFactor
 
 
-def squared_errors(rows: Sample, predictor: LinearPredictor) -> Floats:
-    """Σ w (y − ŷ)² for each solution. The solutions cycle through the responses."""
+def deviances(rows: Sample, predictor: LinearPredictor) -> Floats:
+    """For each solution: with no family, Σ w (y − ŷ)². The solutions cycle through responses."""
     if isinstance(rows, RFactor):
         return _squared_errors_from_factor(rows, predictor)
     count = len(predictor.levels)
@@ -61,10 +71,15 @@ def squared_errors(rows: Sample, predictor: LinearPredictor) -> Floats:
     for start in range(0, len(rows.Y), height):
         chosen = np.arange(start, min(start + height, len(rows.Y)))
         band = rows if len(chosen) == len(rows.Y) else rows.take_rows(chosen)
-        Y = np.tile(band.Y, count // band.Y.shape[1])
-        errors = predictor.residuals(Y, band.X, band.U.to_array())
-        weights = np.ones(len(Y)) if band.weights is None else band.weights
-        total += np.einsum("i,ij,ij->j", weights, errors, errors)
+        weights = np.ones(len(chosen)) if band.weights is None else band.weights
+        if rows.family is None:
+            Y = np.tile(band.Y, count // band.Y.shape[1])
+            errors = predictor.residuals(Y, band.X, band.U.to_array())
+            total += np.einsum("i,ij,ij->j", weights, errors, errors)
+        else:
+            total += np.einsum(
+                "i,ij->j", weights, rows.family.unit_deviance(band.Y, band.eta(predictor))
+            )
     return total
 
 

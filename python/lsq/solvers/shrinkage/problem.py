@@ -15,8 +15,12 @@ from lsq.linalg.projection import Projection
 from lsq.linalg.r_factor import RFactor
 from lsq.matrix.guard import Moments
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.solvers.shrinkage.likelihood import Likelihood
 from lsq.solvers.shrinkage.observations import Observations, Sample
 from lsq.solvers.shrinkage.penalty import Penalty
+
+# As a share of the mean. It keeps the rank of the unpenalised columns when the weights change.
+_LEAST_VARIANCE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Problem:
     l1_per_lam: float  # λ₁ and λ₂ for `lam` = 1
     l2_per_lam: float
     is_reduced: bool  # the rows are those of an R factor
+    likelihood: Likelihood | None  # if its deviance takes the place of the squared norm
 
     @classmethod
     def of(
@@ -66,6 +71,9 @@ class Problem:
         else:
             columns, projection, Y, y_shift, y_moments = _from_rows(rows, penalty, moments)
         y_size = y_moments.sd if penalty.intercept else np.hypot(y_moments.mean, y_moments.sd)
+        likelihood = None
+        if isinstance(rows, Observations) and rows.family is not None:
+            likelihood = Likelihood.of(rows, penalty.intercept)
         return cls(
             columns,
             penalty,
@@ -76,8 +84,9 @@ class Problem:
             None if isinstance(rows, RFactor) else rows.weights,
             rows.n_rows,
             rows.total_weight,
-            *penalty.per_lam(rows.total_weight, float(y_size[0]), share),
+            *penalty.per_lam(rows.total_weight, 1.0 if likelihood else float(y_size[0]), share),
             isinstance(rows, RFactor),
+            likelihood,
         )
 
     @property
@@ -126,6 +135,26 @@ class Problem:
     def restricted_to(self, chosen: Ints) -> Problem:
         """The same problem on some of the penalised columns."""
         return replace(self, columns=self.columns.take(chosen))
+
+    def reweighted(self, eta: Floats) -> Problem:
+        """A least-squares problem with this penalty, and the curvature of the deviance at η."""
+        assert self.likelihood is not None
+        variance = self.likelihood.family.variance(eta)
+        weights = self.likelihood.weights * np.maximum(variance, _LEAST_VARIANCE * variance.mean())
+        columns = self.columns
+        if columns.center is not None:
+            shift = columns.X.cross(weights[:, None] / weights.sum(), columns.center)[:, 0]
+            columns = replace(columns, center=columns.center + shift)
+        projection = Projection.of(self.likelihood.U, self.penalty.intercept, weights)
+        return replace(
+            self,
+            columns=columns,
+            projection=projection,
+            y=projection.residuals(self.y),
+            weights=weights,
+            total_weight=float(weights.sum()),
+            likelihood=None,
+        )
 
     def times(self, b: Floats) -> Floats:
         """√w (X − center) b"""
