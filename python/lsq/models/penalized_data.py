@@ -94,7 +94,9 @@ class PenalizedData:
                 X, y, family=name, fold_rule=fold_rule, several=several, **shared
             )
         else:
-            data, classes, _ = read_family_model(X, y, family.name, **shared)
+            found = read_family_model(X, y, family.name, **shared)
+            data = found.data
+            classes = found.classes
         if convention == "glmnet" and len(data.response_names) > 1:
             raise ValueError(
                 'convention="glmnet" scales λ by the spread of y, so it takes one response'
