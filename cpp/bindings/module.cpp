@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 
 namespace lsq {
+void bind_absorb(py::module_& module);
 void bind_scan(py::module_& module);
 }  // namespace lsq
 
@@ -15,5 +16,6 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_lasso(module);
   lsq::bind_genomics(module);
   lsq::bind_mixed(module);
+  lsq::bind_absorb(module);
   lsq::bind_scan(module);
 }

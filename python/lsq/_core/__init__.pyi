@@ -1,5 +1,6 @@
 """The compiled core. Its contracts are in the headers under cpp/."""
 
+from lsq._core.absorb_bindings import *  # noqa: F403
 from lsq._core.dense_bindings import *  # noqa: F403
 from lsq._core.genomics_bindings import *  # noqa: F403
 from lsq._core.lasso_bindings import *  # noqa: F403
