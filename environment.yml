@@ -20,4 +20,5 @@ dependencies:
   - lazy-loader>=0.4
   - threadpoolctl>=3.5
   - tqdm
+  - typer
   - matplotlib-base

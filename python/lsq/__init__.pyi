@@ -4,9 +4,13 @@ from . import sklearn as sklearn
 from .genomics.clumping import clump as clump
 from .genomics.components import Components as Components
 from .genomics.components import pca as pca
+from .genomics.finemapping import finemap as finemap
 from .genomics.genotypes import Genotypes as Genotypes
+from .genomics.ld import LD as LD
+from .genomics.ld import ld as ld
 from .genomics.phenotypes import read_phenotypes as read_phenotypes
 from .genomics.plink_files import read_plink as read_plink
+from .genomics.reading import read_genotypes as read_genotypes
 from .genomics.relatedness import kinship as kinship
 from .genomics.scanning import scan as scan
 from .genomics.summary_files import read_summary as read_summary
@@ -15,6 +19,7 @@ from .inputs.scaling import standardize as standardize
 from .inputs.streaming.accumulator import Accumulator as Accumulator
 from .models.anova import anova as anova
 from .models.blup import blup as blup
+from .models.glm import glm as glm
 from .models.lasso import lasso as lasso
 from .models.lasso import lasso_cv as lasso_cv
 from .models.lasso import lasso_path as lasso_path
@@ -32,6 +37,9 @@ from .models.smooths import gam as gam
 from .models.smooths import spline as spline
 from .models.stability import stability_selection as stability_selection
 from .results.base import Fit as Fit
+from .results.finemap import FineMapping as FineMapping
+from .results.finemap import FineMappingFit as FineMappingFit
+from .results.glm.fit import GLMFit as GLMFit
 from .results.linear.fit import OLSFit as OLSFit
 from .results.linear.many import ManyFit as ManyFit
 from .results.mixed.blup_fit import BlupFit as BlupFit
