@@ -218,8 +218,10 @@ def _first_row(rows: list[list[str]], titles: Collection[str]) -> int:
 def _array(column: pd.Series[Any], strip: bool) -> AnyArray:
     if column.dtype.kind in "fiu":
         return column.to_numpy(np.float64, copy=True)
-    values = column.to_numpy(object, copy=True, na_value="")
-    return np.fromiter(map(str.strip, map(str, values)), object, len(values)) if strip else values
+    if not strip:  # it was read as text, which has no NaN
+        return column.to_numpy(object, copy=True)
+    values = column.to_numpy(object, na_value="")
+    return np.fromiter(map(str.strip, map(str, values)), object, len(values))
 
 
 def _is_blank(column: AnyArray) -> Any:
