@@ -155,6 +155,20 @@ def test_a_pickle_holds_only_the_path(study, name, tmp_path):
     assert float(run_python(code)) == G.to_numpy()[10, 8]
 
 
+def test_a_dask_cluster_scans_files(study):
+    from distributed import Client
+
+    with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        for name in IMPORTS:
+            G, y = read_genotypes(study[0] / name), study[2].y
+            close(lsq.scan(G, y, client=client).t, lsq.scan(G, y).t, 1e-13)
+
+
+def test_a_view_may_be_empty(G):
+    assert G.region("1:1-2").variant_stats().empty
+    assert G[:0].to_numpy().shape == (0, 40) and G[:0].variant_stats().freq.isna().all()
+
+
 def test_one_pass_streams_and_many_passes_decode_once(long_file, monkeypatch):
     path, values = long_file
     G, widths, decode = read_genotypes(path), [], StreamedStorage.decoded

@@ -80,10 +80,12 @@ def test_the_samples_of_a_bgen_file(tmp_path):
     path, listing = tmp_path / "g.bgen", tmp_path / "other.sample"
     small_bgen(path, 2)
     assert read_genotypes(path).samples.iid.tolist() == ["no_sample_file_1", "no_sample_file_2"]
-    listing.write_text("ID_1 ID_2 missing sex bmi\n0 0 0 D P\nf 007 0 male 21.5\nf b 0 NA -9\n")
+    listing.write_text(
+        "ID_1 ID_2 missing sex bmi site\n0 0 0 D P D\nf 007 0 male 21.5 01\nf b 0 NA -9 NA\n"
+    )
     samples = read_genotypes(path, sample_file=listing).samples
-    assert samples.iloc[0].tolist() == ["f", "007", "0", "0", 1, 21.5]
-    assert samples.sex.iloc[1] == 0 and np.isnan(samples.bmi.iloc[1])
+    assert samples.iloc[0].tolist() == ["f", "007", "0", "0", 1, 21.5, "01"]
+    assert samples.sex.iloc[1] == 0 and samples[["bmi", "site"]].iloc[1].isna().all()
     small_bgen(path, 2, ids=["b", "007"])
     assert read_genotypes(path).samples.iid.tolist() == ["b", "007"]
     listing.rename(tmp_path / "g.sample")
@@ -119,6 +121,8 @@ VCF_LINES = {
     "1 9 e A C,G DS 0.1,1.9 0,0 . 2,0": [[0.1, 0, NAN, 2], [1.9, 0, NAN, 0]],
     "X 5 f A C GT 1 0 0/1 .": [[2, 0, 1, NAN]],
     "X 6 g A C GT:DS 1:0.9 0:0.1 0/1:0.9 1": [[1.8, 0.2, 0.9, 2]],
+    "X 7 i A C GT:DS .:0.45 ./.:0.45 0 .": [[0.9, 0.45, 0, NAN]],
+    "2 7 j A C GT:DS .:1.45 0/0:. 0/1:. .": [[1.45, 0, 1, NAN]],
     "Y 5 h A C GT 1 0 . .": [[2, 0, NAN, NAN]],
 }
 

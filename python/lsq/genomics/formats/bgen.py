@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -38,6 +39,18 @@ class Site(NamedTuple):
     start: int
     end: int
     expanded: int  # the size of the probabilities
+
+
+class Place(NamedTuple):
+    """Where a variant lies. An index gives no `start` or `expanded`, and leaves them 0."""
+
+    offset: int
+    length: int
+    pos: int
+    alleles: int
+    start: int
+    expanded: int
+    allele: int
 
 
 class BgenFile(StampedFile):
@@ -107,7 +120,7 @@ class BgenFile(StampedFile):
             raise self.damaged(f"the variant {site.id!r} has no alleles or no probabilities")
         return site
 
-    def _parse(self, data: bytes) -> Site:
+    def _parse(self, data: bytes | memoryview) -> Site:
         is_old = self._layout == 1
         own_id, at = _text(data, 4 if is_old else 0, _SHORT)  # layout 1 repeats the sample count
         rsid, at = _text(data, at, _SHORT)
@@ -127,57 +140,70 @@ class BgenFile(StampedFile):
         name = rsid if rsid not in ("", ".") else own_id or "."
         return Site(name, chrom or "0", pos, alleles, at, end, expanded)
 
-    def place(self, offsets: Ints, ends: Ints, positions: Ints, alleles: Ints) -> None:
-        """For each variant: the bytes of its site's record, its position, and its allele."""
-        self._places = np.column_stack([offsets, ends - offsets, positions, alleles])
-        self.count = len(offsets)
+    def place(self, places: Ints) -> None:
+        """A row for each variant, as `Place` has it."""
+        self._places = places
+        self.count = len(places)
 
     def decode(self, variants: Ints) -> list[DosageStorage]:
         expand = self._expander()
         numbers = np.empty((len(variants), self.samples), np.uint16)
         divisors = np.empty(len(variants))
-        with self.opened() as file:
-            for row, (offset, length, pos, allele) in enumerate(self._places[variants].tolist()):
-                record = os.pread(file.fileno(), length, offset)
-                site = self._indexed_site(record, pos)
-                try:
-                    found = self._probabilities(site, record, expand)
-                    if found.value_bytes > numbers.itemsize:
-                        narrow = numbers[:row]
-                        numbers = np.empty(numbers.shape, _TYPES[found.value_bytes])
-                        numbers[:row] = narrow
-                    found.unpack(allele, numbers[row])
-                except ValueError as error:
-                    raise InputError(f"{self.path}: the variant {site.id!r} {error}") from None
-                divisors[row] = found.divisor
+        for row, (place, record) in enumerate(self._records(variants)):
+            try:
+                found = self._probabilities(place, record, expand)
+                if found.value_bytes > numbers.itemsize:
+                    narrow = numbers[:row]
+                    numbers = np.empty(numbers.shape, _TYPES[found.value_bytes])
+                    numbers[:row] = narrow
+                found.unpack(place.allele, numbers[row])
+            except ValueError as error:
+                raise self._refusal(place, error) from None
+            divisors[row] = found.divisor
         return [DosageStorage.in_memory(numbers, divisors)]
 
     def check_sample_count(self) -> None:
         """Only the probabilities show that a header's number of samples is not made up."""
-        with self.opened() as file:
-            site = self.site_at(file, self.first_site)
-            record = os.pread(file.fileno(), site.end, self.first_site)
+        ((place, record),) = self._records(np.zeros(1, np.int64))
         try:
-            self._probabilities(site, record, self._expander())
+            self._probabilities(place, record, self._expander())
         except ValueError as error:
             if "of ploidy" not in str(error):  # the other variants may be usable
-                raise InputError(f"{self.path}: the variant {site.id!r} {error}") from None
+                raise self._refusal(place, error) from None
 
-    def _indexed_site(self, record: bytes, pos: int) -> Site:
-        try:
+    def _records(self, variants: Ints) -> Iterator[tuple[Place, memoryview]]:
+        """Records that follow one another are read together."""
+        places = self._places[variants]
+        gaps = np.flatnonzero(places[1:, 0] > places[:-1, 0] + places[:-1, 1])
+        with self.opened() as file:
+            for run in np.split(places, gaps + 1):
+                first = int(run[0, 0])
+                data = memoryview(os.pread(file.fileno(), run[-1, :2].sum() - first, first))
+                for place in map(Place._make, run.tolist()):
+                    record = data[place.offset - first :][: place.length]
+                    yield (place if place.start else self._completed(place, record)), record
+
+    def _completed(self, place: Place, record: memoryview) -> Place:
+        """The record must agree with what the index says of it."""
+        with suppress(_Short, UnicodeDecodeError):
             site = self._parse(record)
-            if site.pos == pos and site.end == len(record):
-                return site
-        except (_Short, UnicodeDecodeError):
-            pass
-        raise self.damaged(f"its .bgi index is wrong at position {pos}; rebuild or delete that")
+            if (site.pos, site.end, len(site.alleles)) == (place.pos, place.length, place.alleles):
+                return place._replace(start=site.start, expanded=site.expanded)
+        raise self.damaged(f"its .bgi index is wrong at {place.pos}; rebuild or delete that")
 
-    def _probabilities(self, site: Site, record: bytes, expand: _Expander) -> _core.BgenVariant:
-        data = memoryview(record)[site.start :]
-        if site.expanded > _LARGEST_RATIO[self._compression] * len(data):
-            raise ValueError(f"is damaged: it claims {site.expanded} bytes from {len(data)}")
-        probabilities = expand(data, site.expanded)
-        return _core.BgenVariant(probabilities, self._layout, self.samples, len(site.alleles))
+    def _refusal(self, place: Place, error: ValueError) -> InputError:
+        with self.opened() as file:
+            name = self.site_at(file, place.offset).id
+        return InputError(f"{self.path}: the variant {name!r} {error}")
+
+    def _probabilities(
+        self, place: Place, record: memoryview, expand: _Expander
+    ) -> _core.BgenVariant:
+        data = record[place.start :]
+        if place.expanded > _LARGEST_RATIO[self._compression] * len(data):
+            raise ValueError(f"is damaged: it claims {place.expanded} bytes from {len(data)}")
+        probabilities = expand(data, place.expanded)
+        return _core.BgenVariant(probabilities, self._layout, self.samples, place.alleles)
 
     def _expander(self) -> _Expander:
         """For one thread. Both libraries release the GIL."""
@@ -218,7 +244,7 @@ class _Short(struct.error):
         self.needed = needed
 
 
-def _number(data: bytes, at: int, kind: struct.Struct) -> tuple[int, int]:
+def _number(data: bytes | memoryview, at: int, kind: struct.Struct) -> tuple[int, int]:
     """A field, and where the next one starts."""
     end = at + kind.size
     if end > len(data):
@@ -226,9 +252,10 @@ def _number(data: bytes, at: int, kind: struct.Struct) -> tuple[int, int]:
     return kind.unpack_from(data, at)[0], end
 
 
-def _text(data: bytes, at: int, kind: struct.Struct) -> tuple[str, int]:
-    length, at = _number(data, at, kind)
-    end = at + length
+def _text(data: bytes | memoryview, at: int, kind: struct.Struct) -> tuple[str, int]:
+    start = end = at + kind.size
+    if start <= len(data):
+        end += kind.unpack_from(data, at)[0]
     if end > len(data):
         raise _Short(end)
-    return data[at:end].decode(), end
+    return str(data[start:end], "utf-8"), end

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from array import array
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
@@ -11,15 +12,13 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
-from lsq.genomics.formats.bgen import BgenFile
-from lsq.genomics.formats.files import Contents, by_allele, sample_table, variant_table
+from lsq.genomics.formats.bgen import BgenFile, Place, Site
+from lsq.genomics.formats.files import SAMPLE_COLUMNS, Contents, VariantList, sample_table
 from lsq.inputs.text_tables import TextTable
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import report
 
-# A site's ID, chromosome, position, first allele, other alleles, and the bytes where it lies.
-_Row = tuple[str, str, int, str, tuple[str, ...], int, int]
 _QUERY = (
     "SELECT rsid, chromosome, position, number_of_alleles, allele1, allele2, file_start_position, "
     "size_in_bytes FROM Variant ORDER BY file_start_position"
@@ -27,72 +26,81 @@ _QUERY = (
 _PEDIGREE = ("sex", "father", "mother")
 
 
-def _row_at(bgen: BgenFile, file: BinaryIO, offset: int) -> _Row:
-    site = bgen.site_at(file, offset)
-    first, *others = site.alleles
-    return site.id, site.chrom, site.pos, first, tuple(others or "0"), offset, offset + site.end
+class _Listing:
+    """A file's variants, and a `Place` for each."""
+
+    def __init__(self, bgen: BgenFile) -> None:
+        self.variants = VariantList()
+        self.places = array("q")
+        self.end = bgen.first_site
+
+    def add(self, site: Site) -> None:
+        """The site that starts at `end`."""
+        place = self.end, site.end, site.pos, len(site.alleles), site.start, site.expanded
+        for allele in range(self.variants.add(site.chrom, site.id, site.pos, site.alleles)):
+            self.places.extend((*place, allele + 1))
+        self.end += site.end
 
 
-def _walk(bgen: BgenFile) -> list[_Row]:
-    rows, offset = [], bgen.first_site
+def _walk(bgen: BgenFile) -> _Listing:
+    listing = _Listing(bgen)
     with bgen.opened() as file:
         for count in range(bgen.site_count):
-            rows.append(_row_at(bgen, file, offset))
-            offset = rows[-1][-1]
+            listing.add(bgen.site_at(file, listing.end))
             if count % 4096 == 0:
                 report("listing variants", count / bgen.site_count)
-    if offset != bgen.size:
-        raise bgen.damaged(f"the {bgen.site_count} variants of its header end at byte {offset}")
-    return rows
+    if listing.end != bgen.size:
+        raise bgen.damaged(f"its header's {bgen.site_count} variants end at byte {listing.end}")
+    return listing
 
 
-def _from_index(bgen: BgenFile, index: Path) -> list[_Row]:
-    """The index has only two alleles and one ID of a site. The file gives any others."""
-    stale = InputError(
-        f"the index {index} does not describe {bgen.path}: that file has changed or is cut short. "
-        "Rebuild the index, or delete it"
-    )
-    rows: list[_Row] = []
-    end = bgen.first_site
+def _indexed(bgen: BgenFile, database: sqlite3.Connection, file: BinaryIO) -> _Listing | None:
+    """None unless the index covers the file exactly, and agrees with its first and last site."""
+    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'Metadata'").fetchone():
+        for (start,) in database.execute("SELECT first_1000_bytes FROM Metadata"):
+            if not os.pread(file.fileno(), 1000, 0).startswith(start):
+                return None
+    listing, sites = _Listing(bgen), 0
+    for rsid, chrom, pos, count, first, second, offset, size in database.execute(_QUERY):
+        if offset != listing.end or not 0 < size <= bgen.size - offset:
+            return None
+        site = Site(rsid, chrom or "0", pos, [first, second], 0, size, 0)
+        # An index has only two alleles and one ID of a site.
+        if count != 2 or rsid in ("", ".") or sites in (0, bgen.site_count - 1):
+            site = bgen.site_at(file, offset)
+            if (site.pos, site.end, site.alleles[0]) != (pos, size, first):
+                return None
+        listing.add(site)
+        sites += 1
+    return listing if (sites, listing.end) == (bgen.site_count, bgen.size) else None
+
+
+def _from_index(bgen: BgenFile, index: Path) -> _Listing:
+    uri = f"{index.resolve().as_uri()}?mode=ro&immutable=1"
     try:
-        uri = f"{index.resolve().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as database, bgen.opened() as file:
-            if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'Metadata'").fetchone():
-                for (start,) in database.execute("SELECT first_1000_bytes FROM Metadata"):
-                    if not os.pread(file.fileno(), 1000, 0).startswith(start):
-                        raise stale
-            for rsid, chrom, pos, count, first, second, offset, size in database.execute(_QUERY):
-                if offset != end or size <= 0 or offset + size > bgen.size:
-                    raise stale
-                end = offset + size
-                if count == 2 and rsid not in ("", "."):
-                    rows.append((rsid, chrom or "0", int(pos), first, (second,), offset, end))
-                else:
-                    rows.append(_row_at(bgen, file, offset))
-            if len(rows) != bgen.site_count or end != bgen.size:
-                raise stale
-            if any(row != _row_at(bgen, file, row[-2]) for row in (rows[0], rows[-1])):
-                raise stale
-    except InputError:
-        raise stale from None
+            listing = _indexed(bgen, database, file)
+    except InputError:  # no site starts where the index says
+        listing = None
     except (sqlite3.Error, TypeError) as error:
         raise InputError(f"{index} is not a BGEN index ({error}); rebuild or delete it") from None
-    return rows
+    if listing is None:
+        raise InputError(
+            f"the index {index} does not describe {bgen.path}: that file has changed or is cut "
+            "short. Rebuild the index, or delete it"
+        )
+    return listing
 
 
 def _read_variants(bgen: BgenFile, index: Path) -> pd.DataFrame:
-    rows = _from_index(bgen, index) if index.exists() else None
-    if rows is not None and index.stat().st_mtime < bgen.path.stat().st_mtime:
+    listing = _from_index(bgen, index) if index.exists() else None
+    if listing is not None and index.stat().st_mtime < bgen.path.stat().st_mtime:
         # Copying can do this, but so can an edit that kept every record's size.
         logger.info("%s is older than its BGEN file, so that file's own names are read", index)
-        rows = None
-    ids, chrom, pos, first, others, offsets, ends = zip(*(rows or _walk(bgen)), strict=True)
-    sites, alleles = by_allele(np.fromiter(map(len, others), np.int64))
-    positions = np.array(pos)[sites]
-    bgen.place(np.array(offsets)[sites], np.array(ends)[sites], positions, alleles)
-    chroms, names, firsts = (np.array(column, object)[sites] for column in (chrom, ids, first))
-    effect = [allele for site in others for allele in site]
-    return variant_table(chroms, names, positions, effect, firsts)
+        listing = None
+    listing = listing or _walk(bgen)
+    bgen.place(np.array(listing.places).reshape(-1, len(Place._fields)))
+    return listing.variants.table()
 
 
 def _read_sample_file(path: Path) -> pd.DataFrame:
@@ -106,12 +114,16 @@ def _read_sample_file(path: Path) -> pd.DataFrame:
     titles = [name.lower() for name in names]
     known = {"fid": 0, "iid": 1} if titles[1:2] in (["id_2"], ["iid"]) else {"iid": 0}
     known |= {name: titles.index(name) for name in _PEDIGREE if name in titles}
-    fields = table.columns(2, text=known.values())
+    others = [k for k, title in enumerate(titles) if k not in known.values() and title != "missing"]
+    discrete = [k for k in others if rows[0][k : k + 1] == ["D"] and names[k] not in SAMPLE_COLUMNS]
+    fields = table.columns(2, text=[*known.values(), *discrete])
     if len(fields) != len(names):
         raise InputError(f"{path} names {len(names)} columns, but its rows have {len(fields)}")
-    others = [k for k, title in enumerate(titles) if k not in known.values() and title != "missing"]
     traits = {names[k]: fields[k] for k in others}
-    return sample_table({name: fields[k] for name, k in known.items()}, traits, path)
+    samples = sample_table({name: fields[k] for name, k in known.items()}, traits, path)
+    for k in discrete:  # their numbers are labels
+        samples[names[k]] = pd.Series(fields[k]).mask(samples[names[k]].isna())
+    return samples
 
 
 def _read_samples(bgen: BgenFile, path: Path | None) -> pd.DataFrame:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -12,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsq._types import AnyArray, Data, Ints
+from lsq._types import Data
 from lsq.genomics.packed import CHECKED_BYTES
 from lsq.inputs.text_values import numbers_or_labels
 from lsq.runtime.errors import InputError
@@ -73,7 +75,8 @@ def sample_table(columns: Mapping[str, Any], traits: Mapping[str, Any], path: Pa
             values = numbers_or_labels(values, f"{path}: {name}")
         except InputError as error:  # a garbled trait should not lock the genotypes away
             logger.info("%s. It stays text", error)
-        table.setdefault(name, np.where(pd.Series(values).isin([-9, "-9"]), np.nan, values))
+        name = f"pheno_{name}" if name in SAMPLE_COLUMNS else name
+        table[name] = np.where(pd.Series(values).isin([-9, "-9"]), np.nan, values)
     return pd.DataFrame(table)
 
 
@@ -84,7 +87,24 @@ def variant_table(
     return pd.DataFrame(dict(zip(VARIANT_COLUMNS, columns, strict=True)))
 
 
-def by_allele(alternatives: AnyArray) -> tuple[Ints, Ints]:
-    """From each site's number of alternative alleles: each row's site, and its allele from 1."""
-    sites = np.repeat(np.arange(len(alternatives)), alternatives)
-    return sites, np.arange(1, len(sites) + 1) - (np.cumsum(alternatives) - alternatives)[sites]
+class VariantList:
+    """Collects sites one by one, in little memory, as a variant for each alternative allele."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._positions = array("q")
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def add(self, chrom: str, name: str, pos: int, alleles: Sequence[str]) -> int:
+        """Returns the number of variants. A site with one allele gets PLINK's unknown allele."""
+        alternatives = alleles[1:] or ["0"]
+        for allele in alternatives:
+            self._texts += sys.intern(chrom), name, allele, alleles[0]
+            self._positions.append(pos)
+        return len(alternatives)
+
+    def table(self) -> pd.DataFrame:
+        chrom, ids, effect, other = (self._texts[k::4] for k in range(4))
+        return variant_table(chrom, ids, self._positions, effect, other)

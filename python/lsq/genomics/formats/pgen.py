@@ -19,7 +19,6 @@ from lsq.genomics.formats.bed import PGEN_SUFFIXES, Prefix, fileset, map_distanc
 from lsq.genomics.formats.files import (
     Contents,
     StampedFile,
-    by_allele,
     sample_table,
     variant_table,
 )
@@ -37,6 +36,12 @@ _BIM_TITLES = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
 _UNSIZED_MODES = (0x01, 0x20, 0x21)
 
 
+def _by_allele(alternatives: Ints) -> tuple[Ints, Ints]:
+    """From each site's number of alternative alleles: each row's site, and its allele from 1."""
+    sites = np.repeat(np.arange(len(alternatives)), alternatives)
+    return sites, np.arange(1, len(sites) + 1) - (np.cumsum(alternatives) - alternatives)[sites]
+
+
 class PgenFile(StampedFile):
     """Its variants are the alternative alleles of its sites."""
 
@@ -46,7 +51,7 @@ class PgenFile(StampedFile):
         self.count = int(alternatives.sum())
         self._site_count = len(alternatives)
         self._alternatives = alternatives if self.count > len(alternatives) else None
-        self._rows = None if self._alternatives is None else by_allele(alternatives)
+        self._rows = None if self._alternatives is None else _by_allele(alternatives)
         self._idle: dict[int, list[Any]] = {}
         with self.opened() as file:
             self._check_header(file.read(11))
@@ -144,7 +149,7 @@ def _read_pvar(path: Path) -> tuple[pd.DataFrame, Ints]:
     alternatives = np.ones(len(variants), np.int64)
     if "," in "".join(fields["ALT"]):
         alternatives += variants["effect_allele"].str.count(",").to_numpy()
-        variants = variants.take(by_allele(alternatives)[0]).reset_index(drop=True)
+        variants = variants.take(_by_allele(alternatives)[0]).reset_index(drop=True)
         variants["effect_allele"] = ",".join(fields["ALT"]).split(",")
     return variants, alternatives
 

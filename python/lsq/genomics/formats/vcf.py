@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,11 +19,12 @@ from lsq import _core
 from lsq._types import AnyArray, Ints
 from lsq.genomics.chromosomes import plain_name
 from lsq.genomics.dosages import DosageStorage
-from lsq.genomics.formats.files import Contents, StampedFile, sample_table, variant_table
+from lsq.genomics.formats.files import Contents, StampedFile, VariantList, sample_table
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.storage import GenotypeStorage
 from lsq.runtime.errors import InputError
 from lsq.runtime.extras import library
+from lsq.runtime.log import logger
 from lsq.runtime.progress import report
 
 Field = Literal["GT", "DS"]
@@ -63,12 +64,12 @@ class _Converted:
     def append(self, rows: list[AnyArray]) -> None:
         """A row of dosages for each variant, negative where one is missing."""
         numbers = np.array(rows)
-        try:
+        if numbers.dtype.kind == "i" or np.array_equal(numbers, np.rint(numbers)):
             numbers = _core.pack_calls(_core.dense(numbers.T))
-        except ValueError:  # some value is no call
+        else:
             scaled = np.rint(numbers * _DECIMAL_DIVISOR)
             if np.array_equal(scaled / _DECIMAL_DIVISOR, numbers):
-                numbers = np.where(scaled < 0, 3 * _DECIMAL_DIVISOR, scaled).astype(np.uint16)
+                numbers = scaled.astype(np.int16).view(np.uint16)  # −1 goes out of range
         self._chunks.append(_Chunk(self._file.tell(), numbers.dtype, numbers.shape[1]))
         self._file.write(numbers.data)
         self._file.flush()
@@ -149,8 +150,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, list[str]]]:
         try:
             reader = cyvcf2.VCF(str(path))
             ids = reader.samples
+            fields = {name for name in ("DS", "GP", "HDS") if reader.contains(name)}
         except Exception as error:
             raise InputError(f"{path} is no VCF or BCF file, or its header is damaged") from error
+        if fields & {"GP", "HDS"} and "DS" not in fields:
+            logger.info("%s has no DS, so its calls are read and not its GP or HDS", path)
         with closing(reader):
             yield reader, ids
     finally:
@@ -163,13 +167,12 @@ def _convert(path: Path, field: Field | None) -> tuple[_Converted, pd.DataFrame,
             raise InputError(f"{path} has no samples")
         converted = _Converted(len(ids))
         rows: list[AnyArray] = []
-        variants = []
+        variants = VariantList()
         for record in _records(reader, path):
             try:
-                site = record.CHROM, record.ID or ".", record.POS
-                alleles = record.ALT or ["0"]
-                variants += [(*site, allele, record.REF) for allele in alleles]
-                rows.extend(_dosages(record, len(alleles), field))
+                alleles = [record.REF, *record.ALT]
+                count = variants.add(record.CHROM, record.ID or ".", record.POS, alleles)
+                rows.extend(_dosages(record, count, field))
             except ValueError as error:
                 place = f"{record.CHROM}:{record.POS}"
                 raise InputError(f"{path}: the variant at {place} {error}") from None
@@ -181,7 +184,7 @@ def _convert(path: Path, field: Field | None) -> tuple[_Converted, pd.DataFrame,
         raise InputError(f"{path} has no variants")
     if rows:
         converted.append(rows)
-    return converted, variant_table(*map(list, zip(*variants, strict=True))), ids
+    return converted, variants.table(), ids
 
 
 def _dosages(record: Any, alternatives: int, field: Field | None) -> AnyArray:
@@ -189,48 +192,64 @@ def _dosages(record: Any, alternatives: int, field: Field | None) -> AnyArray:
     present = record.FORMAT
     if not {*([field] if field else ["GT", "DS"])} & {*present}:
         raise ValueError(f"has no {field or 'GT or DS'} field")
-    calls = haploid = None
-    if "GT" in present:
-        calls, haploid = _calls(record, alternatives)
-        if field == "GT" or "DS" not in present:
-            return calls
-    elif field is None and plain_name(record.CHROM) in ("X", "Y", "MT"):
-        raise ValueError(
-            'has DS without GT, so a haploid dosage may run to 1 or to 2; pass field="DS" to take '
-            "the dosages as they are written"
-        )
+    if "GT" not in present:
+        if field is None and _may_be_haploid(record.CHROM):
+            raise ValueError(
+                'has DS without GT, so a haploid dosage may run to 1 or to 2; pass field="DS" to '
+                "take the dosages as they are written"
+            )
+        return np.nan_to_num(_written(record, alternatives), nan=-1, copy=False)
+    calls, haploid = _calls(record, alternatives)
+    if field == "GT" or "DS" not in present:
+        return calls
+    dosages = _written(record, alternatives)
+    if haploid.any():
+        if not _may_be_haploid(record.CHROM):
+            haploid &= calls[0] >= 0  # there a lone dot also stands for a diploid missing call
+        dosages *= 1 + haploid.view(np.int8)
+        if (dosages > 2).any():
+            raise ValueError('has a DS above 1 for a haploid call; pass field="GT", or mend GT')
+    np.copyto(dosages, calls, where=np.isnan(dosages))  # plink2 leaves out a DS that equals GT
+    return dosages
+
+
+@cache
+def _may_be_haploid(chromosome: str) -> bool:
+    return plain_name(chromosome) in ("X", "Y", "MT", "23", "24", "26")
+
+
+def _written(record: Any, alternatives: int) -> AnyArray:
+    """The field DS, with NaN where it is missing."""
     written = record.format("DS")
     if written is None or written.dtype.kind not in "fi":
         raise ValueError("has DS, which the header must declare with Type=Float")
-    missing = np.isnan(written) if written.dtype.kind == "f" else written < -(2**30)
-    if written.shape[1] != alternatives and not missing.all():
-        raise ValueError(f"has {written.shape[1]} values of DS for {alternatives} alleles")
-    dosages = np.where(missing, 0, written).astype(np.float32).T
-    if haploid is not None and haploid.any():
-        if dosages[:, haploid].max() > 1:
-            raise ValueError('has a DS above 1 for a haploid call; pass field="GT", or mend GT')
-        dosages[:, haploid] *= 2
-    if dosages.min() < 0 or dosages.max() > 2:
+    dosages: AnyArray = np.array(written.T, np.float32, order="C")
+    # htslib marks a gap by the lowest integers, or by a NaN that would raise NumPy's warnings.
+    dosages[np.isnan(dosages) if written.dtype.kind == "f" else dosages == -(2**31)] = np.nan
+    if len(dosages) != alternatives:
+        if not np.isnan(dosages).all():
+            raise ValueError(f"has {len(dosages)} values of DS for {alternatives} alleles")
+        return np.full((alternatives, len(written)), np.nan, np.float32)
+    if ((dosages < 0) | (dosages > 2)).any():
         raise ValueError("has a DS outside the range from 0 to 2")
-    # plink2 writes DS only where it differs from the call.
-    absent = np.full((alternatives, 1), -1, np.int8) if calls is None else calls
-    return np.where(missing.T, absent, dosages)
+    return dosages
 
 
 def _calls(record: Any, alternatives: int) -> tuple[AnyArray, AnyArray]:
-    """The copies of each alternative allele, and which samples have a haploid call."""
+    """The copies of each alternative allele, and which samples have a GT of one allele."""
     try:
-        alleles = record.genotype.array()[:, :-1].T  # the last column is the phase
+        *alleles, _ = record.genotype.array().T  # the last column is the phase
     except Exception as error:
         raise ValueError("has a GT that cannot be read") from error
-    if (alleles[2:] != _NO_ALLELE).any():
+    if any((further != _NO_ALLELE).any() for further in alleles[2:]):
         raise ValueError("has a sample of ploidy above 2, which a dosage cannot describe")
-    first, second = np.ascontiguousarray(alleles[[0, min(1, len(alleles) - 1)]])
+    first = alleles[0].copy()
+    second = alleles[1].copy() if len(alleles) > 1 else np.full_like(first, _NO_ALLELE)
     if max(first.max(), second.max()) > len(record.ALT):
         raise ValueError("has a GT with an allele that ALT lacks")
-    haploid = (second == _NO_ALLELE) | (len(alleles) == 1)
-    second = np.where(haploid, first, second)
+    haploid = second == _NO_ALLELE
+    np.copyto(second, first, where=haploid)
     counted = np.arange(1, alternatives + 1, dtype=np.int16)[:, None]
     copies = np.add(first == counted, second == counted, dtype=np.int8)
-    copies[:, np.minimum(first, second) <= _MISSING] = -1
-    return copies, haploid & (first > _MISSING)
+    np.copyto(copies, -1, where=np.minimum(first, second) <= _MISSING)
+    return copies, haploid
