@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lsq._types import Floats
@@ -11,39 +13,40 @@ from lsq.results.inference.covariance import LEVERAGE_ONE
 from lsq.solvers.least_squares import Solution
 
 
-def _scaled_residuals(data: ModelData, solution: Solution, sigma: float) -> tuple[Floats, ...]:
-    """1 − h, and the standardised and studentised residuals. Rows of leverage 1 get NaN.
+class Deletion(NamedTuple):
+    """Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS. Rows of leverage 1 get NaN."""
 
-    Deleting row i takes eᵢ²/(1 − hᵢ) from the RSS.
-    """
-    h = solution.leverage
-    df = len(h) - solution.rank
-    complement = np.where(h > LEVERAGE_ONE, np.nan, 1 - h)
-    standardized = data.weighted(solution.residuals) / ((sigma or np.nan) * np.sqrt(complement))
-    left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
-    return complement, standardized, standardized * np.sqrt((df - 1) / left)
+    leverage: Floats
+    complement: Floats  # 1 − h
+    standardized: Floats
+    studentized: Floats
+
+    @classmethod
+    @np.errstate(divide="ignore", invalid="ignore")
+    def of(cls, weighted_residuals: Floats, leverage: Floats, df: int, sigma: float) -> Deletion:
+        complement = np.where(leverage > LEVERAGE_ONE, np.nan, 1 - leverage)
+        standardized = weighted_residuals / ((sigma or np.nan) * np.sqrt(complement))
+        left = np.maximum(df - np.square(standardized), 0) if df > 1 else np.nan
+        return cls(leverage, complement, standardized, standardized * np.sqrt((df - 1) / left))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def measures(self, rank: int) -> dict[str, Floats]:
+        odds = self.leverage / self.complement
+        return {
+            "leverage": self.leverage,
+            "standardized": self.standardized,
+            "studentized": self.studentized,
+            "cooks_d": np.square(self.standardized) * odds / rank,
+            "dffits": self.studentized * np.sqrt(odds),
+        }
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def influence(data: ModelData, solution: Solution, sigma: float) -> dict[str, Floats]:
-    complement, standardized, studentized = _scaled_residuals(data, solution, sigma)
-    odds = solution.leverage / complement
-    return {
-        "leverage": solution.leverage,
-        "standardized": standardized,
-        "studentized": studentized,
-        "cooks_d": np.square(standardized) * odds / solution.rank,
-        "dffits": studentized * np.sqrt(odds),
-    }
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def dfbetas(data: ModelData, solution: Solution, sigma: float) -> Floats:
+def dfbetas(data: ModelData, solution: Solution, deletion: Deletion) -> Floats:
     """(β̂ − β̂₍ᵢ₎)ⱼ = [(X'X)⁻¹xᵢ]ⱼ eᵢ/(1 − hᵢ), over its standard error without row i."""
-    complement, _, studentized = _scaled_residuals(data, solution, sigma)
     directions = solution.to_orthonormal() @ (solution.to_params().T / solution.unit_se)
     change = solution.design(data.X, data.weights).times(directions)
-    change *= (studentized / np.sqrt(complement))[:, None]
+    change *= (deletion.studentized / np.sqrt(deletion.complement))[:, None]
     return change
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsq import _core
-from lsq._types import Floats
+from lsq._types import Bools, Floats
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.new_rows import NewRows
 from lsq.results.inference.wald import not_estimable
@@ -26,11 +26,17 @@ def unit_variances(factorization: Factorization, rows: NewRows, param_names: lis
     if factorization.rank < factorization.n_params:
         along_null_space = design.times(factorization.null_space())
         estimable = factorization.estimable(along_null_space, np.sqrt(variances))
-        if not estimable.all():
-            place = rows.rows.describe(int(rows.rows.positions()[np.argmin(estimable)]))
-            aliased = np.take(param_names, factorization.aliased).tolist()
-            raise not_estimable(f"the prediction at {place}", aliased)
+        require_estimable(estimable, rows, np.take(param_names, factorization.aliased).tolist())
     return variances
+
+
+def first_row(chosen: Bools, rows: NewRows) -> str:
+    return rows.rows.describe(int(rows.rows.positions()[np.argmax(chosen)]))
+
+
+def require_estimable(estimable: Bools, rows: NewRows, aliased: list[str]) -> None:
+    if not estimable.all():
+        raise not_estimable(f"the prediction at {first_row(~estimable, rows)}", aliased)
 
 
 def single_predictor(data: ModelData) -> tuple[str, Floats]:
