@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import TYPE_CHECKING, overload
+
 import numpy as np
 
 from lsq import _core
 from lsq._types import EPSILON, Data, Floats, Missing
-from lsq.inputs.checks import second_argument
+from lsq.inputs.checks import flag, second_argument
+from lsq.inputs.families import read_family
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.model_data import FitData, Fitting, ReducedData, refuse_non_finite
 from lsq.inputs.read import read_model_or_stream
@@ -19,6 +23,39 @@ from lsq.solvers.least_squares import (
     least_squares_on_triangle,
 )
 
+if TYPE_CHECKING:
+    from lsq.results.linear.absorbed import AbsorbedFit
+
+
+@overload
+def ols(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    intercept: bool = True,
+    weights: Data = None,
+    absorb: None = None,
+    missing: Missing = None,
+    family: str | None = None,
+    progress: bool = True,
+) -> OLSFit: ...
+
+
+@overload
+def ols(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    intercept: bool = True,
+    weights: Data = None,
+    absorb: Data,
+    missing: Missing = None,
+    family: str | None = None,
+    progress: bool = True,
+) -> AbsorbedFit: ...
+
 
 def ols(
     X: Data,
@@ -27,26 +64,66 @@ def ols(
     data: Data = None,
     intercept: bool = True,
     weights: Data = None,
+    absorb: Data = None,
     missing: Missing = None,
     family: str | None = None,
     progress: bool = True,
-) -> OLSFit:
+) -> OLSFit | AbsorbedFit:
     """Least squares: minimise Σ wᵢ (yᵢ − xᵢ'β)², with exact inference under normal errors.
 
-    Takes `(X, y)`, `("formula", data)` or an `Accumulator`. A column that is a combination of
-    earlier ones is aliased, and its parameter is NaN.
+    A column that is a combination of earlier ones is aliased, and its parameter is NaN.
 
+    Parameters
+    ----------
+    X, y, data
+        A matrix and a response, a formula and its data, or an `Accumulator` alone.
+    intercept : bool
+        Whether the model has a constant. Absorbed factors always include one.
+    weights : array or str
+        Precisions wᵢ, or the name of their column. Rows of weight 0 are left out.
+    absorb : list
+        Factors that get a dummy for each level, without a place in `params`. Each is a column of
+        the formula's data, or an array of labels.
+    missing : {"raise", "drop"}
+        The default is "raise" for arrays, and "drop" for formulas and genotypes.
+    family : str
+        How a trait that is joined to genotypes is coded.
+    progress : bool
+        Whether long work shows a bar.
+
+    Returns
+    -------
+    OLSFit, or AbsorbedFit with `absorb`
+
+    Raises
+    ------
+    InputError
+        If the data are not finite, or there are more parameters than rows.
+
+    Examples
+    --------
     >>> import lsq
     >>> cats = lsq.datasets.cats()
     >>> lsq.ols("Hwt ~ Bwt", cats[cats.Sex == "M"]).params.round(4)
     array([-1.1841,  4.3127])
     """
     y = second_argument(X, y, data)
+    if absorb is not None:
+        from lsq.models.factors import fit_absorbed  # loads pandas
+
+        flag(intercept, "intercept")
+        return fit_absorbed(X, y, absorb, weights, missing, read_family(family), progress)
     checked = read_model_or_stream(
         X, y, intercept=intercept, weights=weights, missing=missing, family=family, any_size=True
     )
     with Fitting(checked, progress):
-        return OLSFit(checked, identified(checked, lambda: solve(checked, with_leverage=True)))
+        solve_dense = partial(solve, checked, with_leverage=True)
+        if checked.formula is not None:
+            from lsq.models.factors import fit_by_levels
+
+            if fit := fit_by_levels(checked.in_memory(), solve_dense):
+                return fit
+        return OLSFit(checked, identified(checked, solve_dense))
 
 
 def solve(data: FitData, with_leverage: bool = False) -> Solution:

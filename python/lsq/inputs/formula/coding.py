@@ -162,6 +162,22 @@ class Layout:
             start = end
         return terms
 
+    def widest_factor(self, values: Mapping[str, Value]) -> tuple[range, Any]:
+        """The columns of the widest term that is one factor, and its row of them for each level.
+
+        Every level has rows, and with any intercept the columns span the levels' dummies. If no
+        term is like that, the range is empty.
+        """
+        found = [
+            (term.columns, codings[0].matrix)
+            for term, codings in zip(self.terms(), self.codings, strict=True)
+            if len(codings) == 1
+            and isinstance(value := values[codings[0].variable], Factor)
+            and not value.every_level
+            and codings[0].matrix.shape[0] == len(term.columns) + self.intercept
+        ]
+        return max(found, key=lambda pair: len(pair[0]), default=(range(0), None))
+
     def matrix(self, values: Mapping[str, Value], rows: int) -> Storage:
         terms = self.terms()
         count = terms[-1].columns.stop if terms else 0
