@@ -17,11 +17,13 @@ from lsq.linalg.dense import upper_triangle
 from lsq.models.deviance_tests import compare_deviances, deviance_by_term
 from lsq.models.least_squares import solve
 from lsq.models.likelihood_ratio import likelihood_ratio_tests
+from lsq.models.mixed_anova import mixed_term_tests
 from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.glm.fit import GLMFit
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.linear.fit import OLSFit
+from lsq.results.mixed.estimated import EstimatedFit
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -37,7 +39,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     others, with factors coded to sum to zero.
 
     Fits from `glm` are tested by likelihood ratio, with chisq in place of ss and f, and deviance in
-    place of rss. Nested mixed models are too, refitted by maximum likelihood.
+    place of rss. Nested mixed models are too, refitted by maximum likelihood. The terms of one
+    mixed model get F tests with Satterthwaite's denominator df: columns df, df_den, f and p.
 
     >>> import lsq
     >>> cats = lsq.datasets.cats()
@@ -48,6 +51,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
     kind = 1 if type is None else type
     one_of(kind, "type", (1, 2, 3))
+    if len(fits) == 1 and isinstance(fits[0], EstimatedFit):
+        return mixed_term_tests(fits[0], kind)
     is_glm = any(isinstance(fit, GLMFit) for fit in fits)
     if not fits or not all(isinstance(fit, GLMFit if is_glm else OLSFit) for fit in fits):
         if is_glm:

@@ -73,6 +73,20 @@ def diagnostic_panels(
     return figure
 
 
+def residual_panels(fitted: Floats, scaled: Floats, labels: Any) -> Figure:
+    """For a model whose rows have no leverage of their own."""
+    figure, ((first, second, third),) = new_figure(1, 3, (12, 3.8))
+    for ax, y in ((first, scaled), (third, np.sqrt(np.abs(scaled)))):
+        scatter(ax, fitted, y)
+        trend(ax, fitted, y)
+    first.axhline(0, color=FAINT, lw=0.8, ls=":")
+    first.set(title="Residuals against fitted", xlabel="Fitted value", ylabel="Scaled residual")
+    _normal_quantiles(second, scaled, labels)
+    second.set(ylabel="Scaled residual")
+    third.set(title="Scale-location", xlabel="Fitted value", ylabel="√|Scaled residual|")
+    return figure
+
+
 def _normal_quantiles(ax: Axes, residuals: Floats, labels: Any) -> None:
     order = np.argsort(residuals)[: np.count_nonzero(~np.isnan(residuals))]
     n = len(order)

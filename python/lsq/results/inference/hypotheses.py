@@ -14,6 +14,7 @@ from lsq.inputs.schema import read_params, require_distinct
 from lsq.linalg.dense import row_norms, upper_triangle
 from lsq.matrix.arrays import numeric_array
 from lsq.results.base import Frozen
+from lsq.results.inference.distributions import t_p_value, t_quantile
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -36,6 +37,12 @@ class Contrast:
     lower: float
     upper: float
     df: float
+
+    @classmethod
+    def of(cls, estimate: float, se: float, df: float, level: float) -> Contrast:
+        t = estimate / se if se > 0 else np.nan
+        half = float(t_quantile(level, df)) * se
+        return cls(estimate, se, t, float(t_p_value(t, df)), estimate - half, estimate + half, df)
 
     @property
     def z(self) -> float:
@@ -89,6 +96,22 @@ def hypothesis_matrix(rows: Data, names: list[str], argument: str) -> Floats:
     return matrix
 
 
+def read_contrast(c: Data, names: list[str]) -> Floats:
+    matrix = hypothesis_matrix(c, names, "c")
+    if len(matrix) != 1:
+        raise ValueError(f"c has {len(matrix)} rows; use test() for several hypotheses")
+    return matrix
+
+
+def read_hypothesis(C: Data, d: Data, names: list[str], shift: Floats) -> tuple[Floats, Floats]:
+    """The two sides of Cβ = d, with the intercept moved to `shift` where that changes nothing."""
+    matrix = hypothesis_matrix(C, names, "C")
+    target = numeric_array(d, "d").ravel()
+    if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
+        raise ValueError(f"d must be one finite number, or one for each of {len(matrix)} rows")
+    return near_the_data(matrix, np.broadcast_to(target, len(matrix)), shift)
+
+
 class Wald:
     """The quadratic form u'V⁺u, for V = BB', where B is `root`. `directions` span its rows."""
 
@@ -104,11 +127,13 @@ class Wald:
     def __call__(self, u: Floats) -> Floats:
         return np.asarray(np.square((u / self.sizes) @ self._left / self._singular).sum(axis=-1))
 
-    def spans(self, u: Floats, rounding: Floats) -> bool:
-        """Whether u lies in the range of V, as it does when redundant hypotheses agree."""
-        scaled = u / self.sizes
+    def require_consistent(self, estimate: Floats, target: Floats) -> None:
+        """Their difference must lie in the range of V, as when redundant hypotheses agree."""
+        scaled = (estimate - target) / self.sizes
         outside = scaled - self._left @ (self._left.T @ scaled)
-        return bool(np.abs(outside).max() <= _AGREEMENT * (rounding / self.sizes).max())
+        size = (np.abs(estimate) + np.abs(target)) / self.sizes
+        if not np.abs(outside).max() <= _AGREEMENT * size.max():
+            raise ValueError("the rows of Cβ = d contradict each other")
 
 
 class Distance:

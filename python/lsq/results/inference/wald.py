@@ -9,12 +9,11 @@ import numpy as np
 
 from lsq._types import Data, Floats
 from lsq.linalg.dense import row_norms
-from lsq.matrix.arrays import numeric_array
 from lsq.matrix.storage import Storage
 from lsq.report.tables import frame
 from lsq.results.base import Described, derived
 from lsq.results.inference.covariance import Covariance
-from lsq.results.inference.distributions import f_p_value, f_quantile, t_p_value, t_quantile
+from lsq.results.inference.distributions import f_p_value, f_quantile
 from lsq.results.inference.hypotheses import (
     ConfidenceRegion,
     Contrast,
@@ -22,7 +21,8 @@ from lsq.results.inference.hypotheses import (
     FTest,
     Wald,
     hypothesis_matrix,
-    near_the_data,
+    read_contrast,
+    read_hypothesis,
 )
 from lsq.results.inference.t_tests import TTests
 from lsq.solvers.least_squares import Solution
@@ -118,31 +118,19 @@ class WaldTests(TTests, Described):
 
     def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
         """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
-        matrix = hypothesis_matrix(c, self.param_names, "c")
-        if len(matrix) != 1:
-            raise ValueError(f"c has {len(matrix)} rows; use test() for several hypotheses")
+        matrix = read_contrast(c, self.param_names)
         root = self._covariance.apply(self._whitened(matrix, "c"))
         estimate = float(self._solution.estimate(matrix)[0])
         se = self._sigma * float(row_norms(root)[0])
-        t = estimate / se if se > 0 else math.nan
-        df = self._covariance.df
-        half = float(t_quantile(level, df)) * se
-        p = float(t_p_value(t, df))
-        return Contrast(estimate, se, t, p, estimate - half, estimate + half, df)
+        return Contrast.of(estimate, se, self._covariance.df, level)
 
     def test(self, C: Data, d: Data = 0) -> FTest:
         """The Wald test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
-        matrix = hypothesis_matrix(C, self.param_names, "C")
-        target = numeric_array(d, "d").ravel()
-        if target.size not in (1, len(matrix)) or not np.isfinite(target).all():
-            raise ValueError(f"d must be one finite number, or one for each of {len(matrix)} rows")
-        target = np.broadcast_to(target, len(matrix))
-        matrix, target = near_the_data(matrix, target, self._solution.shift)
+        matrix, target = read_hypothesis(C, d, self.param_names, self._solution.shift)
         t = self._whitened(matrix, "C")
         span = Wald(t)
         estimate = self._solution.estimate(matrix)
-        if not span.spans(estimate - target, np.abs(estimate) + np.abs(target)):
-            raise ValueError("the rows of Cβ = d contradict each other")
+        span.require_consistent(estimate, target)
         return self._f_test(t, span, estimate - target)
 
     def confidence_region(self, names: Data = None, *, level: float = 0.95) -> ConfidenceRegion:

@@ -11,12 +11,14 @@ import numpy as np
 from lsq._types import Floats
 from lsq.linalg.dense import row_norms
 from lsq.report.summary import Grid, Summary, aligned, fixed
-from lsq.report.tables import heading, residual_quantiles, rows_note
+from lsq.report.tables import heading, matrix_frame, residual_quantiles, rows_note
 from lsq.results.base import derived
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.mixed.fit import MixedFit
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.progress import Progress
 from lsq.solvers.mixed.gls import Curvature, Estimate
+from lsq.solvers.mixed.profile import Profile, variance_intervals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +68,14 @@ class EstimatedFit(MixedFit):
     def _find_curvature(self) -> Curvature: ...
 
     @abstractmethod
+    def _criterion_parts(self, factors: list[Floats]) -> tuple[float, Floats]:
+        """At other Λ: log |V| and the Cholesky factor of B'V⁻¹B."""
+
+    @abstractmethod
+    def _reported_terms(self) -> list[tuple[str, list[str], Floats]]:
+        """Each term's grouping, its effects, and the matrix that takes the solver's to them."""
+
+    @abstractmethod
     def _variance_parts(self) -> list[str | Grid]: ...
 
     @property
@@ -101,12 +111,38 @@ class EstimatedFit(MixedFit):
     def _curvature(self) -> Curvature:
         return self._find_curvature()
 
+    def _df_of(self, roots: Floats) -> Floats:
+        rows = roots / row_norms(roots)[:, None]
+        return self._curvature.df(rows, _df_resid(self._fixed, self.reml))
+
     @derived
     def df(self) -> Floats:
         """Satterthwaite's degrees of freedom for each fixed effect."""
-        root = self._cov_root
-        rows = root / row_norms(root)[:, None]
-        return self._curvature.df(rows, _df_resid(self._fixed, self.reml))
+        return self._df_of(self._cov_root)
+
+    def variance_confint(self, *, level: float = 0.95, progress: bool = True) -> pd.DataFrame:
+        """Profile-likelihood intervals for the standard deviations and correlations.
+
+        Columns estimate, lower and upper. The likelihood is the fit's own: restricted if `reml`.
+        """
+        terms = self._reported_terms()
+        transforms = [transform for _, _, transform in terms]
+        df = _df_resid(self._fixed, self.reml)
+        profile = Profile(self._criterion_parts, self._factors, transforms, df, self.reml)
+        with Progress(progress):
+            ends = variance_intervals(profile, t_quantile(level, np.inf) ** 2)
+        labels, estimates = [], []
+        for (group, names, transform), factor in zip(terms, self._factors, strict=True):
+            sd = row_norms(transform @ factor)
+            unit_rows = transform @ factor / np.where(sd > 0, sd, np.nan)[:, None]
+            pairs = list(zip(*np.tril_indices(len(sd), -1), strict=True))
+            labels += [f"sd({name} | {group})" for name in names]
+            labels += [f"cor({names[j]}, {names[i]} | {group})" for i, j in pairs]
+            estimates += [*sd, *(unit_rows[i] @ unit_rows[j] for i, j in pairs)]
+        table = np.column_stack([[*estimates, 1.0], ends])
+        labels.append("sd(Residual)")
+        table[[label.startswith("sd") for label in labels]] *= math.sqrt(self.sigma2)
+        return matrix_frame(table, labels, ["estimate", "lower", "upper"])
 
     def _variance_cells(self, variances: list[float]) -> dict[str, list[str]]:
         variances = [*variances, self.sigma2]

@@ -15,6 +15,15 @@ from lsq.linalg.dense import product, row_norms
 from lsq.report.summary import STAR_LEGEND, Grid, listing
 from lsq.report.tables import coefficient_grid, frame
 from lsq.results.base import Fit, derived
+from lsq.results.inference.distributions import f_p_value
+from lsq.results.inference.hypotheses import (
+    Contrast,
+    FTest,
+    Wald,
+    hypothesis_matrix,
+    read_contrast,
+    read_hypothesis,
+)
 from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
 from lsq.results.mixed.fixed_part import FixedPart
@@ -23,6 +32,7 @@ from lsq.solvers.mixed.gls import Effects, Gls, spherical_modes
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 # Draws and intervals work on blocks of about this many entries (32 MB).
 _BLOCK_ENTRIES = 2**22
@@ -101,8 +111,85 @@ class MixedFit(TTests, Fit):
     def _test_df(self) -> Floats:
         return self.df
 
+    def _df_of(self, roots: Floats) -> Floats:
+        """The degrees of freedom of the variances σ² ‖row‖², for rows in the whitened β."""
+        return np.full(len(roots), np.inf)
+
+    @property
+    def _theta(self) -> Floats:
+        """The coefficients of Q."""
+        return self._fixed.fit._solution.effects() + self._fixed.scale * self._gls.coefs
+
+    def _estimate(self, matrix: Floats, argument: str) -> tuple[Floats, Floats]:
+        """The rows t with `matrix` β = tθ, which must be estimable, and `matrix` β̂."""
+        t = self._fixed.fit._whitened(matrix, argument)
+        least_squares = self._fixed.fit._solution.estimate(matrix)
+        return t, least_squares + t @ self._gls.coefs * self._fixed.scale
+
+    def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
+        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
+        t, estimate = self._estimate(read_contrast(c, self.param_names), "c")
+        root = t @ self._gls.root
+        se = math.sqrt(self.sigma2) * float(row_norms(root)[0])
+        return Contrast.of(float(estimate[0]), se, float(self._df_of(root)[0]), level)
+
+    def test(self, C: Data, d: Data = 0) -> FTest:
+        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names.
+
+        Its denominator df are Satterthwaite's, combined over rows as in Fai and Cornelius (1996).
+        """
+        matrix, target = read_hypothesis(C, d, self.param_names, self._fixed.fit._solution.shift)
+        t, estimate = self._estimate(matrix, "C")
+        Wald(t).require_consistent(estimate, target)
+        as_given = self._estimate(hypothesis_matrix(C, self.param_names, "C"), "C")[0]
+        return self._f_test(t, estimate - target, as_given)
+
+    def _f_test(self, t: Floats, difference: Floats, as_given: Floats) -> FTest:
+        """The test that tθ, which is estimated as `difference`, is 0.
+
+        The df depend on how the hypothesis is written, so they come from the rows `as_given`.
+        """
+        form = Wald(t @ self._gls.root)
+        f = float(form(difference)) / self.sigma2 / form.rank
+        # The F statistic is a mean of independent squared t statistics, and gets their expectation.
+        directions = np.linalg.svd(as_given @ self._gls.root, full_matrices=False)[2]
+        each = self._df_of(directions[: form.rank])
+        if np.allclose(each, each[0], rtol=1e-8):
+            df = float(each[0])
+        elif each.min() <= 2:
+            df = 2.0
+        else:
+            mean = float(np.mean(each / (each - 2)))
+            df = 2 * mean / (mean - 1)
+        return FTest(f, form.rank, df, float(f_p_value(f, form.rank, df)))
+
+    def predict_interval(
+        self,
+        new: Data,
+        *,
+        kind: str = "prediction",
+        level: float = 0.95,
+        weights: Data = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Columns fit, se, lower and upper: for a new observation, or for its mean ("confidence").
+
+        `options` are those of `predict`. The intervals allow for the errors in β̂ and in the random
+        effects, and for the effects of unseen groups, but take the variances as known.
+        """
+        posterior = self.posterior()
+        return posterior.predict_interval(new, kind=kind, level=level, weights=weights, **options)
+
+    def plot_residuals(self) -> Figure:
+        """The scaled residuals against `fitted`, their normal Q-Q plot, and scale-location."""
+        from lsq.report.figures.linear import residual_panels
+
+        scaled = self._data.weighted(self.residuals) / math.sqrt(self.sigma2)
+        return residual_panels(self.fitted, scaled, self._data.rows.index())
+
     def _mean(self, new: NewEffects) -> Floats:
-        fixed, rows = self._fixed, new.rows
+        fixed = self._fixed
+        rows = new.rows
         mean = fixed.predict(rows)
         change = fixed.basis_times(rows, fixed.scale * self._gls.coefs[:, None])[:, 0]
         if new.Z is not None:

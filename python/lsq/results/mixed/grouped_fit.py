@@ -13,6 +13,7 @@ from lsq.inputs.formula.model_frame import FormulaSchema
 from lsq.inputs.grouping import RandomTerm
 from lsq.inputs.new_rows import with_covariates
 from lsq.report.summary import Grid, fixed
+from lsq.results.base import derived
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fit import NewEffects
 from lsq.results.mixed.fixed_part import FixedPart
@@ -49,6 +50,16 @@ class GroupedFit(EstimatedFit):
 
     def _find_curvature(self) -> Curvature:
         return grouped.curvature(self._z, self._fixed.matrix(), self.reml, self._factors, self._gls)
+
+    @derived
+    def _basis(self) -> Floats:
+        return self._fixed.matrix()
+
+    def _criterion_parts(self, factors: list[Floats]) -> tuple[float, Floats]:
+        return grouped.criterion_parts(self._z, self._basis, factors)
+
+    def _reported_terms(self) -> list[tuple[str, list[str], Floats]]:
+        return [(term.grouping.name, term.names(), term.to_reported()) for term in self._terms]
 
     def _by_term(self, values: Floats) -> list[Floats]:
         """Rows that run over the effects, as (levels, width, …) for each term."""

@@ -69,6 +69,12 @@ class KinshipFit(EstimatedFit):
     def _find_curvature(self) -> Curvature:
         return self._model.curvature(self.reml, self._factors[0].item() ** 2, self._gls)
 
+    def _criterion_parts(self, factors: list[Floats]) -> tuple[float, Floats]:
+        return self._model.criterion_parts(factors[0].item() ** 2)
+
+    def _reported_terms(self) -> list[tuple[str, list[str], Floats]]:
+        return [("kinship", ["Intercept"], np.array([[self._basis.unit**-0.5]]))]
+
     @property
     def heritability_se(self) -> float:
         """From the curvature of the criterion; NaN at the boundary, where that means nothing."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from lsq._types import Floats, Ints
 from lsq.linalg.dense import product, upper_triangle
 from lsq.runtime import routes
 from lsq.runtime.errors import InputError
-from lsq.solvers.mixed.gls import Curvature, Estimate, Gls
+from lsq.solvers.mixed.gls import Curvature, Estimate, Gls, spherical_modes
 
 # The components' Gram matrix squares their condition number. So an eigenvalue above the first limit
 # clears them, and otherwise the rows decide, by a singular value and the second limit.
@@ -58,7 +58,11 @@ def estimate(terms: list[Term], B: Floats, reml: bool) -> Estimate:
     counts = [term.width * (term.width + 1) // 2 for term in terms]
     owners = np.repeat(np.arange(len(terms) + 1), [*counts, 1])
     if np.linalg.eigvalsh(gram)[0] < _CLEARLY_INDEPENDENT:
-        _require_independent(terms, B[:, :-1], owners)
+        require_independent(
+            lambda v: [image for term in terms for image in term.components_times(v)],
+            B[:, :-1],
+            owners,
+        )
     optimum = criterion.minimize(_compete(terms, gram[:-1, :-1], owners[:-1]))
     if optimum.unbounded:
         raise InputError("the random effects fit y exactly, so the residual variance is 0")
@@ -82,6 +86,20 @@ def curvature(
     return Curvature.from_differences(gls, found.hessian, found.steps, found.above, found.below)
 
 
+def criterion_parts(terms: list[Term], B: Floats, factors: list[Floats]) -> tuple[float, Floats]:
+    """log |V| and the Cholesky factor of B'V⁻¹B = E'E + U'U, where E = B − ZΛU."""
+    effects = _core.RandomEffects(terms)
+    # The core takes the symmetric root of each ΛΛ'.
+    log_determinant = effects.factor([(U * s) @ U.T for U, s, _ in map(np.linalg.svd, factors)])
+    modes = spherical_modes(effects, B)
+    parts = np.split(effects.scaled(modes), np.cumsum([t.levels * t.width for t in terms[:-1]]))
+    rest = B.copy()
+    for term, part in zip(terms, parts, strict=True):
+        by_level = part.reshape(term.levels, term.width, -1)
+        rest -= np.einsum("ij,ijk->ik", term.columns, by_level[term.codes])
+    return log_determinant, upper_triangle(np.vstack([rest, modes]))
+
+
 def _compete(terms: list[Term], gram: Floats, owners: Ints) -> bool:
     levels = np.array([term.levels for term in terms])[owners]
     limit = np.where(levels[:, None] == levels, _COMPETING_ON_ONE_GROUPING, _COMPETING)
@@ -89,17 +107,18 @@ def _compete(terms: list[Term], gram: Floats, owners: Ints) -> bool:
     return bool(close[owners[:, None] != owners].any())
 
 
-def _require_independent(terms: list[Term], Q: Floats, owners: Ints) -> None:
+def require_independent(times: Callable[[Floats], list[Floats]], Q: Floats, owners: Ints) -> None:
     """Raises unless the matrices PV_aP, with P = I − QQ', are linearly independent.
 
-    If they are, so are their products with as many random vectors as there are matrices.
+    `times` gives V_a v for every a but the residuals', and `owners` the term of each a. If they are
+    independent, so are their products with as many random vectors as there are matrices.
     """
 
     def projected(v: Floats) -> Floats:
         return v - product(Q, product(Q.T, v))
 
     def images(v: Floats) -> Floats:
-        return np.column_stack([*(w for term in terms for w in term.components_times(v)), v])
+        return np.column_stack([*times(v), v])
 
     random = np.random.default_rng(0)
     sizes = np.linalg.norm(images(random.standard_normal(len(Q))), axis=0) + 1e-300

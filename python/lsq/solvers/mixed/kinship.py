@@ -35,9 +35,14 @@ class KinshipModel(NamedTuple):
         return upper_triangle(self.B / np.sqrt(1 + ratio * self.values)[:, None])
 
     def _criterion(self, ratio: float, reml: bool) -> float:
-        logs = np.log(self._triangle(ratio).diagonal() ** 2 + 1e-300)
-        value = np.log1p(ratio * self.values).sum() + len(self.B) * logs[-1]
+        log_determinant, triangle = self.criterion_parts(ratio)
+        logs = np.log(triangle.diagonal() ** 2 + 1e-300)
+        value = log_determinant + len(self.B) * logs[-1]
         return float(value + (logs[:-1] - logs[-1]).sum() if reml else value)
+
+    def criterion_parts(self, ratio: float) -> tuple[float, Floats]:
+        """log |V| and the Cholesky factor of B'V⁻¹B."""
+        return float(np.log1p(ratio * self.values).sum()), self._triangle(ratio)
 
     def _criteria(self, log_ratios: Floats, reml: bool) -> Floats:
         return np.array([self._criterion(ratio, reml) for ratio in np.exp(log_ratios)])
