@@ -8,6 +8,7 @@ from .genomics.finemapping import finemap as finemap
 from .genomics.genotypes import Genotypes as Genotypes
 from .genomics.ld import LD as LD
 from .genomics.ld import ld as ld
+from .genomics.marker_effects import marker_effects as marker_effects
 from .genomics.phenotypes import read_phenotypes as read_phenotypes
 from .genomics.plink_files import read_plink as read_plink
 from .genomics.reading import read_genotypes as read_genotypes
@@ -43,6 +44,7 @@ from .results.glm.fit import GLMFit as GLMFit
 from .results.linear.fit import OLSFit as OLSFit
 from .results.linear.many import ManyFit as ManyFit
 from .results.mixed.blup_fit import BlupFit as BlupFit
+from .results.mixed.components_fit import ComponentsFit as ComponentsFit
 from .results.mixed.grouped_fit import GroupedFit as GroupedFit
 from .results.mixed.kinship_fit import KinshipFit as KinshipFit
 from .results.posterior import Posterior as Posterior

@@ -29,6 +29,11 @@ class Declared(NamedTuple):
     effects: Terms
 
 
+def has_random_terms(formula: str) -> bool:
+    summands = syntax.summands(syntax.split_sides(formula)[1])
+    return any(syntax.grouping_term(part) for _, part in summands)
+
+
 def take_random_terms(reader: FormulaReader) -> list[Declared]:
     """Takes the terms with a bar out of the formula."""
     written = reader.take_terms(syntax.grouping_term)

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from lsq._types import Floats
+from lsq.linalg.dense import product
 from lsq.models.nesting import is_nested, require_same_rows
 from lsq.report.tables import frame
 from lsq.results.linear.fit import OLSFit
+from lsq.results.mixed.components_fit import ComponentsFit
 from lsq.results.mixed.estimated import EstimatedFit, log_likelihood
 from lsq.results.mixed.grouped_fit import GroupedFit
 from lsq.results.mixed.kinship_fit import KinshipFit
@@ -44,13 +47,30 @@ def _random_part_is_nested(small: Any, large: Any) -> bool:
             fit._kinship.among(fit._positions) / fit._basis.unit for fit in (small, large)
         )
         return bool(np.allclose(first, second))
+    if isinstance(large, ComponentsFit) and not isinstance(small, OLSFit):
+        outer = large._model.matrices
+        return all(any(_proportional(K, other) for other in outer) for K in _matrices(small))
     return isinstance(small, OLSFit)
+
+
+def _matrices(fit: Any) -> list[Floats]:
+    """What each variance multiplies in the covariance of the weighted rows."""
+    if isinstance(fit, ComponentsFit):
+        return fit._model.matrices
+    if isinstance(fit, KinshipFit):
+        values, vectors, _ = fit._basis
+        return [product(vectors * values, vectors.T)]
+    return [(z.codes[:, None] == z.codes) * product(z.columns, z.columns.T) for z in fit._z]
+
+
+def _proportional(first: Floats, second: Floats) -> bool:
+    return bool(np.allclose(first / first.trace(), second / second.trace(), atol=1e-6 / len(first)))
 
 
 def _ml_loglik(fit: Any) -> float:
     if isinstance(fit, OLSFit) or not fit.reml:
         return float(fit.loglik)
-    if isinstance(fit, KinshipFit):
+    if isinstance(fit, KinshipFit | ComponentsFit):
         estimate = fit._model.estimate(reml=False)
     else:
         estimate = grouped.estimate(fit._z, fit._fixed.matrix(), reml=False)
@@ -60,7 +80,7 @@ def _ml_loglik(fit: Any) -> float:
 def likelihood_ratio_tests(fits: tuple[Any, ...]) -> pd.DataFrame:
     """Columns n_params, aic, bic, loglik, chisq, df and p, by maximum likelihood."""
     if len(fits) < 2 or not all(isinstance(fit, OLSFit | EstimatedFit) for fit in fits):
-        raise TypeError("anova takes one fit from lsq.ols, or several from lsq.ols and lsq.lmm")
+        raise TypeError("anova takes one fit or several from lsq.ols and lsq.lmm")
     sizes = {id(fit): fit.rank + 1 if isinstance(fit, OLSFit) else fit.n_params for fit in fits}
     for i, pair in enumerate(pairwise(fits), start=1):
         small, large = sorted(pair, key=lambda fit: sizes[id(fit)])

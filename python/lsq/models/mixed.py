@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Missing
 from lsq.inputs.checks import flag, second_argument
+from lsq.inputs.components import Component, read_components
 from lsq.inputs.families import read_family, read_plink_coding
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.frames import row_labels
-from lsq.inputs.grouping import learn_terms, take_random_terms
+from lsq.inputs.grouping import has_random_terms, learn_terms, take_random_terms
 from lsq.inputs.in_memory import drops_missing
 from lsq.inputs.kinship_matrix import Eigenbasis, join_kinship
 from lsq.inputs.model_data import Fitting, ModelData
@@ -20,6 +23,7 @@ from lsq.inputs.rows import Rows
 from lsq.linalg.dense import product
 from lsq.models.least_squares import solve
 from lsq.results.linear.fit import OLSFit
+from lsq.results.mixed.components_fit import ComponentsFit
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fixed_part import FixedPart
 from lsq.results.mixed.grouped_fit import GroupedFit
@@ -27,6 +31,7 @@ from lsq.results.mixed.kinship_fit import KinshipFit
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.solvers.mixed import grouped
+from lsq.solvers.mixed.components import ComponentsModel
 from lsq.solvers.mixed.kinship import KinshipModel
 
 
@@ -47,8 +52,10 @@ def lmm(
 
     Takes a formula in lme4's syntax and its data: `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)`. Or
     takes `kinship=`, a matrix K with Cov(Zb) = v_g K; X may then be None, and rows without y are
-    left out of the fit and still get a BLUP. A trait with exactly the values 0, 1 and 2 may be
-    PLINK's coding of cases and controls, so with a kinship it needs `family="gaussian"`.
+    left out of the fit and still get a BLUP. A dict of named matrices gives each its own variance,
+    also beside terms of the formula and with repeated records. A trait with exactly the values
+    0, 1 and 2 may be PLINK's coding of cases and controls, so with a kinship it needs
+    `family="gaussian"`.
 
     >>> import lsq
     >>> fit = lsq.lmm("Reaction ~ Days + (Days | Subject)", lsq.datasets.sleepstudy())
@@ -64,6 +71,21 @@ def lmm(
         reader = FormulaReader(X, y, drops_missing(missing, True))
         return _fit_grouped(reader, flag(intercept, "intercept"), weights, reml, progress)
 
+    if isinstance(kinship, Mapping) or (isinstance(X, str) and has_random_terms(X)):
+        named = kinship if isinstance(kinship, Mapping) else {"kinship": kinship}
+        declared = []
+        if isinstance(X, str):
+            reader = FormulaReader(X, y, drops_missing(missing, True))
+            declared = take_random_terms(reader) if has_random_terms(X) else []
+            checked = reader.read(flag(intercept, "intercept"), weights)
+        else:
+            X = np.empty((len(y), 0)) if X is None else X
+            options = {"weights": weights, "missing": missing or "drop", "family": family}
+            checked = read_model(X, y, intercept=intercept, **options)
+        read_plink_coding(checked.y, family, checked.response_names[0])
+        with Fitting(checked, progress):
+            return _fit_components(checked, read_components(named, declared, checked), reml)
+
     X = np.empty((len(y), 0)) if X is None else X
     samples = None if row_labels(y) is None else Rows.of_samples(y, "y")
     if samples is not None and row_labels(kinship) is not None and not isinstance(X, str):
@@ -77,7 +99,7 @@ def lmm(
 
 
 def fit_fixed_part(data: ModelData, with_leverage: bool = False) -> FixedPart:
-    data = replace(data, variables={}, table=None)  # no method of a mixed fit reads them
+    data = replace(data, table=None)  # no method of a mixed fit reads other columns
     return FixedPart(data, OLSFit(data, solve(data, with_leverage)))
 
 
@@ -115,6 +137,25 @@ def _explain(terms: list[str], confounded: list[int]) -> InputError:
     return InputError(
         f"the variance of {first} cannot be estimated: {reason}; simplify the term or leave it out"
     )
+
+
+def _fit_components(data: ModelData, components: list[Component], reml: bool) -> ComponentsFit:
+    if not components:
+        raise ValueError("kinship is empty; give at least one matrix")
+    # The matrices, and V with its factor, inverse and projection.
+    _core.require_memory(8.0 * (len(components) + 6) * data.rows.n_kept**2)
+    fixed = fit_fixed_part(data)
+    _require_residual_variation(fixed)
+    matrices = [data.weighted(data.weighted(c.among_rows()).T) for c in components]
+    units = np.array([matrix.diagonal().mean() for matrix in matrices])
+    for matrix, unit in zip(matrices, units, strict=True):
+        matrix /= unit
+    model = ComponentsModel(matrices, fixed.matrix())
+    try:
+        estimate = model.estimate(reml)
+    except grouped.ConfoundedError as error:
+        raise _explain([repr(c.name) for c in components], error.terms) from None
+    return ComponentsFit(fixed, estimate, reml, components, model, units)
 
 
 def _fit_kinship(
