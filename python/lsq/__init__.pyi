@@ -41,6 +41,7 @@ from .results.base import Fit as Fit
 from .results.finemap import FineMapping as FineMapping
 from .results.finemap import FineMappingFit as FineMappingFit
 from .results.glm.fit import GLMFit as GLMFit
+from .results.linear.absorbed import AbsorbedFit as AbsorbedFit
 from .results.linear.fit import OLSFit as OLSFit
 from .results.linear.many import ManyFit as ManyFit
 from .results.mixed.blup_fit import BlupFit as BlupFit

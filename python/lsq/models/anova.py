@@ -15,6 +15,7 @@ from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import FitData, ModelData
 from lsq.linalg.dense import upper_triangle
 from lsq.models.deviance_tests import compare_deviances, deviance_by_term
+from lsq.models.factors import large_factor, sums_by_refitting
 from lsq.models.least_squares import solve
 from lsq.models.likelihood_ratio import likelihood_ratio_tests
 from lsq.models.mixed_anova import mixed_term_tests
@@ -107,7 +108,22 @@ def _f_tests(ss: Floats, df: Any, fit: OLSFit) -> tuple[Floats, Floats]:
 
 def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
     data = _coded_to_sum_to_zero(fit._data) if kind == 3 else fit._data
-    solution = fit._solution if data is fit._data else solve(data)
+    if isinstance(data, ModelData) and (factor := large_factor(data)):
+        df, ss = sums_by_refitting(data, factor, kind)
+    else:
+        df, ss = _sums_of_squares(data, fit._solution if data is fit._data else solve(data), kind)
+    f, p = _f_tests(ss, df, fit)
+    table = {
+        "df": np.append(df, fit.df_resid),
+        "ss": np.append(ss, fit.rss),
+        "f": np.append(f, np.nan),
+        "p": np.append(p, np.nan),
+    }
+    return frame(table, [*(term.name for term in data.schema.terms()), "Residuals"])
+
+
+def _sums_of_squares(data: FitData, solution: Solution, kind: int) -> tuple[Ints, Floats]:
+    """Each term's degrees of freedom and sum of squares."""
     terms = data.schema.terms()
     effects = solution.effects()
     columns = [np.array(term.columns, np.int64) + data.intercept for term in terms]
@@ -126,14 +142,7 @@ def _by_term(fit: OLSFit, kind: int) -> pd.DataFrame:
             parts.append(effects @ basis[:, len(left_out) :])
     df = np.array([len(part) for part in parts], np.int64)
     ss = np.array([np.square(part).sum() for part in parts])
-    f, p = _f_tests(ss, df, fit)
-    table = {
-        "df": np.append(df, fit.df_resid),
-        "ss": np.append(ss, fit.rss),
-        "f": np.append(f, np.nan),
-        "p": np.append(p, np.nan),
-    }
-    return frame(table, [*(term.name for term in terms), "Residuals"])
+    return df, ss
 
 
 def _effects_by_refitting(solution: Solution, effects: Floats, own: Ints, left_out: Ints) -> Floats:

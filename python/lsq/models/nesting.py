@@ -32,17 +32,13 @@ def require_same_rows(first: ModelData, second: ModelData) -> None:
 def is_nested(small: OLSFit, large: OLSFit) -> bool:
     """Whether a random vector of the small model's span, and its offset, lie in the large one's."""
     inner, outer = small._data.in_memory(), large._data.in_memory()
-    direction = np.random.default_rng(0).standard_normal((small.rank, 1))
-    coefficients = small._solution.to_orthonormal() @ direction
-    vectors = [small._solution.design(inner.X).times(coefficients)[:, 0]]
+    member, rounding = small._in_span(np.random.default_rng(0).standard_normal(small.rank))
+    vectors = [member]
     if inner.offset is not None or outer.offset is not None:
         offsets = [0 * data.y if data.offset is None else data.offset for data in (inner, outer)]
         vectors.append(offsets[0] - offsets[1])
-    design = large._solution.design(outer.X, outer.weights)
-    to_q = large._solution.to_orthonormal()
     outside = outer.weighted(np.column_stack(vectors))
     sizes = np.abs(outside).max(axis=0)
     for _ in range(2):  # the second pass removes the rounding of the first
-        outside = outside - design.times(to_q @ (to_q.T @ design.cross(outside)))
-    rounding = _OUTSIDE + float((small._solution.noise[:-1] @ np.abs(coefficients))[0])
-    return bool((np.abs(outside).max(axis=0) <= rounding * sizes).all())
+        outside = outside - large._projected(outside)
+    return bool((np.abs(outside).max(axis=0) <= (_OUTSIDE + rounding) * sizes).all())
