@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import lsq
-from lsq.genomics.reading import read_genotypes
 from lsq.genomics.sample_qc import independent_set
 from oracles.sample_qc import KINSHIPS, cohort
 from support import close, oracle, search_seeds
@@ -111,7 +110,7 @@ def test_dosages_count_as_their_hard_calls(G, tmp_path):
     calls = dosages.hard_calls()
     varying = calls[:, (dosages.variant_stats().maf > 0) & ~G.variants.chrom.isin(["X", "Y", "MT"])]
     het = (varying.to_numpy() == 1).sum(axis=1) / (varying.to_numpy() >= 0).sum(axis=1)
-    for view in (dosages, read_genotypes(tmp_path / "d.pgen")):
+    for view in (dosages, lsq.read_genotypes(tmp_path / "d.pgen")):
         close(view.sample_stats().het, het)
         assert view.related_pairs().equals(calls.related_pairs())
 

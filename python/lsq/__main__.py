@@ -1,0 +1,7 @@
+"""`python -m lsq` is the `lsq` command."""
+
+import sys
+
+from lsq.cli.app import main
+
+sys.exit(main())
