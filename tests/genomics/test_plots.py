@@ -80,3 +80,9 @@ def test_components_are_coloured_by_sample_id():
         components.plot(1, 4)
     with pytest.raises(lsq.InputError, match="60 values"):
         components.plot(color=[1, 2])
+
+
+def test_a_qq_plot_of_only_the_small_p_values_is_refused():
+    hits = lsq.scan(lsq.datasets.simulate_genotypes(50, 200), range(50), max_p=0.5)
+    with pytest.raises(lsq.InputError, match="needs them all"):
+        lsq.plot.qq(hits)

@@ -207,6 +207,11 @@ def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
 
     from lsq.report.figures import canvas
 
+    if (max_p := getattr(hits, "attrs", {}).get("max_p", 1)) < 1:
+        raise InputError(
+            f"hits has only the rows with p <= {max_p:g}, but a Q-Q plot needs them all; scan "
+            "without max_p"
+        )
     observed = np.sort(_tested(hits)[1])[::-1]
     n = len(observed)
     shown = canvas.thinned(n, 3000)
