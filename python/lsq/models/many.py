@@ -7,8 +7,8 @@ import numpy as np
 from lsq import _core
 from lsq._types import Data, Missing
 from lsq.inputs.checks import require_squarable, second_argument
-from lsq.inputs.model_data import Fitting
-from lsq.inputs.responses import read_many
+from lsq.inputs.model_data import Fitting, ModelData
+from lsq.inputs.responses import Responses, read_many
 from lsq.linalg.dense import row_norms
 from lsq.matrix.guard import Guard, Product
 from lsq.matrix.storage import Storage
@@ -16,9 +16,11 @@ from lsq.models.identified import identified
 from lsq.results.linear.many import ManyFit
 from lsq.solvers.least_squares import (
     Factorization,
+    ManySolutions,
     factorize,
     least_squares_many,
 )
+from lsq.solvers.many import WeightedResponses
 
 
 def ols_many(
@@ -36,6 +38,7 @@ def ols_many(
 
     Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
     formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
+    `weights` has an entry per row, or the shape of Y for a weight per observation and response.
 
     >>> import lsq
     >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
@@ -50,16 +53,25 @@ def ols_many(
         factorization = identified(
             checked, lambda: factorize(checked.X, checked.intercept, checked.weights)
         )
-        try:
-            solutions = least_squares_many(checked.X, responses.Y, factorization, checked.weights)
-        except _core.NonFinite:
-            responses.refuse_infinity(checked.rows)
-            raise
+        solutions = _solve(checked, responses, factorization)
         for size in solutions.extreme_sizes:
             require_squarable(size, "Y")
         return ManyFit(
             checked, responses, factorization, solutions, _guard(checked.X, factorization)
         )
+
+
+def _solve(data: ModelData, responses: Responses, factorization: Factorization) -> ManySolutions:
+    Y = responses.Y
+    if responses.weights is not None:
+        responses.refuse_infinity(data.rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # the caller refuses such sizes
+            return WeightedResponses(data.X, Y, factorization, None, responses.weights).fit()
+    try:
+        return least_squares_many(data.X, Y, factorization, data.weights)
+    except _core.NonFinite:
+        responses.refuse_infinity(data.rows)
+        raise
 
 
 def _guard(X: Storage, factorization: Factorization) -> Guard:
