@@ -3,37 +3,83 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from lsq._types import EPSILON, Data, Floats, Missing
+from lsq._types import EPSILON, Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of, second_argument, whole_number
 from lsq.inputs.formula import syntax
+from lsq.inputs.formula.coding import level_codes
 from lsq.inputs.formula.model_frame import FormulaSchema, vector
 from lsq.inputs.formula.read import FormulaReader
+from lsq.inputs.formula.variables import Factor, Value
 from lsq.inputs.in_memory import drops_missing
 from lsq.inputs.model_data import Fitting, ModelData, missing_rows
 from lsq.inputs.read import read_model
-from lsq.inputs.schema import Predictors, Schema
+from lsq.inputs.schema import Predictors, Schema, Term
 from lsq.linalg.bsplines import SplineBasis, padded_range
 from lsq.linalg.mixed_form import MixedForm
 from lsq.matrix.arrays import numeric_array
 from lsq.matrix.sparse import SparseStorage
-from lsq.matrix.storage import Storage
+from lsq.matrix.storage import DenseStorage, Storage
 from lsq.models.quadratic import quadratic_problem, require_square_matrices, solve_at
 from lsq.results.quadratic.smooth_fit import GamFit, Smooth, SplineFit
+from lsq.runtime.errors import InputError
 from lsq.solvers.quadratic import QuadraticProblem
 
 
+class _SmoothTerm(NamedTuple):
+    """A smooth of one variable, perhaps on one level of the factor `by`."""
+
+    variable: str
+    basis: SplineBasis
+    by: str | None = None
+    level: Any = None
+
+    @property
+    def name(self) -> str:
+        return f"s({self.variable})" + (f":{self.by}[{self.level}]" if self.by else "")
+
+    @property
+    def first(self) -> int:
+        """The intercept spans the first function of a smooth that has all the rows."""
+        return 0 if self.by else 1
+
+    def rows(self, variables: Mapping[str, Value]) -> Bools | slice:
+        return np.asarray(_factor(variables, self.by) == self.level) if self.by else slice(None)
+
+    def columns(self, z: Floats, rows: Bools | slice) -> Any:
+        """Every function of the basis, which is 0 outside `rows`."""
+        own = self.basis.matrix(z[rows]).tocsc()
+        if isinstance(rows, slice):
+            return own
+        parts = own.data, np.flatnonzero(rows)[own.indices], own.indptr
+        return sparse.csc_array(parts, (len(z), self.basis.size))
+
+
+def _factor(variables: Mapping[str, Value], name: str) -> Any:
+    value = variables[name]
+    if not isinstance(value, Factor):
+        raise TypeError(f"by={name} must be a factor; for groups coded as numbers use C({name})")
+    return value.values
+
+
 def _joined(
-    linear: Storage | None, bases: list[SplineBasis], values: list[Floats]
+    linear: Storage | None,
+    terms: list[_SmoothTerm],
+    values: list[Floats],
+    variables: Mapping[str, Value],
 ) -> SparseStorage:
-    """The linear columns, then each basis without its first function, which the intercept spans."""
-    blocks = [(basis.matrix(z).tocsc(), 1) for basis, z in zip(bases, values, strict=True)]
-    precision = np.full(sum(basis.size - 1 for basis in bases), EPSILON)
+    """The linear columns, then those of each smooth."""
+    blocks = [
+        (term.columns(z, term.rows(variables)), term.first)
+        for term, z in zip(terms, values, strict=True)
+    ]
+    precision = np.full(sum(term.basis.size - term.first for term in terms), EPSILON)
     if linear is not None and linear.shape[1]:
         own = (
             linear.matrix
@@ -53,7 +99,7 @@ def _joined(
 @dataclass
 class _SplineSchema(Schema):
     source: Schema
-    basis: SplineBasis
+    term: _SmoothTerm
     labels: list[str]
 
     def names(self) -> list[str]:
@@ -64,62 +110,79 @@ class _SplineSchema(Schema):
         gaps = missing_rows(X, self.source, rows, name, drop=True)
         if gaps.any():
             rows.kept = rows.positions()[~gaps]
-        return Predictors(_joined(None, [self.basis], [X.to_array()[~gaps, 0]]), rows, offset)
+        return Predictors(_joined(None, [self.term], [X.to_array()[~gaps, 0]], {}), rows, offset)
 
 
 @dataclass
 class _GamSchema(Schema):
     linear: FormulaSchema
-    variables: list[str]
-    bases: list[SplineBasis]
+    smooths: list[_SmoothTerm]
+    levels: dict[str, Any]  # that the fit saw, of each factor in a by=
 
     def names(self) -> list[str]:
-        pairs = zip(self.variables, self.bases, strict=True)
         return self.linear.names() + [
-            f"s({v}).{j}" for v, basis in pairs for j in range(1, basis.size)
+            f"{term.name}.{j}" for term in self.smooths for j in range(1, term.basis.size)
         ]
 
+    def terms(self) -> list[Term]:
+        return self.linear.terms()
+
     def read(self, new: Data, name: str) -> Predictors:
-        values, rows = self.linear.evaluate(new, name, self.variables)
+        variables = [term.variable for term in self.smooths]
+        values, rows = self.linear.evaluate(new, name, [*variables, *self.levels])
         X, _, offset = self.linear.predictors(values, rows)
-        smoothed = [vector(values, v) if rows.n_kept else np.zeros(0) for v in self.variables]
-        return Predictors(_joined(X, self.bases, smoothed), rows, offset)
+        if rows.n_kept == 0:
+            width = X.shape[1] + sum(term.basis.size - term.first for term in self.smooths)
+            return Predictors(DenseStorage(np.zeros((0, width))), rows)
+        for by, levels in self.levels.items():
+            for level in _factor(values, by)[level_codes(_factor(values, by), levels) < 0][:1]:
+                raise InputError(f"{by} has the level {level!r}, which the fit has not seen")
+        smoothed = [vector(values, variable) for variable in variables]
+        return Predictors(_joined(X, self.smooths, smoothed, values), rows, offset)
 
 
 def _additive_problem(
-    data: ModelData,
-    variables: list[str],
-    bases: list[SplineBasis],
-    values: list[Floats],
-    roots: list[Floats],
+    data: ModelData, terms: list[_SmoothTerm], values: list[Floats], roots: list[Floats]
 ) -> tuple[QuadraticProblem, Floats, list[Smooth]]:
-    """The problem, the map to parameters in which each smooth has mean zero, and the smooths."""
+    """The problem, the map to parameters in which each smooth has mean zero, and the smooths.
+
+    As in mgcv, that mean is over all rows, also for a smooth that has only some.
+    """
     assert isinstance(data.X, SparseStorage)
     count = data.n_columns + 1
-    means = np.append(1.0, data.X.matrix.sum(axis=0) / data.X.shape[0])
-    start = count - sum(basis.size - 1 for basis in bases)
-    report_as = np.eye(count)
-    free = [np.eye(count)[:, 1 - data.intercept : start]]
-    report_as[0, start:] = means[start:]
+    column_means = np.append(1.0, data.X.matrix.sum(axis=0) / data.X.shape[0])
+    start = count - sum(term.basis.size - term.first for term in terms)
+    identity = np.eye(count)
+    report_as = [identity[:start].copy()]
+    free = [identity[:, 1 - data.intercept : start]]
     blocks: list[Floats] = []
     smooths = []
-    for variable, basis, z, root in zip(variables, bases, values, roots, strict=True):
-        columns = slice(start, start + basis.size - 1)
+    for term, z, root in zip(terms, values, roots, strict=True):
+        stop = start + term.basis.size - term.first
+        later = slice(stop - term.basis.size + 1, stop)  # the functions but the first
+        embed = identity[:, later].copy()
+        if term.by:  # its functions sum to the level's indicator, which takes the intercept's part
+            means = term.basis.matrix(z).sum(axis=0)[1:] / len(z)
+            embed[start:stop] -= means
+            report_as.append(identity[later] - identity[start])
+        else:
+            means = column_means[later]
+            embed[0] = -means
+            report_as[0][0, later] = means
+            report_as.append(identity[later])
         form = MixedForm.of_root(root[:, 1:])
-        embed = np.eye(count)[:, columns]
-        embed[0] = -means[columns]
         positions = sum(part.shape[1] for part in free) + np.arange(form.free.shape[1])
+        rows = term.rows(data.variables)
         smooths.append(
-            Smooth(f"s({variable})", variable, basis, z, columns, means[columns], positions)
+            Smooth(
+                term.name, term.variable, term.basis, z, rows, slice(start, stop), means, positions
+            )
         )
         free.append(embed @ form.free)
         blocks.append(embed @ form.shrunk)
-        start = columns.stop
-    return (
-        quadratic_problem(data, np.hstack(free), blocks),
-        report_as[1 - data.intercept :],
-        smooths,
-    )
+        start = stop
+    problem = quadratic_problem(data, np.hstack(free), blocks)
+    return problem, np.vstack(report_as)[1 - data.intercept :], smooths
 
 
 def _spline_basis(z: Floats, knots: Data, degree: int, name: str) -> SplineBasis:
@@ -179,34 +242,35 @@ def spline(
         power = functions.degree
         labels = [name if k == 1 else f"{name}^{k}" for k in range(1, power + 1)]
         labels += [f"({name} - {knot:.6g})+^{power}" for knot in functions.breaks[1:-1]]
-    schema = _SplineSchema(checked.schema, functions, labels)
-    checked = replace(checked, X=_joined(None, [functions], [values]), schema=schema)
+    term = _SmoothTerm(name, functions)
+    schema = _SplineSchema(checked.schema, term, labels)
+    checked = replace(checked, X=_joined(None, [term], [values], {}), schema=schema)
     with Fitting(checked, progress):
-        problem, report_as, smooths = _additive_problem(
-            checked, [name], [functions], [values], [root]
-        )
+        problem, report_as, smooths = _additive_problem(checked, [term], [values], [root])
         if basis == "truncated":
             report_as = np.vstack([functions.powers(), root])
             report_as[:, 0] = np.eye(functions.size)[0]  # the functions sum to the constant 1
-        return SplineFit(
-            checked, problem, solve_at(problem, lam, ("reml", "gcv")), report_as, smooths
-        )
+        solution = solve_at(problem, lam, ("reml", "gcv"))
+        return SplineFit(checked, problem, solution, report_as, smooths, lam)
 
 
-def _smooth_term(part: str) -> tuple[str, int] | None:
-    """The variable and the basis size of `s(x)` or `s(x, k=20)`."""
+def _smooth_term(part: str) -> tuple[str, int, str | None] | None:
+    """The variable, the basis size and the factor of `s(x)` or `s(x, k=20, by=g)`."""
     if not re.match(r"s\s*\(", part) or next(syntax.top_level(part, ")")) < len(part) - 1:
         if re.search(r"(?<![\w.`])s\s*\(", part):
             raise ValueError(f"a smooth must be a term of its own, unlike {part!r}")
         return None
     variable, *options = syntax.split(part[part.index("(") + 1 : -1], ",")
     size = 10
+    by = None
     for option in options:
         if found := re.fullmatch(r"k\s*=\s*(\d+)", option):
             size = whole_number(int(found[1]), f"k in {part}", 3)
+        elif found := re.fullmatch(r"by\s*=\s*(.+)", option):
+            by = found[1]
         elif not re.fullmatch(r"""bs\s*=\s*(["'])ps\1""", option):
-            raise ValueError(f"s() takes one variable and k=, a whole number, unlike {part!r}")
-    return variable, size
+            raise ValueError(f"s() takes one variable, a whole number k= and by=, unlike {part!r}")
+    return variable, size, by
 
 
 def gam(
@@ -224,6 +288,10 @@ def gam(
     Each is a cubic P-spline of k functions (10 by default) with mean zero: mgcv's `bs="ps"`. `lam`
     is "reml", or one number per smooth.
 
+    `s(z, by=g)` is a smooth for each level of the factor g, with its own λ, and g itself should be
+    a term too. An ordered factor has none for its first level, so that `s(z) + s(z, by=g)` gives
+    differences from that level.
+
     >>> import lsq
     >>> fit = lsq.gam("lpsa ~ s(lcavol) + s(lweight) + svi", lsq.datasets.prostate())
     >>> fit.smooths.index.tolist()
@@ -232,22 +300,40 @@ def gam(
     if not isinstance(formula, str):
         raise TypeError("gam takes a formula such as 'y ~ s(x) + z', and then the data")
     reader = FormulaReader(formula, data, drops_missing(missing, True))
-    terms = reader.take_terms(_smooth_term)
-    variables = [reader.table.declare(variable) for variable, _ in terms]
-    if not terms or len(set(variables)) < len(terms):
+    declare = reader.table.declare
+    written = [(declare(z), k, by and declare(by)) for z, k, by in reader.take_terms(_smooth_term)]
+    if not written or len({(variable, by) for variable, _, by in written}) < len(written):
         raise ValueError(
-            "the formula needs at least one s() term, and one at most for each variable"
+            "the formula needs at least one s() term, and one at most for each variable and by="
         )
     model = reader.read(flag(intercept, "intercept"), weights)
-    values = [vector(model.variables, variable) for variable in variables]
-    bases = [
-        SplineBasis.even(z, k, 3, v) for z, v, (_, k) in zip(values, variables, terms, strict=True)
-    ]
-    require_square_matrices(model.n_columns + sum(basis.size for basis in bases))
+    terms, levels = _by_level(written, model.variables)
+    values = [vector(model.variables, term.variable) for term in terms]
+    require_square_matrices(model.n_columns + sum(term.basis.size for term in terms))
     assert isinstance(model.schema, FormulaSchema)
-    schema = _GamSchema(model.schema, variables, bases)
-    model = replace(model, X=_joined(model.X, bases, values), schema=schema)
+    schema = _GamSchema(model.schema, terms, levels)
+    model = replace(model, X=_joined(model.X, terms, values, model.variables), schema=schema)
     with Fitting(model, progress):
-        roots = [basis.differences() for basis in bases]
-        problem, report_as, smooths = _additive_problem(model, variables, bases, values, roots)
-        return GamFit(model, problem, solve_at(problem, lam, ("reml",)), report_as, smooths)
+        roots = [term.basis.differences() for term in terms]
+        problem, report_as, smooths = _additive_problem(model, terms, values, roots)
+        return GamFit(model, problem, solve_at(problem, lam, ("reml",)), report_as, smooths, lam)
+
+
+def _by_level(
+    written: list[tuple[str, int, str | None]], variables: Mapping[str, Value]
+) -> tuple[list[_SmoothTerm], dict[str, Any]]:
+    """The smooths that the written terms stand for, and the levels that occur of their factors."""
+    terms = []
+    levels = {}
+    for variable, size, by in written:
+        basis = SplineBasis.even(vector(variables, variable), size, 3, variable)
+        if by is None:
+            terms.append(_SmoothTerm(variable, basis))
+            continue
+        factor = _factor(variables, by)
+        levels[by] = factor.remove_unused_categories().categories
+        smoothed = levels[by][int(factor.ordered) :]
+        if smoothed.empty:
+            raise InputError(f"the ordered factor {by} has only one level; leave out by={by}")
+        terms += [_SmoothTerm(variable, basis, by, level) for level in smoothed]
+    return terms, levels

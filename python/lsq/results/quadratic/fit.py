@@ -31,11 +31,12 @@ if TYPE_CHECKING:
 class QuadraticFit(Fit):
     """`se` and `cov` are those of the posterior, σ̂² (X'X + λK)⁻¹, so they allow for the bias.
 
-    `sigma2` is RSS/(n − `edf`). An unpenalised column that earlier ones explain is NaN.
+    `sigma2` is `rss`/(n − `edf`). An unpenalised column that earlier ones explain is NaN.
     """
 
     lam: Any
     edf: float
+    rss: float
     sigma2: float
     _data: ModelData
     _problem: QuadraticProblem
@@ -63,7 +64,7 @@ class QuadraticFit(Fit):
         self._set(_data=data, _problem=problem, _solution=solution, _predictor=predictor)
         self._set(params=params, residuals=residuals, edf=solution.edf, _to_params=to_params)
         rss = float(np.square(data.weighted(residuals)).sum())
-        self._set(sigma2=rss / self.df_resid if self.df_resid > 1e-9 else math.nan)
+        self._set(rss=rss, sigma2=rss / self.df_resid if self.df_resid > 1e-9 else math.nan)
         self._set(lam=self._reported(solution.lams))
 
     def _reported(self, lams: Floats) -> Any:

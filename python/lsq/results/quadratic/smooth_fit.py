@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lsq._types import Data, Floats, Ints
+from lsq._types import Bools, Data, Floats, Ints
 from lsq.inputs.checks import one_of
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.rows import Rows
+from lsq.inputs.schema import Term
 from lsq.linalg.bsplines import SplineBasis
 from lsq.linalg.dense import product
 from lsq.matrix.arrays import numeric_array
@@ -21,6 +22,7 @@ from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
 from lsq.results.linear.prediction import plot_curve
 from lsq.results.quadratic.fit import QuadraticFit
+from lsq.results.quadratic.lam_uncertainty import added_df
 from lsq.results.quadratic.smooth_tests import wald_test
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
@@ -36,7 +38,8 @@ class Smooth(NamedTuple):
     variable: str
     basis: SplineBasis
     z: Floats
-    columns: slice  # among [1 X]
+    rows: Bools | slice  # those that it applies to
+    columns: slice  # among [1 X]; they start with the first function if it has only some rows
     means: Floats
     free: Ints  # its unpenalised directions, among those given to the problem
 
@@ -45,6 +48,7 @@ class SmoothFit(QuadraticFit):
     """A model with smooth terms. `smooths` has their edf, λ and tests."""
 
     _smooths: list[Smooth]
+    _by_reml: bool
 
     def __init__(
         self,
@@ -53,9 +57,10 @@ class SmoothFit(QuadraticFit):
         solution: QuadraticSolution,
         report_as: Floats,
         smooths: list[Smooth],
+        lam: Any,
     ) -> None:
         super().__init__(data, problem, solution, report_as)
-        self._set(_smooths=smooths)
+        self._set(_smooths=smooths, _by_reml=isinstance(lam, str) and lam == "reml")
 
     def _coordinates(self, k: int) -> Ints:
         free = np.flatnonzero(np.isin(self._problem.kept_free, self._smooths[k].free))
@@ -73,11 +78,17 @@ class SmoothFit(QuadraticFit):
         return problem.r[:, own] + np.outer(problem.r[:, 0], shifts)
 
     @derived
+    def _lost(self) -> Floats:
+        """I − F, where F = (X'X + λK)⁻¹X'X."""
+        root = self._solution.root
+        return np.asarray(product(root, root.T) * self._solution.penalty)
+
+    @derived
     def _tests(self) -> Floats:
-        """F = (X'X + λK)⁻¹X'X = I − CΛ gives the edf, and 2F − F² the rank of the test."""
+        """The diagonal of F gives the edf, and that of 2F − F² the rank of the test."""
         estimate = self._solution
         rows = []
-        lost = product(estimate.root, estimate.root.T) * estimate.penalty
+        lost = self._lost
         for k in range(len(self._smooths)):
             own = self._coordinates(k)
             edf = len(own) - lost[own, own].sum()
@@ -104,14 +115,70 @@ class SmoothFit(QuadraticFit):
         data = self._data
         mean = np.average(data.target, weights=data.weights) if data.intercept else 0.0
         total = float(np.square(data.weighted(data.target - mean)).sum())
-        return 1 - float(np.square(data.weighted(self.residuals)).sum()) / (total or math.nan)
+        return 1 - self.rss / (total or math.nan)
 
-    def _term_times(self, k: int, z: Floats, theta: Floats) -> Floats:
+    @property
+    def _linear_terms(self) -> list[Term]:
+        return []
+
+    @property
+    def _reference_df(self) -> float:
+        """tr(2F − F²)"""
+        return float(len(self._lost) - (self._lost * self._lost.T).sum())
+
+    @derived
+    def corrected_edf(self) -> float:
+        """`edf`, and more for the uncertainty of a λ from REML, up to tr(2F − F²)."""
+        if not (self._by_reml and self.sigma2 > 0 and self._solution.penalized_rss > 0):
+            return self.edf
+        added = added_df(self._problem, self._solution, self.sigma2, self._to_mgcv_basis())
+        return min(self.edf + added, self._reference_df)
+
+    def _to_mgcv_basis(self) -> Floats:
+        """From θ to the linear coefficients, and then orthonormal ones for each centred smooth."""
+        size = len(self._solution.mean)
+        smooth = np.concatenate([self._coordinates(k) for k in range(len(self._smooths))])
+        rows = [np.delete(np.eye(size), smooth, axis=0)]
+        for k, term in enumerate(self._smooths):
+            means = np.append(1 - term.means.sum(), term.means)
+            centred = np.linalg.qr(means[:, None], mode="complete")[0][:, 1:]
+            own = centred.T @ self._spline_coefficients(k, np.eye(size))
+            rows.append(own[: len(self._coordinates(k))])
+        return np.vstack(rows)
+
+    @property
+    def _comparison_df(self) -> float:
+        """The residual degrees of freedom by which `anova` compares fits."""
+        return self.n_obs - self._reference_df - (self.corrected_edf - self.edf)
+
+    @property
+    def loglik(self) -> float:
+        """The normal log-likelihood at the fitted values, with σ² = `rss`/n."""
+        if self.rss == 0:
+            return math.inf
+        n = self.n_obs
+        return (self._data.log_weight - n * (math.log(2 * math.pi * self.rss / n) + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        """−2 `loglik` + 2 (`corrected_edf` + 1), as in mgcv."""
+        return -2 * self.loglik + 2 * (self.corrected_edf + 1)
+
+    @property
+    def bic(self) -> float:
+        """−2 `loglik` + (`corrected_edf` + 1) log n."""
+        return -2 * self.loglik + math.log(self.n_obs) * (self.corrected_edf + 1)
+
+    def _spline_coefficients(self, k: int, theta: Floats) -> Floats:
+        """Of every function of smooth k's basis, which sum to 1, once it is centred."""
         smooth = self._smooths[k]
         coefficients = self._problem.directions[smooth.columns] @ theta
-        return np.asarray(
-            smooth.basis.matrix(z)[:, 1:] @ coefficients - smooth.means @ coefficients
-        )
+        if len(coefficients) == smooth.basis.size:
+            return coefficients
+        return np.asarray(np.insert(coefficients, 0, 0, axis=0) - smooth.means @ coefficients)
+
+    def _term_times(self, k: int, z: Floats, theta: Floats) -> Floats:
+        return np.asarray(self._smooths[k].basis.matrix(z) @ self._spline_coefficients(k, theta))
 
     def smooth_interval(self, name: str, z: Data, *, level: float = 0.95) -> pd.DataFrame:
         """One smooth, which has mean zero over the data, at z: columns fit, se, lower and upper."""
@@ -181,6 +248,10 @@ class GamFit(TTests, SmoothFit):
         """Columns estimate, se, t and p."""
         return super().table().assign(t=self.t, p=self.p)
 
+    @property
+    def _linear_terms(self) -> list[Term]:
+        return self._data.schema.terms()
+
     def summary(self) -> Summary:
         count = self._linear_count
         linear = (values[:count] for values in (self.params, self.se, self.t, self.p))
@@ -201,8 +272,10 @@ class GamFit(TTests, SmoothFit):
 
         panels = []
         for k, (smooth, edf) in enumerate(zip(self._smooths, self.smooths.edf, strict=True)):
-            partial = self._term_times(k, smooth.z, self._solution.mean) + self.residuals
-            grid = np.linspace(smooth.z.min(), smooth.z.max(), 300)
+            z = smooth.z[smooth.rows]
+            partial = self._term_times(k, z, self._solution.mean) + self.residuals[smooth.rows]
+            grid = np.linspace(z.min(), z.max(), 300)
             band = self.smooth_interval(smooth.name, grid, level=level)
-            panels.append(SmoothPanel(smooth.variable, edf, smooth.z, partial, grid, band))
+            level_note = smooth.name.removeprefix(f"s({smooth.variable})").replace(":", ", ", 1)
+            panels.append(SmoothPanel(smooth.variable + level_note, edf, z, partial, grid, band))
         return smooth_panels(panels, ax)

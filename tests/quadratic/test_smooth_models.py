@@ -1,0 +1,88 @@
+"""Likelihoods, tests between additive models, and smooths by the levels of a factor."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq
+from lsq.models.smooth_anova import smooth_anova
+from support import close, each_close, oracle, public_data
+
+
+@pytest.mark.parametrize("r", oracle("mgcv_models"), ids=lambda r: r["large"])
+def test_against_mgcv(r):
+    data = public_data(r["data"])
+    if r["ordered"]:
+        data[r["ordered"]] = pd.Categorical(data[r["ordered"]], ordered=True)
+    large = lsq.gam(r["large"], data, weights=r["weights"])
+    small = (lsq.gam if "s(" in r["small"] else lsq.ols)(r["small"], data, weights=r["weights"])
+    band = large.predict_interval(data.iloc[r["rows"]], kind="confidence")
+    each_close(band[["fit", "se"]], r["prediction"], 1e-3)
+    terms = smooth_anova((large,), None)
+    count = len(r["smooths"])
+    each_close(terms[["edf", "df"]][-count:], np.array(r["smooths"])[:, :2], 2e-3)
+    np.testing.assert_allclose(terms.p[-count:], np.array(r["smooths"])[:, 3], 0.01, 2e-5)
+    if r["terms"]:
+        each_close(terms[["df", "f"]][:-count], np.array(r["terms"])[:, :2], 1e-3)
+    np.testing.assert_allclose(
+        [large.loglik, large.aic, large.bic], [r["loglik"], r["aic"], r["bic"]], rtol=0, atol=1e-4
+    )
+    each_close(smooth_anova((small, large), None), np.array(r["comparison"], float), 1e-4)
+
+
+def groups(n=200):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"z": random.random(n), "x": random.random(n)})
+    data["g"] = random.choice(["a", "b"], n)
+    data["y"] = np.sin(6 * data.z) * (data.g == "a") + data.x + 0.2 * random.standard_normal(n)
+    return data
+
+
+def test_an_unpenalised_by_smooth_is_a_least_squares_fit_for_each_level():
+    data = groups()
+    fit = lsq.gam("y ~ g + s(z, k=4, by=g)", data, lam=[0, 0])
+    cubic = lsq.ols("y ~ g * poly(z, 3)", data)
+    close([fit.loglik, fit.aic, fit.bic], [cubic.loglik, cubic.aic, cubic.bic])
+    close(pickle.loads(pickle.dumps(fit)).predict(data[::-1]), cubic.fitted[::-1])
+    assert fit.smooths.index.tolist() == ["s(z):g[a]", "s(z):g[b]"]
+    own = (data.g == "b").to_numpy()
+    curve = fit.smooth_interval("s(z):g[b]", data.z).fit.to_numpy()
+    close(curve[own] + fit.params[:2].sum(), fit.fitted[own])
+    assert abs(curve.mean()) < 1e-12 and len(fit.table()) == 8 and "s(z):g[b]" in fit.summary()
+    assert [len(ax.collections[0].get_offsets()) for ax in fit.plot().axes] == [sum(~own), sum(own)]
+
+
+def test_by_with_odd_factors():
+    data = groups()
+    fit = lsq.gam("y ~ s(z, by=g)", data.assign(g=pd.Categorical(data.g, ["b", "unused", "a"])))
+    assert np.isnan(fit.predict(data[:2].assign(g=[None, "a"]))).tolist() == [True, False]
+    assert np.isnan(fit.predict(data[:2].assign(z=np.nan))).all()
+    with pytest.raises(lsq.InputError, match="level 'unused'"):
+        fit.predict(data.assign(g="unused"))
+    with pytest.raises(TypeError, match=r"C\(x\)"):
+        lsq.gam("y ~ s(z, by=x)", data)
+    coded = lsq.gam("y ~ s(z, by=C(h))", data.assign(h=(data.g == "a") * 1))
+    close(coded.predict(data.assign(h=(data.g == "a") * 1)), fit.fitted, 1e-5)
+    data.loc[0, "g"] = "lone"
+    lone = lsq.gam("y ~ g + s(z) + s(z, by=g)", data)
+    close(lone.predict(data), lone.fitted)
+    assert np.isfinite(lone.aic)
+
+
+def test_comparisons_that_mean_nothing_are_refused():
+    data = groups()
+    fit = lsq.gam("y ~ s(z)", data)
+    with pytest.raises(ValueError, match="not nested"):
+        smooth_anova((fit, lsq.gam("y ~ s(x)", data)), None)
+    with pytest.raises(lsq.InputError, match="different rows"):
+        smooth_anova((fit, lsq.gam("y ~ s(z) + x", data[1:])), None)
+    with pytest.raises(TypeError, match="plain ols"):
+        smooth_anova((fit, lsq.ols("y ~ z", data).robust()), None)
+    with pytest.raises(ValueError, match="type=3"):
+        smooth_anova((fit,), 1)
+    assert smooth_anova((fit, fit), None).p.isna().all()
+    curve = lsq.spline(data.z, data.y, knots=6)
+    close(curve.aic, fit.aic, 1e-6)
+    close(smooth_anova((curve,), None), smooth_anova((fit,), None), 1e-4)
