@@ -4,7 +4,7 @@
 // way round. Each position has a row of factors. For every two or four positions, a table holds
 // what each combination of their calls adds to an item's sums, so one addition does the work of two
 // or four multiplications and no call is decoded. The tables of a word fit the first-level cache,
-// and serve hundreds of items. All arithmetic is in float64.
+// and serve hundreds of items. All arithmetic is in the type of the factors.
 #pragma once
 
 #include "genotypes/packed.hpp"
@@ -14,26 +14,25 @@ namespace lsq {
 // The most columns of factors in one product: 24 kB of tables, or 32 kB with the widest vectors.
 inline constexpr int kLookupColumns = kLanes == 8 ? 16 : 12;
 
-template <int Width>
-struct DoubleVector {
-  typedef double Type __attribute__((vector_size(Width * sizeof(double))));
+template <typename Real, int Width>
+struct RealVector {
+  typedef Real Type __attribute__((vector_size(Width * sizeof(Real))));
 };
-template <>
-struct DoubleVector<1> {
-  using Type = double;
+template <typename Real>
+struct RealVector<Real, 1> {
+  using Type = Real;
 };
 
 // The sums of some items over Count vectors of Width columns.
-template <int Width, int Count>
+template <int Width, int Count, typename Real = double>
 class LookupSums {
  public:
   static constexpr int kColumns = Width * Count;
 
   explicit LookupSums(Index items) : items_(items), sums_(items * Count) { sums_.set_zero(); }
 
-  double operator()(Index item, Index column) const {
-    return reinterpret_cast<const double*>(&sums_[item * Count])[column];
-  }
+  const Real* row(Index item) const { return reinterpret_cast<const Real*>(&sums_[item * Count]); }
+  Real operator()(Index item, Index column) const { return row(item)[column]; }
 
   // Takes in one word for each item. At position k, the code c stands for values(k)[c], and
   // factors(k, first) points to the factors from column `first` on, or is null for zeros.
@@ -44,11 +43,11 @@ class LookupSums {
         Entry terms[kCalls][4] = {};
         LSQ_UNROLL
         for (int s = 0; s < kCalls; ++s) {
-          const double* source = factors(t * kCalls + s, part * Width);
+          const Real* source = factors(t * kCalls + s, part * Width);
           if (source == nullptr) continue;
           Entry row;
           std::memcpy(&row, source, sizeof row);
-          const std::array<double, 4> by_code = values(t * kCalls + s);
+          const std::array<Real, 4> by_code = values(t * kCalls + s);
           LSQ_UNROLL
           for (int code = 0; code < 4; ++code) terms[s][code] = by_code[code] * row;
         }
@@ -59,7 +58,7 @@ class LookupSums {
   }
 
  private:
-  using Entry = typename DoubleVector<Width>::Type;
+  using Entry = typename RealVector<Real, Width>::Type;
   // The calls of one lookup. Tables of four fit the cache only if their entries are short.
   static constexpr int kCalls = kColumns <= 2 ? 4 : 2;
   static constexpr int kTables = PackedMatrix::kWordCalls / kCalls;
@@ -85,6 +84,8 @@ class LookupSums {
     Entry* sums = sums_.data();
     for (const std::uint64_t bits : std::span(words, items_)) {
       Entry chains[2][Count];  // two, to cover the latency of an addition
+      const auto* tables = tables_;
+      asm volatile("" : "+r"(tables));  // or the compiler keeps each table's address in a register
       LSQ_UNROLL
       for (int t = 0; t < kTables; ++t) {
         // The bits of the calls, moved to where they count bytes of the table.
@@ -93,7 +94,7 @@ class LookupSums {
         LSQ_UNROLL
         for (int part = 0; part < Count; ++part) {
           const Entry entry = *reinterpret_cast<const Entry*>(
-              reinterpret_cast<const char*>(tables_[part][t]) + offset);
+              reinterpret_cast<const char*>(tables[part][t]) + offset);
           chains[t % 2][part] = t < 2 ? entry : chains[t % 2][part] + entry;
 #if defined(__AVX2__) && !defined(LSQ_EMULATE_EIGHT_LANES)
           asm("" : "+v"(chains[t % 2][part]));  // or the compiler gathers all the entries first

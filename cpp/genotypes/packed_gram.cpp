@@ -96,8 +96,31 @@ class Chunk {
   bool by_rows() const { return by_rows_; }
   Index variant(Index k, Index item) const { return by_rows_ ? positions.begin + k : item; }
 
-  double value(const CodeValues& values, Index k, Index item) const {
-    return values[variant(k, item)][word(k / kWordCalls)[item] >> 2 * (k % kWordCalls) & 3];
+  // The values of some items, with a row for each position. Lanes past the last item are arbitrary.
+  PanelMatrix decoded(const CodeValues& values, Range own) const {
+    using Words = std::uint64_t __attribute__((vector_size(sizeof(Lanes))));
+    PanelMatrix tile(positions.size(), own.size());
+    for (Index h = 0; h < tile.panels(); ++h) {
+      const Index first = own.begin + h * kLanes;
+      Lanes by_code[4] = {};
+      for (int code = 0; !by_rows_ && code < 4; ++code) {
+        by_code[code] =
+            make_lanes([&](int lane) { return values[std::min(first + lane, items - 1)][code]; });
+      }
+      Lanes* out = tile.panel(h);
+      for (Index w = 0; w < words; ++w) {
+        Words bits;
+        std::memcpy(&bits, word(w) + first, sizeof bits);
+        const Range of_word = positions.piece(w, kWordCalls);
+        for (Index k = of_word.begin; k < of_word.end; ++k, bits >>= 2) {
+          for (int code = 0; by_rows_ && code < 4; ++code) by_code[code] = splat(values[k][code]);
+          const auto is_even = (bits & 1) == 0;
+          *out++ = (bits & 2) == 0 ? (is_even ? by_code[0] : by_code[1])
+                                   : (is_even ? by_code[2] : by_code[3]);
+        }
+      }
+    }
+    return tile;
   }
 
  private:
@@ -255,21 +278,17 @@ void add_missing(const Chunk& chunk, const CodeValues& h_values, RowMajor& produ
     }
   });
   // A tile of 16 items takes 480 kB of the second-level cache.
-  parallel_pieces({0, chunk.items}, 16, 16.0 * chunk.positions.size() * chunk.items,
-                  [&](Range own) {
-                    const PanelMatrix tile = PanelMatrix::zeros(chunk.positions.size(), own.size());
-                    for (Index k = 0; k < tile.rows(); ++k) {
-                      for (Index c = 0; c < own.size(); ++c)
-                        tile(k, c) = chunk.value(h_values, k, own.begin + c);
-                    }
-                    Eigen::RowVectorXd sums(own.size());
-                    for (Index i = 0; i < chunk.items; ++i) {
-                      if (entries[i].empty()) continue;
-                      sparse_dots({entries[i], positions[i].data(), true}, tile, sums.data());
-                      products.row(i).segment(own.begin, own.size()) += sums;
-                    }
-                    checkpoint();
-                  });
+  const double flops = 16.0 * chunk.positions.size() * chunk.items;
+  parallel_pieces({0, chunk.items}, 16, flops, [&](Range own) {
+    const PanelMatrix tile = chunk.decoded(h_values, own);
+    Eigen::RowVectorXd sums(own.size());
+    for (Index i = 0; i < chunk.items; ++i) {
+      if (entries[i].empty()) continue;
+      sparse_dots({entries[i], positions[i].data(), true}, tile, sums.data());
+      products.row(i).segment(own.begin, own.size()) += sums;
+    }
+    checkpoint();
+  });
 }
 
 // Adds the products of the samples in `rows` and `cols`, over the variants of a chunk.
