@@ -144,7 +144,8 @@ def _chromosome_calls(
     blocks = -(-length // _BLOCK)
     thresholds = ancestry.cumsum(axis=1)[:, :-1].repeat(4, axis=0)
     origin = np.zeros(4 * families, np.int64)
-    inherited = 4 * family + [[0], [2]] + random.integers(2, size=(2, len(family)))
+    inherited: Ints = np.array([[0], [2]]) + 4 * family
+    inherited += random.integers(2, size=(2, len(family)))
     for block in range(blocks):
         drawn = random_subset(len(origin), _ANCESTRY_DRAWS / blocks if block else 1, random)
         origin[drawn] = (random.random((len(drawn), 1)) > thresholds[drawn]).sum(axis=1)
