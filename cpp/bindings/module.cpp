@@ -2,6 +2,7 @@
 
 namespace lsq {
 void bind_absorb(py::module_& module);
+void bind_polygenic(py::module_& module);
 void bind_scan(py::module_& module);
 }  // namespace lsq
 
@@ -18,4 +19,5 @@ LSQ_DEFINE_MODULE(LSQ_MODULE) {
   lsq::bind_mixed(module);
   lsq::bind_absorb(module);
   lsq::bind_scan(module);
+  lsq::bind_polygenic(module);
 }

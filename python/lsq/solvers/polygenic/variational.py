@@ -1,0 +1,69 @@
+"""The priors of the effects, and their fit by coordinate variational Bayes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lsq import _core
+from lsq._types import AnyArray, Floats
+from lsq.runtime.progress import report
+from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
+from lsq.solvers.polygenic.variances import Absorption, Variances
+
+_MOST_PASSES = 500
+
+
+class Prior(NamedTuple):
+    """A share of the variants carries a share of the heritability, beyond an even spread."""
+
+    variants: float
+    heritability: float
+
+    def for_core(
+        self,
+        genome: Genome,
+        variances: Variances,
+        absorption: Absorption,
+        left_out: int = NONE_LEFT_OUT,
+    ) -> _core.EffectPrior:
+        """Without a group, the other variants take over its heritability, as in an exact scan."""
+        per_variant = variances.ratio / float(genome.count_without(np.array(left_out)))
+        small = per_variant * (1 - self.heritability)
+        large = small + (per_variant - small) / self.variants if self.variants else small
+        # Large effects that are found absorb little. This supposes that half of them are.
+        _, efficiency = absorption.at(variances.ratio * (1 - self.heritability / 2))
+        return _core.EffectPrior(self.variants, large, small, variances.noise, efficiency, left_out)
+
+
+NORMAL = Prior(0, 0)
+# With the normal prior, these fill the 16 columns that one product takes.
+MIXTURES = [Prior(v, h) for v in (0.1, 0.03, 0.01, 0.003, 0.001) for h in (0.4, 0.75, 0.95)]
+
+
+def fit_effects(
+    genome: Genome,
+    priors: Sequence[_core.EffectPrior],
+    residuals: Floats,
+    effects: AnyArray,
+    tolerance: float,
+    stage: str,
+) -> Floats:
+    """Improves `effects` in place, a column for each prior, and returns their residuals.
+
+    The passes end when one changes no column of the residuals by more than `tolerance` of its norm.
+    """
+    for _ in range(_MOST_PASSES):
+        drifted = genome.core.variational_pass(
+            genome.loadings, genome.grams, priors, residuals, effects
+        )
+        updated = genome.projection.residuals(drifted)
+        squared_change = np.square(updated - residuals).sum(axis=0) / np.square(updated).sum(axis=0)
+        change = float(np.sqrt(squared_change.max()))
+        residuals = updated
+        if change <= tolerance:
+            return residuals
+        report(stage, max(np.log(change) / np.log(tolerance), 0))
+    raise np.linalg.LinAlgError(f"the effects did not settle in {_MOST_PASSES} passes")

@@ -1,0 +1,136 @@
+"""The whole-genome model: its variances, its prior, and its fits without each chromosome."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsq._types import AnyArray, Bools, Floats
+from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
+from lsq.solvers.polygenic.variances import Absorption, Variances, estimate_variances
+from lsq.solvers.polygenic.variational import MIXTURES, NORMAL, Prior, fit_effects
+
+# Changes in the residuals at which passes end, as shares of their norm.
+_CHOICE_TOLERANCE = 0.1
+_FINAL_TOLERANCE = 0.01
+# A mixture must predict better than the normal prior by this many standard errors.
+_REQUIRED_GAIN = 2.0
+# A mixture is fitted again to y plus noise of this relative size, to see how much it absorbs.
+_PROBE_SIZE = 0.25
+_PROBES = 8
+# Traits share their passes in batches, whose working arrays stay near this many entries.
+_BATCH_ENTRIES = 2**24
+
+
+class TraitSolution(NamedTuple):
+    variances: Variances
+    prior: Prior
+    effects: Floats  # per copy
+    # What the other samples predict for each one: a row without each group, then one with all.
+    predictions: Floats
+    variance_ratio: float  # of a null variant's score, to what unrelated samples would give
+
+
+class _Start(NamedTuple):
+    """A trait, as residuals on the covariates, and where its last fit begins."""
+
+    y: Floats
+    variances: Variances
+    prior: Prior
+    effects: AnyArray  # per standard deviation
+
+
+def solve_whole_genome(
+    genome: Genome, Y: Floats, held_out: Bools | None, random: np.random.Generator
+) -> list[TraitSolution]:
+    """Each column of Y holds residuals on the covariates, of a size near 1.
+
+    The samples `held_out` choose each trait's prior. Without them it is the normal one.
+    """
+    variances, absorption = estimate_variances(genome, Y, random)
+    zeros = np.zeros(len(genome.scale), np.float32)
+    starts = [_Start(y, v, NORMAL, zeros) for y, v in zip(Y.T, variances, strict=True)]
+    probes = genome.projection.residuals(random.choice([-1.0, 1.0], (len(Y), _PROBES)))
+    size = max(_BATCH_ENTRIES // (max(genome.calls.shape) * (genome.groups + _PROBES)), 1)
+    batches = [starts[first : first + size] for first in range(0, len(starts), size)]
+    if held_out is not None and any(v.ratio > 0 for v in variances):
+        training = genome.among(np.flatnonzero(~held_out))
+        batches = [_choose_priors(genome, training, held_out, absorption, b) for b in batches]
+        del training
+    return [found for b in batches for found in _leave_groups_out(genome, absorption, probes, b)]
+
+
+def _choose_priors(
+    genome: Genome, training: Genome, held_out: Bools, absorption: Absorption, starts: list[_Start]
+) -> list[_Start]:
+    grid = [NORMAL, *MIXTURES]
+    priors = [p.for_core(training, start.variances, absorption) for start in starts for p in grid]
+    Y = np.column_stack([start.y for start in starts]).repeat(len(grid), axis=1)
+    effects = np.zeros((len(genome.scale), len(priors)), np.float32, order="F")
+    residuals = training.projection.residuals(Y[~held_out])
+    fit_effects(training, priors, residuals, effects, _CHOICE_TOLERANCE, "choosing a prior")
+
+    tested = genome.calls.take_rows(np.flatnonzero(held_out))
+    predictions = tested.times(effects * training.scale[:, None], training.mean)
+    basis = genome.projection.basis[held_out]
+    along_covariates = genome.loadings.T @ effects
+    errors = np.square(Y[held_out] - predictions + basis @ along_covariates)
+    chosen = []
+    for k, start in enumerate(starts):
+        own = errors[:, k * len(grid) : (k + 1) * len(grid)]
+        best = int(own.mean(axis=0).argmin())
+        gains = own[:, 0] - own[:, best]
+        if gains.mean() <= _REQUIRED_GAIN * gains.std() / np.sqrt(len(gains)):
+            best = 0
+        chosen.append(start._replace(prior=grid[best], effects=effects[:, k * len(grid) + best]))
+    return chosen
+
+
+def _leave_groups_out(
+    genome: Genome, absorption: Absorption, probes: Floats, starts: list[_Start]
+) -> list[TraitSolution]:
+    """Each trait has a column without each group, one with all, and for a mixture the probes."""
+    parts = genome.times_by_group(np.column_stack([start.effects for start in starts]))
+    priors, residuals, effects = [], [], []
+    for k, start in enumerate(starts):
+        whole = start.y - parts[:, :, k].sum(axis=0)
+        columns = [*(whole + parts[:, :, k]), whole]
+        if start.prior != NORMAL:
+            columns += list(whole + _PROBE_SIZE * probes.T)
+        for place in range(len(columns)):
+            group = place if place < genome.groups else NONE_LEFT_OUT
+            priors.append(start.prior.for_core(genome, start.variances, absorption, group))
+            effects.append(start.effects * (genome.group != group))
+        residuals.append(np.array(columns))
+    ends = np.cumsum([len(own) for own in residuals])[:-1]
+    fitted = np.array(effects).T
+    stage = "leaving out chromosomes"
+    final = fit_effects(genome, priors, np.vstack(residuals).T, fitted, _FINAL_TOLERANCE, stage)
+    return [
+        _solution(genome, absorption, probes, *own)
+        for own in zip(starts, np.split(final.T, ends), np.split(fitted.T, ends), strict=True)
+    ]
+
+
+def _solution(
+    genome: Genome,
+    absorption: Absorption,
+    probes: Floats,
+    start: _Start,
+    residuals: Floats,
+    effects: AnyArray,
+) -> TraitSolution:
+    whole = residuals[genome.groups]
+    if start.prior == NORMAL:
+        surviving, _ = absorption.at(start.variances.ratio)
+        variance_ratio = absorption.variance_ratio(surviving)
+    else:
+        responses = (residuals[genome.groups + 1 :] - whole) / _PROBE_SIZE
+        surviving = float((responses * probes.T).sum() / np.square(probes).sum())
+        excess = np.square(whole).sum() / (genome.df * surviving * start.variances.noise) - 1
+        variance_ratio = absorption.variance_ratio(surviving, excess)
+    # As in ridge's leave-one-out formula, dividing by t takes a sample out of its own prediction.
+    predictions = start.y - residuals[: genome.groups + 1] / surviving
+    per_copy = effects[genome.groups] * genome.scale
+    return TraitSolution(start.variances, start.prior, per_copy, predictions, variance_ratio)
