@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,6 +20,8 @@ _DELAY_SECONDS = 2.0
 # Lines grow sparser with the time spent, so that a job of ten hours logs under a hundred.
 _LINE_SECONDS, _LINE_SHARE = 5.0, 0.1
 _active: ContextVar[Progress | None] = ContextVar("progress", default=None)
+# The start and the length of the current `step`, as shares of the whole work.
+_span: ContextVar[tuple[float, float]] = ContextVar("span", default=(0.0, 1.0))
 
 
 class Progress:
@@ -45,7 +49,7 @@ class Progress:
             return
         if elapsed >= self._next_line:
             self._next_line = elapsed + max(_LINE_SECONDS, _LINE_SHARE * elapsed)
-            progress_logger.debug("%s: %.0f%% after %.0f s", stage, 100 * min(fraction, 1), elapsed)
+            progress_logger.debug("%s: %.0f%% after %.0f s", stage, 100 * fraction, elapsed)
         if not someone_is_watching():
             return
         if self._bar is None:
@@ -53,7 +57,7 @@ class Progress:
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
             self._bar = tqdm(total=1.0, desc=stage, leave=False, bar_format=layout)
-        self._bar.n = min(fraction, 1.0)
+        self._bar.n = fraction
         self._bar.set_description_str(stage)
 
 
@@ -61,7 +65,20 @@ def report(stage: str, fraction: float) -> None:
     """Say how far the current stage has come. The core calls this too."""
     progress = _active.get()
     if progress is not None:
-        progress.show(stage, fraction)
+        start, length = _span.get()
+        progress.show(stage, start + length * min(fraction, 1.0))
+
+
+@contextmanager
+def step(stage: str, index: int, count: int) -> Iterator[None]:
+    """Makes the block's reports count within one of `count` equal steps. Steps may nest."""
+    start, length = _span.get()
+    token = _span.set((start + length * index / count, length / count))
+    try:
+        report(stage, 0)
+        yield
+    finally:
+        _span.reset(token)
 
 
 def someone_is_watching() -> bool:
