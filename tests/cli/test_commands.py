@@ -14,6 +14,7 @@ import pytest
 import lsq
 from lsq.cli.app import main
 from lsq.cli.commands import COMMANDS
+from lsq.runtime.progress import Progress, report, step
 from oracles.sample_qc import cohort
 from support import ROOT, close, run_python
 
@@ -97,6 +98,7 @@ def test_selections(run, G):
     assert part.samples.iid.tolist() == expected.samples.iid.tolist()
     assert "remove: found 1 of its 2 samples" in log
     assert "left out 150 of 240 samples: --keep" in log
+    assert "variants: --min-maf" in log
 
 
 def test_convert_rounds_dosages_only_when_asked(run, capsys):
@@ -233,6 +235,16 @@ def test_progress_reaches_the_log(run, G, monkeypatch):
     monkeypatch.setattr("lsq.runtime.progress._DELAY_SECONDS", 0)
     assert "writing genotypes: " in run("convert --genotypes g.bed --out h.bed --log h.log")
     assert "% after " in Path("h.log").read_text()
+
+
+def test_nested_steps_share_one_range(monkeypatch):
+    shown = []
+    monkeypatch.setattr(Progress, "show", lambda _, stage, fraction: shown.append(fraction))
+    with Progress(True):
+        with step("a", 1, 2), step("a", 1, 4):
+            report("a", 0.5)
+        report("b", 1.5)
+    assert shown == [0.5, 0.625, 0.6875, 1]
 
 
 def test_help_loads_nothing_slow_and_the_manual_names_every_option(run):

@@ -47,7 +47,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         with ExitStack() as stack:
             try:
                 _refuse_overwriting(given)
-                stack.enter_context(_logging(job, context.obj))
+                stack.enter_context(_logging(job, context.obj, given))
                 if job.threads is not None:
                     stack.enter_context(lsq.threads(job.threads))
                 function(**arguments)
@@ -86,19 +86,28 @@ class _Console(logging.Handler):
         is_progress = record.name == progress_logger.name
         if record.levelno >= logging.INFO or (is_progress and not someone_is_watching()):
             with suppress(BrokenPipeError), tqdm.external_write_mode():
-                print(record.getMessage(), flush=True)
+                print(self.format(record), flush=True)
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, layout: str, options: Collection[str]) -> None:
+        super().__init__(layout, "%F %T")
+        self._options = options
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _in_option_names(super().format(record), self._options)
 
 
 @contextmanager
-def _logging(job: Job, arguments: list[str]) -> Iterator[None]:
-    handlers: list[logging.Handler] = [] if job.quiet else [_Console()]
+def _logging(job: Job, arguments: list[str], options: Collection[str]) -> Iterator[None]:
+    handlers: dict[logging.Handler, str] = {} if job.quiet else {_Console(): "%(message)s"}
     if job.log is not None:
-        handlers.append(logging.FileHandler(job.log, "w", "utf-8"))
-        handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(message)s", "%F %T"))
+        handlers[logging.FileHandler(job.log, "w", "utf-8")] = "%(asctime)s %(message)s"
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.DEBUG)
-        for handler in handlers:
+        for handler, layout in handlers.items():
+            handler.setFormatter(_Formatter(layout, options))
             logger.addHandler(handler)
             stack.callback(handler.close)
             stack.callback(logger.removeHandler, handler)
