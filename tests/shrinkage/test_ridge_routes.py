@@ -86,6 +86,7 @@ def test_every_way_in_against_exact_arithmetic(seed, monkeypatch):
     ("way", "unit", "route"),
     [
         ("dense", 1, "ridge: Cholesky"),
+        ("dense", 1e7, "ridge: Cholesky"),
         ("sparse", 1, "ridge: Cholesky"),
         ("iterative", 1, "ridge: conjugate gradients"),
         ("iterative", 1e7, "ridge: conjugate gradients"),

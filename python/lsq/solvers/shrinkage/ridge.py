@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lsq import _core
-from lsq._types import Floats
-from lsq.linalg.dense import row_norms
+from lsq._types import Floats, Ints
+from lsq.linalg.dense import product, row_norms
 from lsq.linalg.krylov import conjugate_gradients
 from lsq.runtime import routes
 from lsq.solvers.shrinkage.observations import Observations
@@ -79,23 +79,74 @@ def ridge_edf(problem: Problem, lam: float, solution: RidgeSolution) -> float:
 def _by_cholesky(design: RidgeDesign, lam: float) -> RidgeSolution | None:
     """(A'A + λI)θ = A'y, or (AA' + λI)α = y with θ = A'α. None if too few digits survive."""
     problem = design.problem
-    gram = design.gram()
-    if gram is None:
-        return None
-    null_eigenvalue = float(gram.diagonal().mean()) if design.dual else 0.0
-    rhs = problem.y if design.dual else design.cross(problem.y)
-    update = design.projection_update(gram, null_eigenvalue)
-    found = gram.solve(*update, lam, rhs, _CONDITION_LIMIT)
+    if design.dual and (dominant := _dominant_columns(design)).size:
+        return _beside_dominant_columns(design, dominant, lam)
+    found = _solve_gram(design, lam, problem.y if design.dual else design.cross(problem.y))
     if found is None:
         return None
-    routes.note("ridge: Cholesky")
-    solution, cholesky = found
+    solution, cholesky, null_eigenvalue = found
     if not design.dual:
         return RidgeSolution(solution.T * design.d, cholesky=cholesky)
     alpha = problem.projection.residuals(solution)
     residuals = lam * alpha / problem.root_weights[:, None]  # with no pass over X
     coefs = design.cross(alpha).T * design.d
     return RidgeSolution(coefs, None, cholesky, null_eigenvalue, residuals)
+
+
+def _solve_gram(
+    design: RidgeDesign, lam: float, rhs: Floats
+) -> tuple[Floats, Floats, float] | None:
+    """The solution, the Cholesky factor, and the eigenvalue that was put along Q."""
+    gram = design.gram()
+    if gram is None:
+        return None
+    null_eigenvalue = float(gram.diagonal().mean()) if design.dual else 0.0
+    update = design.projection_update(gram, null_eigenvalue)
+    found = gram.solve(*update, lam, rhs, _CONDITION_LIMIT)
+    if found is None:
+        return None
+    routes.note("ridge: Cholesky")
+    return *found, null_eigenvalue
+
+
+def _dominant_columns(design: RidgeDesign) -> Ints:
+    """The few columns, if any, that swamp AA': by ten times all the lesser ones together."""
+    norms = design.column_norms()
+    order = np.argsort(norms)
+    squares = np.square(np.minimum(norms[order], 1e150))
+    lesser = np.append(0, squares.cumsum()[:-1])
+    candidates = np.arange(len(norms) - design.order // 4, len(norms))
+    swamping = candidates[(squares > 10 * lesser)[candidates]]
+    return order[swamping[0] :] if swamping.size else order[:0]
+
+
+def _beside_dominant_columns(
+    design: RidgeDesign, dominant: Ints, lam: float
+) -> RidgeSolution | None:
+    """The dual form for the other columns S, and the primal form for the dominant ones B.
+
+    With C = SS' + λI, their θ minimises (y − Bθ)'C⁻¹(y − Bθ) + ‖θ‖², and α = C⁻¹(y − Bθ).
+    """
+    problem = design.problem
+    others = np.setdiff1d(np.arange(problem.shape[1]), dominant)
+    norms = design.column_norms()[dominant]
+    B = RidgeDesign(problem.restricted_to(dominant)).times(np.diag(1 / norms))  # of unit norm
+    B = problem.projection.residuals(B)
+    S = RidgeDesign(problem.restricted_to(others))
+    found = _solve_gram(S, lam, np.hstack([B, problem.y])) if S.dual else None
+    if found is None:
+        return None
+    solved_b, solved_y = np.split(found[0], [len(dominant)], axis=1)
+    none = B.T[:0, : len(dominant)]
+    gram = _core.Gram.from_array(product(B.T, solved_b) + np.diag(norms**-2))
+    small = gram.solve(none, none, 0.0, product(B.T, solved_y), _CONDITION_LIMIT)
+    if small is None:
+        return None
+    alpha = problem.projection.residuals(solved_y - product(solved_b, small[0]))
+    theta = np.empty((problem.shape[1], alpha.shape[1]))
+    theta[dominant] = small[0] / norms[:, None]
+    theta[others] = S.cross(alpha)
+    return RidgeSolution(theta.T * design.d)
 
 
 def _by_conjugate_gradients(design: RidgeDesign, lam: float) -> RidgeSolution | None:
