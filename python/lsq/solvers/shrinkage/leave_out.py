@@ -11,6 +11,7 @@ where F = I − Z_g Z_g' and the residuals e belong to least squares. Neither su
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ _SMALLEST_SUBTRACTED = 1e-4
 _ROUNDING = 1e-11
 _SMALLEST_DIVISOR = (100 * _ROUNDING) ** 2
 _BATCH_ENTRIES = 2**22
+# Up to this many rows times responses in a group, a call to LAPACK costs more than its arithmetic.
+_MOST_BY_ENTRIES = 8
 
 
 class _HatMatrix:
@@ -149,7 +152,7 @@ def _group_errors(hat: _HatMatrix, members: list[Ints]) -> Floats:
         return errors
     Z, residuals = np.split(hat.to_array(), [hat.rank], axis=1)
     done = 0
-    for batch in _batches(members, Z.shape[1] + residuals.shape[1]):
+    for batch in _batches(members, Z.shape[1] + residuals.shape[1] + 8 * errors.shape[1]):
         report("leaving groups out", done / len(members))
         groups = _rotated(np.array([members[g] for g in batch]), Z, residuals)
         if hat.interpolates:
@@ -209,16 +212,55 @@ def _solve(hat: _HatMatrix, groups: _Groups) -> Floats:
     doubtful = (groups.f == 0).any(axis=1)
     predictable[doubtful] = (np.linalg.svdvals(root[doubtful]) >= _ROUNDING).all(axis=1)
     rows, z, f, e, untouched = (values[predictable] for values in groups)
+    count, size, rank = z.shape
+    # The diagonal of I − H_gg, as groups × directions × λ.
+    diagonal = product(np.square(z).reshape(-1, rank), hat.shrinkage).reshape(
+        count, size, errors.shape[1]
+    )
+    diagonal += f[:, :, None]
+    least = _SMALLEST_DIVISOR * np.where(f[:, :, None] > 0, 1, hat.shrinkage.max(axis=0, initial=0))
+    lost = (diagonal < least).any(axis=(1, 2))
+    if lost.any():
+        raise InputError(
+            f"fitted row {rows[np.argmax(lost), 0]} lies so far from the others that leaving it "
+            "out in closed form keeps no digits; correct its values, or give folds a count"
+        )
+    solve = _solve_by_entries if size * e.shape[2] <= _MOST_BY_ENTRIES else _solve_by_lam
+    errors[predictable] = untouched[:, None] + solve(hat, z, f, e)
+    return errors
+
+
+def _solve_by_lam(hat: _HatMatrix, z: Floats, f: Floats, e: Floats) -> Floats:
+    """‖(I − H_gg)⁻¹r‖², as groups × λ."""
+    squares = np.empty((len(z), hat.shrinkage.shape[1]))
     for k, shrinkage in enumerate(hat.shrinkage.T):
         shrunk = z * shrinkage
-        divisor = shrunk @ z.mT + f[:, None] * identity
-        least = _SMALLEST_DIVISOR * np.where(f > 0, 1, shrinkage.max(initial=0))
-        lost = (np.diagonal(divisor, axis1=1, axis2=2) < least).any(axis=1)
-        if lost.any():
-            raise InputError(
-                f"fitted row {rows[np.argmax(lost), 0]} lies so far from the others that leaving "
-                "it out in closed form keeps no digits; correct its values, or give folds a count"
-            )
+        divisor = shrunk @ z.mT + f[:, None] * np.eye(z.shape[1])
         held_out = np.linalg.solve(divisor, e + shrunk @ hat.effects)
-        errors[predictable, k] = untouched + np.square(held_out).sum(axis=(1, 2))
-    return errors
+        squares[:, k] = np.square(held_out).sum(axis=(1, 2))
+    return squares
+
+
+def _solve_by_entries(hat: _HatMatrix, z: Floats, f: Floats, e: Floats) -> Floats:
+    """The same for small groups, by Gaussian elimination on entries that are each groups × λ."""
+    size = z.shape[1]
+    upper = {
+        (i, j): product(z[:, i] * z[:, j], hat.shrinkage)
+        for i in range(size)
+        for j in range(i, size)
+    }
+    sides = []  # responses × groups × λ
+    for i in range(size):
+        upper[i, i] += f[:, [i]]
+        shrunk = [product(z[:, i] * effects, hat.shrinkage) for effects in hat.effects.T]
+        sides.append(np.array(shrunk) + e[:, i].T[:, :, None])
+    for i, j in combinations(range(size), 2):
+        multiple = upper[i, j] / upper[i, i]
+        sides[j] -= multiple * sides[i]
+        for k in range(j, size):
+            upper[j, k] -= multiple * upper[i, k]
+    for i in reversed(range(size)):
+        for j in range(i + 1, size):
+            sides[i] -= upper[i, j] * sides[j]
+        sides[i] /= upper[i, i]
+    return np.asarray(sum(np.einsum("kgl,kgl->gl", side, side) for side in sides))
