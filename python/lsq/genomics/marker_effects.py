@@ -77,5 +77,5 @@ def _blups_and_dual(fit: KinshipFit | ComponentsFit, name: str) -> tuple[pd.Seri
         raise ValueError(f"component must be one of {', '.join(map(repr, tables))}, not {name!r}")
     blups = tables[name].iloc[:, 0]
     if isinstance(fit, KinshipFit):
-        return blups, np.bincount(fit._positions, fit._dual, len(blups))
+        return blups, np.bincount(fit._positions, fit._dual, len(blups)).astype(np.float64)
     return blups, fit._duals[fit._groups()[name][0]]

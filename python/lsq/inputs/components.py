@@ -62,7 +62,7 @@ def _require_all(name: str, known: pd.Index[Any], wanted: pd.Index[Any]) -> Ints
     codes, distinct = wanted.factorize()
     positions = locate_samples(known, distinct, "the data", f"kinship {name!r}")
     if (positions < 0).any():
-        absent = distinct[np.argmin(positions)]
+        absent = distinct[int(np.argmin(positions))]
         raise InputError(f"kinship {name!r} lacks {absent!r}; add that sample, or drop its rows")
     return np.asarray(positions[codes])
 

@@ -8,12 +8,14 @@ Cholesky factor and log σ, where every point is a valid model.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from lsq._types import Floats
+from lsq.linalg.dense import upper_triangle
 from lsq.runtime.errors import InputError
 from lsq.runtime.progress import report
 
@@ -41,7 +43,7 @@ class _Region:
         self._profile = profile
         self._cutoff = cutoff
         self._rss = profile.at(profile.factors)[1][-1, -1] ** 2
-        lower = [np.linalg.qr(factor.T, mode="r").T for factor in profile.factors]
+        lower = [upper_triangle(factor.T).T for factor in profile.factors]
         self._center = np.concatenate([*(L[np.tril_indices(len(L))] for L in lower), [0]])
         self._units = np.ones(len(self._center))
         self._minimum = self._criterion(np.zeros(len(self._center)))
@@ -52,7 +54,7 @@ class _Region:
 
     def unpack(self, x: Floats) -> tuple[list[Floats], float]:
         values = self._center + self._units * x
-        factors = []
+        factors: list[Floats] = []
         for width in map(len, self._profile.factors):
             factor = np.zeros((width, width))
             factor[np.tril_indices(width)], values = np.split(values, [width * (width + 1) // 2])
@@ -78,7 +80,7 @@ class _Region:
         unit = max(
             abs(quantity(step) - estimate) for step in np.vstack([np.eye(size), -np.eye(size)])
         )
-        constraint = {"type": "ineq", "fun": self._slack}
+        constraint = optimize.NonlinearConstraint(self._slack, 0, np.inf, jac="3-point")
         # Off the estimate, since a variance of 0 has no slope there.
         for start in (np.full(size, 0.3), np.full(size, -0.5), np.cos(np.arange(size))):
             found = optimize.minimize(
@@ -109,22 +111,26 @@ def variance_intervals(profile: Profile, cutoff: float) -> Floats:
         root = profile.to_reported[k] @ region.unpack(x)[0][k]
         return root @ root.T
 
-    def deviation(variance: Callable[[Floats], float]) -> Floats:
-        return np.sqrt([region.extreme(variance, -1, 0), region.extreme(variance, 1, np.inf)])
+    def variance(k: int, i: int, x: Floats) -> float:
+        return float(covariance(x, k)[i, i])
 
-    def correlation(k: int, i: int, j: int) -> list[float]:
-        def value(x: Floats) -> float:
-            block = covariance(x, k)
-            return float(block[i, j] / np.sqrt(block[i, i] * block[j, j] + 1e-300))
+    def correlation(k: int, i: int, j: int, x: Floats) -> float:
+        block = covariance(x, k)
+        return float(block[i, j] / np.sqrt(block[i, i] * block[j, j] + 1e-300))
 
-        return [region.extreme(value, sign, sign) for sign in (-1, 1)]
+    def deviation(square: Callable[[Floats], float]) -> Floats:
+        return np.sqrt([region.extreme(square, -1, 0), region.extreme(square, 1, np.inf)])
 
     rows: list[Any] = []
     for k, width in enumerate(map(len, profile.factors)):
         report("profiling variances", k / len(profile.factors))
-        own = [deviation(lambda x, k=k, i=i: covariance(x, k)[i, i]) for i in range(width)]  # type: ignore[misc]
+        own = [deviation(partial(variance, k, i)) for i in range(width)]
         rows += own
-        for i, j in zip(*np.tril_indices(width, -1), strict=True):
-            # Beside a variance of 0, any correlation is the same model.
-            rows.append([-1, 1] if own[i][0] == 0 or own[j][0] == 0 else correlation(k, i, j))
+        for i, j in np.transpose(np.tril_indices(width, -1)).tolist():
+            if own[i][0] == 0 or own[j][0] == 0:  # beside a variance of 0, any correlation fits
+                rows.append([-1, 1])
+            else:
+                rows.append(
+                    [region.extreme(partial(correlation, k, i, j), end, end) for end in (-1, 1)]
+                )
     return np.array([*rows, deviation(lambda x: region.unpack(x)[1] ** 2)])
