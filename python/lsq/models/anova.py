@@ -20,11 +20,13 @@ from lsq.models.least_squares import solve
 from lsq.models.likelihood_ratio import likelihood_ratio_tests
 from lsq.models.mixed_anova import mixed_term_tests
 from lsq.models.nesting import is_nested, require_same_rows
+from lsq.models.smooth_anova import smooth_anova
 from lsq.report.tables import frame
 from lsq.results.glm.fit import GLMFit
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.linear.fit import OLSFit
 from lsq.results.mixed.estimated import EstimatedFit
+from lsq.results.quadratic.smooth_fit import SmoothFit
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     Fits from `glm` are tested by likelihood ratio, with chisq in place of ss and f, and deviance in
     place of rss. Nested mixed models are too, refitted by maximum likelihood. The terms of one
     mixed model get F tests with Satterthwaite's denominator df: columns df, df_den, f and p.
+    Additive models get approximate F tests, as in mgcv: for one, columns edf, df, f and p.
 
     >>> import lsq
     >>> cats = lsq.datasets.cats()
@@ -52,6 +55,8 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits")
     kind = 1 if type is None else type
     one_of(kind, "type", (1, 2, 3))
+    if any(isinstance(fit, SmoothFit) for fit in fits):
+        return smooth_anova(fits, type)
     if len(fits) == 1 and isinstance(fits[0], EstimatedFit):
         return mixed_term_tests(fits[0], kind)
     is_glm = any(isinstance(fit, GLMFit) for fit in fits)
