@@ -163,3 +163,7 @@ def test_100_000_levels():
     each_close(fit.se[2:], np.sqrt(fit.sigma2 * variances), 1e-12)
     assert np.isfinite(fit.robust("HC1").se).all()
     assert np.isfinite(fit.contrast({"C(g)[T.7]": 1, "C(g)[T.9]": -1}).p)
+    by_term = lsq.anova(fit)
+    compared = lsq.anova(lsq.ols("y ~ x", {"x": x, "y": y}), fit)
+    assert by_term.df.tolist() == [1, 99_999, 99_999]
+    close(by_term.f.iloc[1], compared.f.iloc[1])
