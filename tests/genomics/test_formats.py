@@ -179,6 +179,7 @@ def test_the_field_of_a_vcf_can_be_chosen(tmp_path):
         ("1 5 a A C,G DS 1 0", "1 values of DS for 2 alleles"),
         ("X 5 a A C DS 1 0", 'pass field="DS"'),
         ("X 5 a A C GT:DS 1:2 0:0", "above 1 for a haploid call"),
+        ("1 5 a A C GT 0/1 0/0 1/1", "names 2 samples, but has columns for 3"),
         ("1 5 a A C GT 0/1", "cut short or damaged"),
     ],
 )
@@ -186,6 +187,27 @@ def test_what_a_vcf_cannot_hold(tmp_path, line, message, capfd):
     with pytest.raises(InputError, match=rf"g\.vcf.*{message}"):
         read_genotypes(write_vcf(tmp_path / "g.vcf", [line], "ab"))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "line", ["", "7", "7\tx\ta\tA\tC", "7\t5\ta\tA\tC\t.\t.\t.", "7\t5\ta\tA\tC\t.\t.\t.\tGT\t0/1"]
+)
+def test_a_damaged_line_on_an_undeclared_contig(tmp_path, line):
+    path = write_vcf(tmp_path / "g.vcf", ["1 5 a A C GT 0/1 0/0"], "ab")
+    path.write_text(path.read_text() + line + "\n")
+    with pytest.raises(InputError, match=r"g\.vcf is cut short or damaged at record 2"):
+        read_genotypes(path)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_vcf_that_declares_no_contigs(tmp_path, compress):
+    path = write_vcf(tmp_path / "g.vcf", ["1 5 a A C GT 0/1 0/0", "2 5 b A C GT 1/1 0/1"], "ab")
+    text = b"".join(line for line in path.read_bytes().splitlines(True) if b"contig" not in line)
+    path.write_bytes(compress(text))
+    equal(read_genotypes(path), [[1, 2], [0, 1]])
+    path.write_bytes(compress(text.replace(b"1/1", b"x/1")))
+    with pytest.raises(InputError, match="damaged at record 2"):
+        read_genotypes(path)
 
 
 def small_pgen(path):
@@ -287,7 +309,9 @@ def test_a_huge_size_in_any_field_is_refused_or_harmless(tmp_path, name):
 
 @pytest.mark.search
 @pytest.mark.parametrize("seed", search_seeds(40, 2))
-@pytest.mark.parametrize("name", ["zlib.bgen", "zstd.bgen", "raw.bgen", "g.pvar", "g.psam"])
+@pytest.mark.parametrize(
+    "name", ["zlib.bgen", "zstd.bgen", "raw.bgen", "g.pvar", "g.psam", "plain.vcf"]
+)
 def test_mutated_files_give_dosages_or_an_input_error(tmp_path, name, seed):
     path, random = tmp_path / name, np.random.default_rng(seed)
     WRITERS.get(name, small_pgen)(path)

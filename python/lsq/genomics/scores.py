@@ -90,8 +90,10 @@ def _streamed(calls: GenotypeStorage, means: Floats | None, by_dosage: Floats) -
     """Without `means`, a block gives its own."""
 
     def of_block(block: GenotypeStorage, columns: slice) -> Floats:
-        own = block.moments()[0] if means is None else means[columns]
-        return _sums(block, own, by_dosage[columns])
+        if means is not None:
+            return _sums(block, means[columns], by_dosage[columns])
+        observed = np.maximum(block.shape[0] - block.counts[:, 3], 1)
+        return _sums(block, block.tally.sums / observed, by_dosage[columns])
 
     return np.asarray(sum(sums for _, sums in calls.map_placed_blocks(of_block)))
 

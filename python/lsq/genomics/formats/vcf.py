@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gzip
+import itertools
 import os
 import tempfile
 import threading
@@ -40,6 +42,7 @@ _NO_ALLELE = -2
 # htslib's levels of logging. The second is its default.
 _SILENT = 0
 _WARNINGS = 3
+_SITE_TABS = 8  # between the nine columns before the samples
 _parsing = threading.Lock()
 
 
@@ -132,12 +135,32 @@ def _require_whole(path: Path) -> None:
 
 
 def _records(reader: Any, path: Path) -> Iterator[Any]:
-    count = 0
-    try:
-        for count, record in enumerate(reader, start=1):  # noqa: B007
-            yield record
-    except Exception as error:  # cyvcf2 raises no narrower class
-        raise InputError(f"{path} is cut short or damaged after {count} records") from error
+    for number in itertools.count(1):
+        try:
+            record = next(reader)
+            # A damaged line may seem to start an undeclared contig; see `_declare_contigs`.
+            if not record.FORMAT or not record.CHROM:
+                raise ValueError("it has no genotypes")
+        except StopIteration:
+            return
+        except Exception as error:  # cyvcf2 raises no narrower class
+            raise InputError(f"{path} is cut short or damaged at record {number}") from error
+        yield record
+
+
+def _data_lines(path: Path) -> Iterator[bytes]:
+    """A BCF file has none."""
+    if path.suffix.lower() != ".bcf":
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_BGZF_END[:2]) else raw
+            yield from (line for line in file if not line.startswith(b"#"))
+
+
+def _declare_contigs(reader: Any, path: Path) -> None:
+    """cyvcf2 ignores a failure to parse the first record of an undeclared contig, and may crash."""
+    if "\n##contig=" not in reader.raw_header:
+        for name in sorted({line[: line.find(b"\t")] for line in _data_lines(path)} - {b""}):
+            reader.add_to_header(f"##contig=<ID={name.decode()}>")
 
 
 @contextmanager
@@ -150,12 +173,16 @@ def _opened(path: Path) -> Iterator[tuple[Any, list[str]]]:
         try:
             reader = cyvcf2.VCF(str(path))
             ids = reader.samples
+            _declare_contigs(reader, path)
+            columns = next(_data_lines(path), b"").rstrip().count(b"\t") - _SITE_TABS
             fields = {name for name in ("DS", "GP", "HDS") if reader.contains(name)}
         except Exception as error:
-            raise InputError(f"{path} is no VCF or BCF file, or its header is damaged") from error
+            raise InputError(f"{path} is no VCF or BCF file, or is cut short or damaged") from error
         if fields & {"GP", "HDS"} and "DS" not in fields:
             logger.info("%s has no DS, so its calls are read and not its GP or HDS", path)
         with closing(reader):
+            if columns > len(ids):  # htslib would drop the last ones
+                raise InputError(f"{path} names {len(ids)} samples, but has columns for {columns}")
             yield reader, ids
     finally:
         cyvcf2.cyvcf2.set_htslib_log_level(_WARNINGS)
