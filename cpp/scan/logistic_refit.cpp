@@ -1,7 +1,6 @@
 #include "scan/logistic_refit.hpp"
 
 #include "runtime/call.hpp"
-#include "scan/logistic_lanes.hpp"
 
 namespace lsq {
 namespace {
@@ -9,7 +8,7 @@ namespace {
 // A column with less than this sum of squares beyond the earlier ones keeps its coefficient.
 constexpr double kSmallestPivot = 1e-10;
 // Twice the gain in log-likelihood that is left. The last step is still taken.
-constexpr double kConverged = 1e-12;
+constexpr double kConverged = 1e-11;
 // Under separation the logits move by about 1 a step, and the pivot is reached within 30.
 constexpr int kMostIterations = 80;
 
@@ -20,11 +19,11 @@ class OuterProducts {
     sums_.set_zero();
   }
 
-  LSQ_INLINE void add(Lanes weight, const Lanes* x) {
+  LSQ_INLINE void add(const Strip& weights, const Strip* x) {
     Lanes* sum = sums_.data();
     for (Index a = 0, order = order_; a < order; ++a) {
-      const Lanes weighted = weight * x[a];
-      for (Index b = 0; b <= a; ++b, ++sum) *sum = mul_add(weighted, x[b], *sum);
+      const Strip weighted = Strip::of([&](int k) { return weights.at[k] * x[a].at[k]; });
+      for (Index b = 0; b <= a; ++b) *sum++ += weighted.dot(x[b]);
     }
   }
 
@@ -94,18 +93,18 @@ class LogisticRefit::Fit {
   }
 
  private:
-  // body(x, t, y) for each vector of samples, with their columns x and their logits t.
+  // body(x, t, y) for each strip of samples, with their columns x and their logits t.
   template <typename Body>
-  void for_samples(const Vector& coefs, const Body& body) const {
+  void for_strips(const Vector& coefs, const Body& body) const {
     const Index rank = model_.rank_;
-    const Buffer<Lanes> columns(order_);
-    Lanes* x = columns.data();
-    for (Index i = 0; i < g_.size(); i += kLanes) {
-      const Lanes* covariates = &model_.covariates_[i / kLanes * rank];
-      x[rank] = load(&g_[i]);
-      Lanes t = mul_add(x[rank], splat(coefs[rank]), load(&offset_[i]));
-      for (Index a = 0; a < rank; ++a) t = mul_add(x[a] = covariates[a], splat(coefs[a]), t);
-      body(x, t, load(&y_[i]));
+    const Buffer<Strip> columns(order_);
+    Strip* x = columns.data();
+    for (Index i = 0; i < g_.size(); i += kStripSamples) {
+      const Strip* covariates = &model_.covariates_[i / kStripSamples * rank];
+      Strip t = Strip::read(&offset_[i]);
+      for (Index a = 0; a < rank; ++a) t.add(coefs[a], x[a] = covariates[a]);
+      t.add(coefs[rank], x[rank] = Strip::read(&g_[i]));
+      body(x, t, Strip::read(&y_[i]));
     }
   }
 
@@ -116,7 +115,9 @@ class LogisticRefit::Fit {
     double penalty = 0;
     if (firth_) {
       OuterProducts sums(order_);
-      for_samples(coefs, [&](const Lanes* x, Lanes t, Lanes) { sums.add(Logistic(t).weight, x); });
+      for_strips(coefs, [&](const Strip* x, const Strip& t, const Strip&) {
+        sums.add(Logistic(t).weight, x);
+      });
       inverse = inverse_factor(sums.lower());
       for (Index a = 0; a < order_; ++a) penalty -= inverse(a, a) > 0 ? std::log(inverse(a, a)) : 0;
       if (inverse(order_ - 1, order_ - 1) == 0) return -kInfinity;
@@ -126,19 +127,25 @@ class LogisticRefit::Fit {
     gradient.set_zero();
     SoftplusSum softplus;
     Lanes of_cases{};
-    for_samples(coefs, [&](const Lanes* x, Lanes t, Lanes y) {
-      const Logistic fitted(t);
-      Lanes leverage{};
+    for_strips(coefs, [&](const Strip* x, const Strip& t, const Strip& y) {
+      Strip squares{}, residuals, weights;
       for (Index a = 0; a < inverse.rows(); ++a) {
-        Lanes z{};
-        for (Index b = 0; b <= a; ++b) z = mul_add(x[b], splat(inverse(a, b)), z);
-        leverage = mul_add(z, z * fitted.weight, leverage);
+        Strip z{};
+        for (Index b = 0; b <= a; ++b) z.add(inverse(a, b), x[b]);
+        LSQ_UNROLL
+        for (int k = 0; k < kStripVectors; ++k)
+          squares.at[k] = mul_add(z.at[k], z.at[k], squares.at[k]);
       }
-      const Lanes residual = mul_add(leverage, 0.5 - fitted.p, y - fitted.p);
-      for (Index a = 0; a < order_; ++a) gradient[a] = mul_add(x[a], residual, gradient[a]);
-      sums.add(fitted.weight * (1.0 + leverage), x);
+      const Logistic fitted(t);
       softplus.add(t, fitted);
-      of_cases = mul_add(y, t, of_cases);
+      for (int k = 0; k < kStripVectors; ++k) {
+        const Lanes leverage = squares.at[k] * fitted.weight.at[k];
+        residuals.at[k] = mul_add(leverage, 0.5 - fitted.p.at[k], y.at[k] - fitted.p.at[k]);
+        weights.at[k] = fitted.weight.at[k] * (1.0 + leverage);
+      }
+      for (Index a = 0; a < order_; ++a) gradient[a] += residuals.dot(x[a]);
+      sums.add(weights, x);
+      of_cases += y.dot(t);
     });
     gradient_ = Vector::NullaryExpr(order_, [&](Index a) { return sum_lanes(gradient[a]); });
     curvature_ = information = sums.lower();
@@ -155,29 +162,29 @@ class LogisticRefit::Fit {
 };
 
 LogisticRefit::LogisticRefit(const ArrayView& basis, const Vector& root_weights)
-    : rank_(basis.cols()), covariates_(ceil_div(basis.rows(), kLanes) * rank_) {
-  for (Index i = 0; i < basis.rows(); i += kLanes) {
-    for (Index a = 0; a < rank_; ++a) {
-      covariates_[i / kLanes * rank_ + a] = make_lanes([&](int lane) {
-        return i + lane < basis.rows() ? basis(i + lane, a) / root_weights[i + lane] : 0;
-      });
-    }
+    : rank_(basis.cols()), covariates_(ceil_div(basis.rows(), kStripSamples) * rank_) {
+  for (Index a = 0; a < rank_; ++a) {
+    const Vector column = in_strips(basis.col(a).cwiseQuotient(root_weights), 0);
+    for (Index i = 0; i < column.size(); i += kStripSamples)
+      covariates_[i / kStripSamples * rank_ + a] = Strip::read(&column[i]);
   }
 }
 
 double LogisticRefit::combination(Index row, const Vector& coefs) const {
-  const Lanes* x = &covariates_[row / kLanes * rank_];
+  const Strip* x = &covariates_[row / kStripSamples * rank_];
   double sum = 0;
-  for (Index a = 0; a < rank_; ++a) sum += x[a][row % kLanes] * coefs[a];
+  for (Index a = 0; a < rank_; ++a)
+    sum += x[a].at[row % kStripSamples / kLanes][row % kLanes] * coefs[a];
   return sum;
 }
 
 void LogisticRefit::subtract(const Vector& coefs, Vector& g) const {
-  const Lanes* x = covariates_.data();
-  for (Index i = 0; i < g.size(); i += kLanes) {
-    Lanes sum{};
-    for (Index a = 0; a < rank_; ++a) sum = mul_add(*x++, splat(coefs[a]), sum);
-    store(&g[i], load(&g[i]) - sum);
+  const Strip* x = covariates_.data();
+  for (Index i = 0; i < g.size(); i += kStripSamples) {
+    Strip rest = Strip::read(&g[i]);
+    for (Index a = 0; a < rank_; ++a) rest.add(-coefs[a], *x++);
+    LSQ_UNROLL
+    for (int k = 0; k < kStripVectors; ++k) store(&g[i + k * kLanes], rest.at[k]);
   }
 }
 

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "runtime/memory.hpp"
-#include "runtime/simd.hpp"
+#include "scan/logistic_lanes.hpp"
 
 namespace lsq {
 
-// Every vector over the samples is padded to whole vectors. A sample takes no part if its logit is
+// Every vector over the samples is padded to whole strips. A sample takes no part if its logit is
 // kAbsentLogit and its y is 0.
 class LogisticRefit {
  public:
@@ -33,7 +33,7 @@ class LogisticRefit {
   class Fit;
 
   Index rank_;
-  Buffer<Lanes> covariates_;  // all columns for kLanes samples, then for the next ones
+  Buffer<Strip> covariates_;  // all columns for one strip of samples, then for the next
 };
 
 }  // namespace lsq

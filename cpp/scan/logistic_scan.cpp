@@ -42,12 +42,6 @@ struct Variant {
   Vector residual{};
 };
 
-Vector padded_logits(const Vector& logits) {
-  Vector result = Vector::Constant(round_up(logits.size(), kLanes), kAbsentLogit);
-  result.head(logits.size()) = logits;
-  return result;
-}
-
 double probability(double logit) { return 1 / (1 + std::exp(-logit)); }
 
 class LogisticScan {
@@ -157,7 +151,7 @@ class LogisticScan {
     const bool in_tail = std::abs(z) >= kNormalRange;
     const bool few = v.coding.carriers <= kFewCarriers &&
                      v.variance >= kEnumeratedShare * v.coding.weighted_squares;
-    // The share of the variance that non-carriers hold is at least about their complement.
+    // Non-carriers hold a share of the variance that is about the carriers' share of the samples.
     const bool rare = in_tail && v.coefs.size() > 0 && v.coding.carriers < kNormalShare * x_.rows();
     const Carriers carriers = few || rare ? columns_->carriers(v.j, v.coding) : Carriers();
     std::optional<double> log_p = few ? enumerate(v, carriers, inflation) : std::nullopt;
@@ -201,7 +195,7 @@ class LogisticScan {
   // Sets the carriers' logits and g̃, and returns the variance that the other samples add.
   double among_carriers(const Variant& v, const Carriers& carriers, Vector& logits,
                         Vector& residual) const {
-    logits = padded_logits(null_.logits(carriers.rows));
+    logits = in_strips(null_.logits(carriers.rows), kAbsentLogit);
     residual = Vector::Zero(logits.size());
     double rest = v.variance;
     for (Index k = 0; k < std::ssize(carriers.rows); ++k) {
@@ -215,7 +209,7 @@ class LogisticScan {
   // Sets `logits`, and `residual` to u − ū.
   void read(Variant& v) const {
     const Index n = x_.rows();
-    v.logits = padded_logits(null_.logits);
+    v.logits = in_strips(null_.logits, kAbsentLogit);
     v.residual.resize(v.logits.size());
     v.residual.tail(v.logits.size() - n).setZero();
     x_.visit_dense_columns({&v.j, 1}, [&](Index, const double* values) {
@@ -243,7 +237,7 @@ class LogisticScan {
   }
 
   Vector outcomes(const Variant& v) const {
-    Vector y = padded(null_.y);
+    Vector y = in_strips(null_.y, 0);
     for (const Index i : v.missing) y[i] = 0;
     return y;
   }
@@ -255,8 +249,11 @@ class LogisticScan {
     v.coefs.resize(0);
     clear_absent(v);
     Lanes score{};
-    for (Index i = 0; i < y.size(); i += kLanes)
-      score += load(&v.residual[i]) * (load(&y[i]) - Logistic(load(&v.logits[i])).p);
+    for (Index i = 0; i < y.size(); i += kStripSamples) {
+      Strip errors = Strip::read(&y[i]);
+      errors.add(-1, Logistic(Strip::read(&v.logits[i])).p);
+      score += errors.dot(Strip::read(&v.residual[i]));
+    }
     v.score = sum_lanes(score);
   }
 

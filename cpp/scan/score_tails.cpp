@@ -44,16 +44,20 @@ ScoreDistribution::ScoreDistribution(const Vector& logits, const Vector& g, doub
 ScoreDistribution::Point ScoreDistribution::at(double s) const {
   SoftplusSum softplus;
   Lanes k1{}, k2{}, k3{}, k4{};
-  for (Index i = 0; i < g_.size(); i += kLanes) {
-    const Lanes g = load(&g_[i]);
-    const Lanes t = mul_add(g, splat(s), load(&logits_[i]));
+  for (Index i = 0; i < g_.size(); i += kStripSamples) {
+    Strip t = Strip::read(&logits_[i]);
+    t.add(s, Strip::read(&g_[i]));
     const Logistic tilted(t);
-    const Lanes variance = g * g * tilted.weight;
     softplus.add(t, tilted);
-    k1 = mul_add(g, tilted.p, k1);
-    k2 += variance;
-    k3 = mul_add(variance * g, mul_add(tilted.p, splat(-2), splat(1)), k3);
-    k4 = mul_add(variance * (g * g), mul_add(tilted.weight, splat(-6), splat(1)), k4);
+    LSQ_UNROLL
+    for (int k = 0; k < kStripVectors; ++k) {
+      const Lanes g = load(&g_[i + k * kLanes]);
+      const Lanes variance = g * g * tilted.weight.at[k];
+      k1 = mul_add(g, tilted.p.at[k], k1);
+      k2 += variance;
+      k3 = mul_add(variance * g, mul_add(tilted.p.at[k], splat(-2), splat(1)), k3);
+      k4 = mul_add(variance * (g * g), mul_add(tilted.weight.at[k], splat(-6), splat(1)), k4);
+    }
   }
   return {s,
           softplus.total() - softplus_at_zero_ - s * mean_ + other_variance_ * s * s / 2,
@@ -110,9 +114,9 @@ double ScoreDistribution::log_p(double score) {
 }
 
 double ScoreDistribution::firth_estimate(double score) const {
-  // The series about the saddlepoint is too short a guide if that lies far out.
+  // Far out, K″ is too small to guide a step.
   const bool near = std::abs(latest_.s) * largest_ < 4;
-  return solve(near ? at(latest_.s) : origin_, score, true, kInfinity).s;
+  return solve(near ? latest_ : origin_, score, true, kInfinity).s;
 }
 
 std::optional<double> enumerated_log_p(std::span<const double> logits, std::span<const double> g,

@@ -18,7 +18,7 @@ double log_normal_tail(double z);
 
 class ScoreDistribution {
  public:
-  // Both vectors are padded to whole vectors, with 0 in `g`, and must outlive this object. Samples
+  // Both vectors are padded to whole strips, with 0 in `g`, and must outlive this object. Samples
   // that they leave out share one normal term of variance `other_variance`.
   ScoreDistribution(const Vector& logits, const Vector& g, double other_variance);
 
