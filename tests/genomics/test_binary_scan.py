@@ -124,6 +124,7 @@ def test_any_two_values_are_a_binary_trait(scanned):
     for frame in (pd.DataFrame, pl.DataFrame):
         both = lsq.scan(calls, frame({"age": C[:, 0] ** 2, "ill": text}), covariates=C)
         close(both[NUMBERS][60:], hits[NUMBERS])
+        assert both.attrs["case"] == {"age": None, "ill": "sick"}
         assert both.n_cases[:60].isna().all()
         assert both.attrs["test"] == {"age": "linear", "ill": "logistic"}
     linear = lsq.scan(calls, y, covariates=C, family="gaussian")

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import lsq
 from lsq.genomics.reading import read_genotypes
+from lsq.genomics.untyped_batches import untyped_batches
 from lsq.runtime.errors import InputError
 from oracles.genomics import gapped_study, mouse_study
 from support import close, each_close, oracle, regression
@@ -107,7 +108,10 @@ def test_a_trait_of_zeros_ones_and_twos_needs_a_family(caplog):
         lsq.scan(G, np.column_stack([np.arange(60), y]))
     with caplog.at_level("INFO", "lsq"):
         close(lsq.scan(G, y, family="binomial").t, lsq.scan(G[y > 0], y[y > 0]).t)
-    assert caplog.messages == ["the scan of y leaves out 20 samples: no trait"]
+    assert caplog.messages[:2] == [
+        "y is binary, and its cases are 2",
+        "the scan of y leaves out 20 samples: no trait",
+    ]
     close(lsq.scan(G, y, family="gaussian").t, lsq.scan(G, y + 5).t)
     with pytest.raises(InputError, match="more than two"):
         lsq.scan(G, y + 5, family="binomial")
@@ -245,3 +249,21 @@ def test_a_cluster_gives_the_same_rows(three_traits):
         pd.testing.assert_frame_equal(
             lsq.scan(G, Y.ill, kinship=G, client=client), lsq.scan(G, Y.ill, kinship=G)
         )
+
+
+def test_variants_that_a_batch_lacks_are_scanned_on_the_others(monkeypatch):
+    monkeypatch.setattr("lsq.genomics.untyped_batches._FEWEST_CALLS", 0)
+    calls = lsq.datasets.simulate_genotypes(900, 300, missing=0.003).to_numpy()
+    batch, (C, y) = np.arange(900) % 3, regression(900, 2)
+    calls[batch == 0, 0::4] = calls[batch > 0, 1::4] = calls[:, 2] = np.nan
+    C, y[:20] = np.column_stack([C, batch == 0]), np.nan
+    G = lsq.Genotypes.from_numpy(calls)
+    found = untyped_batches(G._storage, np.arange(300))
+    assert sorted((len(each.variants), each.typed.sum()) for each in found) == [
+        (75, 300),
+        (75, 600),
+    ]
+    hits, expected = lsq.scan(G, y, covariates=C), lsq.scan(calls, y, covariates=C)
+    columns = ["freq", "n", "beta", "se", "p"]
+    each_close(hits[columns], expected[columns], 1e-8)
+    assert hits.status.equals(expected.status)

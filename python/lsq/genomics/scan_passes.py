@@ -17,6 +17,7 @@ from lsq.genomics.null_model import STATUSES, Estimates, LinearNull, LogisticNul
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.scan_traits import Adjustment
 from lsq.genomics.storage import GenotypeStorage
+from lsq.genomics.untyped_batches import Batch, untyped_batches
 from lsq.matrix.storage import DenseStorage, Storage
 
 # A file is decoded in blocks of this many values, which repay setting a test up for each.
@@ -63,10 +64,14 @@ class Passes(NamedTuple):
     def run(self, chunk: Ints, groups: Sequence[Group], trait_count: int) -> Estimates:
         """The estimates for some consecutive variants."""
         found = Estimates.untested(len(chunk), trait_count, "too_few_samples")
-        decodes = isinstance(self.X, GenotypeStorage) and not isinstance(self.X, PackedStorage)
+        X = self.X
+        decodes = isinstance(X, GenotypeStorage) and not isinstance(X, PackedStorage)
         step = _GROUPS_PER_PASS if decodes and self.relatives is None else 1
+        # Least squares on the complete cases is the same either way. The other tests are not.
+        plain = self.relatives is None and not all(group.binary for group in groups)
+        batches = untyped_batches(X, chunk) if plain and isinstance(X, PackedStorage) else []
         for first in range(0, len(groups), step):
-            queues = [self._jobs(group, chunk) for group in groups[first : first + step]]
+            queues = [self._jobs(group, chunk, batches) for group in groups[first : first + step]]
             for jobs in zip(*queues, strict=True):
                 at = jobs[0].variants - chunk[0]
                 for job in jobs:
@@ -93,8 +98,8 @@ class Passes(NamedTuple):
         sex = self.inheritance.sex[rows]
         return sex if MALE in sex and FEMALE in sex else None
 
-    def _jobs(self, group: Group, chunk: Ints) -> Iterator[_Job]:
-        """Every group cuts a chunk into the same sets of variants."""
+    def _jobs(self, group: Group, chunk: Ints, batches: list[Batch]) -> Iterator[_Job]:
+        """Without `batches`, every group cuts a chunk into the same sets of variants."""
         kinds = np.zeros(len(chunk)) if self.inheritance is None else self.inheritance.kinds[chunk]
         kinds = np.where(kinds == Kind.MT, Kind.AUTOSOMAL, kinds)
         for kind in (Kind.AUTOSOMAL, Kind.X, Kind.Y):
@@ -106,10 +111,19 @@ class Passes(NamedTuple):
             if (sex := self._sex_covariate(kind, group.rows)) is not None:
                 precision = np.append(np.broadcast_to(covariates.precision, covariates.shape[1]), 0)
                 covariates = DenseStorage(np.column_stack([covariates.to_array(), sex]), precision)
-            if not samples.all():
-                covariates = covariates.take_rows(np.flatnonzero(samples))
-            for chosen, K, offsets in self._backgrounds(group, samples, variants):
-                yield _job(group, variants[chosen], samples, covariates, K, offsets)
+            parts = []
+            for batch in () if group.binary else batches:
+                typed = samples & batch.typed[group.rows]
+                inside = np.isin(variants, batch.variants)
+                if typed.sum() > covariates.shape[1] + 2:
+                    parts.append((variants[inside], typed))
+                    variants = variants[~inside]
+            for part, among in [(variants, samples), *parts]:
+                C = _among(covariates, np.flatnonzero(among))
+                for chosen, K, offsets in (
+                    self._backgrounds(group, among, part) if part.size else ()
+                ):
+                    yield _job(group, part[chosen], among, C, K, offsets)
 
     def _backgrounds(
         self, group: Group, samples: Bools, variants: Ints

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from lsq.inputs.rows import Rows
 from lsq.inputs.schema import MatrixSchema
 from lsq.inputs.side_arrays import RowFilter, read_aligned
 from lsq.runtime.errors import InputError
+from lsq.runtime.log import logger
 
 
 class Adjustment(Protocol):
@@ -35,23 +36,29 @@ class Traits(NamedTuple):
     values: Floats
     names: list[str]
     binary: Bools
+    cases: Sequence[Any] = ()  # the value or label of a case, or None for a quantity
 
     @classmethod
     def read(cls, y: Data, family: str | None, rows: Rows) -> Traits:
-        values, given_names, _ = read_aligned(_with_labels_as_numbers(y), rows, "y")
+        y, labels = _with_labels_as_numbers(y)
+        values, given_names, _ = read_aligned(y, rows, "y")
         count = values.shape[1]
         if count == 0:
             raise InputError("y has no columns")
         schema = MatrixSchema(count, given_names or (["y"] if count == 1 else None), "y")
         RowFilter(rows, drop=True).check(values, "y", schema)
         names, binary = schema.names(), np.zeros(count, bool)
+        cases: list[Any] = [None] * count
         for k, name in enumerate(names):
             trait = read_plink_coding(values[:, k], family, name)
             if family is None:
                 _refuse_missing_code(trait, name)
             binary[k] = is_binary(trait) if family is None else family == "binomial"
-            values[:, k] = read_binary(trait, name).y if binary[k] else trait
-        return cls(values, names, binary)
+            if binary[k]:
+                trait, (_, cases[k]) = read_binary(trait, name, labels.get(k))
+                logger.info("%s is binary, and its cases are %r", name, cases[k])
+            values[:, k] = trait
+        return cls(values, names, binary, cases)
 
     def groups(self, usable: Bools) -> Iterator[tuple[Ints, Ints]]:
         """The rows and traits of each null model. Quantities with the same samples share one."""
@@ -73,15 +80,17 @@ def _refuse_missing_code(trait: Floats, name: str) -> None:
         )
 
 
-def _with_labels_as_numbers(y: Data) -> Data:
+def _with_labels_as_numbers(y: Data) -> tuple[Data, dict[int, Any]]:
+    """y, and the two labels of each column that had any."""
     if not is_frame(y):
-        return code_labels(y, "y")[0]
-    coded = y
-    for name in y.columns if len({*y.columns}) == y.shape[1] else ():
-        column, labels = code_labels(y[name], str(name))
-        if labels is not None and row_labels(y) is None:
+        coded, labels = code_labels(y, "y")
+        return coded, {0: labels}
+    coded, found = y, {}
+    for k, name in enumerate(y.columns if len({*y.columns}) == y.shape[1] else ()):
+        column, found[k] = code_labels(y[name], str(name))
+        if found[k] is not None and row_labels(y) is None:
             coded = coded.with_columns(column)
-        elif labels is not None:
+        elif found[k] is not None:
             coded = coded.copy()
             coded[name] = column.to_numpy()
-    return coded
+    return coded, found

@@ -151,6 +151,7 @@ def scan(
                     "n_dropped": rows.count - len(used),
                     "n_missing_trait": int(no_trait.sum()),
                     "dropped_covariates": [covariate_names[j] for j in group.null.redundant],
+                    "case": traits.cases[k],
                     "two_valued": is_binary(traits.values[used, k]),
                 }
             _log_sex_chromosomes(passes, used)
