@@ -147,6 +147,18 @@ def test_clump_score_and_plot(run, G, study):
     run("plot --summary y.tsv --leads none.tsv --out m.png")
 
 
+def test_polygenic_serves_scans_and_scores(run, G, study):
+    options = f"{STUDY} --trait trait --covariates covar.csv"
+    log = run(f"polygenic {options} --prior normal --seed 1 --out m.lsq --write-weights w.tsv")
+    assert "Heritability" in log
+    y, C = study.traits.trait, study.covariates[3:]
+    model = lsq.polygenic(G, y, covariates=C, prior="normal", seed=1)
+    run(f"scan {options} --polygenic m.lsq --region 3 --out y.tsv")
+    assert_scan("y.tsv", lsq.scan(G.region("3"), y, covariates=C, polygenic=model), 1e-6)
+    run("score --genotypes g.bed --weights w.tsv --out s.tsv")
+    close(table("s.tsv").score, G.score(model.score_weights()), 1e-6)
+
+
 def test_finemap_from_a_trait_and_from_a_scan(run, G, study):
     locus = G.region("1")[:, :60]
     y = study.traits.trait + np.nan_to_num(locus.to_numpy()[:, 30])
@@ -210,6 +222,7 @@ def test_an_ambiguous_table_names_the_option_that_decides(run, G, study, capsys)
         ("convert --genotypes traits.txt --out new.bed", 1, "traits.txt"),
         ("plot --summary g.bed --out m.png", 1, "g.bed"),
         (f"finemap {STUDY} --trait trait --out old.tsv", 1, "--region"),
+        (f"scan {STUDY} --trait trait --polygenic old.tsv --out y.tsv", 1, "old.tsv"),
         ("scna", 2, "scna"),
     ],
 )

@@ -130,6 +130,7 @@ def scan(
         Path, file_option("The GWAS-SSF file to write. With {trait} in it, one for each trait.")
     ],
     family: Family = None,
+    polygenic: Annotated[Path | None, file_option("A model from lsq polygenic.")] = None,
     kinship: Annotated[
         Path | None, file_option("Genotypes whose kinship enters an exact mixed model.")
     ] = None,
@@ -151,6 +152,7 @@ def scan(
         "family": family,
         "kinship": kinship and lsq.read_genotypes(kinship),
         "loco": loco,
+        "polygenic": polygenic and lsq.read_polygenic(polygenic),
     }
     targets = {name: out.with_name(out.name.replace("{trait}", name)) for name in Y.columns}
     for name, target in targets.items():
@@ -164,6 +166,41 @@ def scan(
             *(name, hits.attrs["test"], hits.attrs["n_samples"], len(hits)),
             _GENOME_WIDE_P if max_p is None else max_p,
         )
+
+
+def polygenic(
+    cohort: Cohort,
+    traits: Traits,
+    limits: Limits,
+    out: Annotated[Path, file_option("The model to write, for scan --polygenic.")],
+    family: Family = None,
+    prior: Annotated[
+        Literal["auto", "normal"], Option(help="auto lets a few variants carry most effects.")
+    ] = "auto",
+    max_variants: Annotated[int, count_option("Of more, take common ones evenly.")] = 500_000,
+    seed: Annotated[int, count_option("Of the random numbers.")] = 0,
+    write_weights: Annotated[
+        Path | None, file_option("Also write one trait's effects, for score --weights.")
+    ] = None,
+) -> None:
+    """Fit a whole-genome model to one trait or several."""
+    from lsq.cli import inputs, outputs
+
+    with outputs.drafts(out, write_weights) as (file, table):
+        G = inputs.genotypes(cohort, limits)
+        model = lsq.polygenic(
+            G,
+            inputs.traits(G, traits, several=write_weights is None),
+            covariates=inputs.covariates(G, traits),
+            prior=prior,
+            family=family,
+            max_variants=max_variants,
+            seed=seed,
+        )
+        logger.info("%s", model.summary())
+        model.save(file)
+        if write_weights is not None:
+            outputs.write_table(model.score_weights(), table)
 
 
 def clump(
@@ -288,4 +325,4 @@ def plot(
         outputs.write_figure(ax.figure, figure)
 
 
-COMMANDS = convert, qc, pca, scan, clump, finemap, score, plot
+COMMANDS = convert, qc, pca, scan, polygenic, clump, finemap, score, plot
