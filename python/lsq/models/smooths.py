@@ -92,6 +92,8 @@ def _joined(
     entries = np.concatenate([m.data[m.indptr[first] :] for m, first in blocks])
     rows = np.concatenate([m.indices[m.indptr[first] :] for m, first in blocks])
     starts = np.concatenate([[0], *(np.diff(m.indptr[first:]) for m, first in blocks)]).cumsum()
+    if len(entries) < 2**31:  # or SciPy would widen the row numbers to match
+        starts = starts.astype(np.int32)
     shape = len(values[0]), len(precision)
     return SparseStorage(sparse.csc_array((entries, rows, starts), shape), precision)
 
