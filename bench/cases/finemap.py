@@ -16,7 +16,7 @@ def linked(n, p, effects, share):
 
 
 def finemap(X, y):
-    return library("lsq.genomics.finemapping").finemap(X, y).pip
+    return library("lsq").finemap(X, y).pip
 
 
 def from_genotypes(X, y):

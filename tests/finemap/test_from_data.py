@@ -6,7 +6,7 @@ import pytest
 
 import lsq
 from finemap.loci import needs_mice, study
-from lsq.genomics.finemapping import finemap
+from lsq import finemap
 from lsq.runtime import routes
 from oracles.susie_data import MICE, SIMULATED, locus
 from support import STORAGES, close, oracle, regression, with_ones

@@ -5,8 +5,7 @@ import pytest
 
 import lsq
 from finemap.loci import study
-from lsq.genomics.finemapping import finemap
-from lsq.genomics.ld import LD, ld
+from lsq import LD, finemap, ld
 from oracles.susie_data import simulated_trait
 from support import close, with_ones
 
@@ -136,3 +135,19 @@ def test_bad_tables(scanned):
             finemap(table, ld=given)
     with pytest.raises(TypeError, match=r"lsq\.ld"):
         finemap(hits, ld=G)
+
+
+def test_dosages_and_a_summary_file(tmp_path):
+    G, y, _ = study()
+    dosages = np.clip(G.to_numpy() + np.random.default_rng(0).normal(0, 0.1, G.shape), 0, 2)
+    G = lsq.Genotypes.from_numpy(dosages, variants=G.variants)
+    expected = finemap(G.to_numpy(), y).pip
+    lsq.write_summary(lsq.scan(G, y), tmp_path / "hits.tsv")
+    close(finemap(G, y).pip, expected, 1e-7)
+    close(finemap(lsq.read_summary(tmp_path / "hits.tsv"), ld=ld(G)).pip, expected, 1e-3)
+
+
+def test_the_scan_of_a_disease():
+    G, y, causal = study(n=3000)
+    found = finemap(lsq.scan(G, y > np.quantile(y, 0.9)), ld=ld(G))
+    assert {np.isin(members, causal).any() for members in found.credible_sets} == {True}

@@ -5,8 +5,7 @@ import pytest
 
 import lsq
 from finemap.loci import SOURCES, random_locus
-from lsq.genomics.finemapping import finemap
-from lsq.genomics.ld import ld
+from lsq import finemap, ld
 from oracles.susie_data import simulated_trait
 from support import search_seeds
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import lsq
-from lsq.models.smooth_anova import smooth_anova
 from support import close, each_close, oracle, public_data
 
 
@@ -20,7 +19,7 @@ def test_against_mgcv(r):
     small = (lsq.gam if "s(" in r["small"] else lsq.ols)(r["small"], data, weights=r["weights"])
     band = large.predict_interval(data.iloc[r["rows"]], kind="confidence")
     each_close(band[["fit", "se"]], r["prediction"], 1e-3)
-    terms = smooth_anova((large,), None)
+    terms = lsq.anova(large)
     count = len(r["smooths"])
     each_close(terms[["edf", "df"]][-count:], np.array(r["smooths"])[:, :2], 2e-3)
     np.testing.assert_allclose(terms.p[-count:], np.array(r["smooths"])[:, 3], 0.01, 2e-5)
@@ -29,7 +28,7 @@ def test_against_mgcv(r):
     np.testing.assert_allclose(
         [large.loglik, large.aic, large.bic], [r["loglik"], r["aic"], r["bic"]], rtol=0, atol=1e-4
     )
-    each_close(smooth_anova((small, large), None), np.array(r["comparison"], float), 1e-4)
+    each_close(lsq.anova(small, large), np.array(r["comparison"], float), 1e-4)
 
 
 def groups(n=200):
@@ -75,14 +74,14 @@ def test_comparisons_that_mean_nothing_are_refused():
     data = groups()
     fit = lsq.gam("y ~ s(z)", data)
     with pytest.raises(ValueError, match="not nested"):
-        smooth_anova((fit, lsq.gam("y ~ s(x)", data)), None)
+        lsq.anova(fit, lsq.gam("y ~ s(x)", data))
     with pytest.raises(lsq.InputError, match="different rows"):
-        smooth_anova((fit, lsq.gam("y ~ s(z) + x", data[1:])), None)
+        lsq.anova(fit, lsq.gam("y ~ s(z) + x", data[1:]))
     with pytest.raises(TypeError, match="plain ols"):
-        smooth_anova((fit, lsq.ols("y ~ z", data).robust()), None)
+        lsq.anova(fit, lsq.ols("y ~ z", data).robust())
     with pytest.raises(ValueError, match="type=3"):
-        smooth_anova((fit,), 1)
-    assert smooth_anova((fit, fit), None).p.isna().all()
+        lsq.anova(fit, type=1)
+    assert lsq.anova(fit, fit).p.isna().all()
     curve = lsq.spline(data.z, data.y, knots=6)
     close(curve.aic, fit.aic, 1e-6)
-    close(smooth_anova((curve,), None), smooth_anova((fit,), None), 1e-4)
+    close(lsq.anova(curve), lsq.anova(fit), 1e-4)

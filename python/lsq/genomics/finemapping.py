@@ -105,12 +105,11 @@ def finemap(
     Examples
     --------
     >>> import lsq, numpy as np
-    >>> from lsq.genomics.ld import ld
     >>> G = lsq.datasets.simulate_genotypes(500, 100)
     >>> y = G[:, 40].to_numpy()[:, 0] + np.random.default_rng(0).standard_normal(500)
     >>> [40 in members for members in finemap(G, y).credible_sets]
     [True]
-    >>> np.allclose(finemap(lsq.scan(G, y), ld=ld(G)).pip, finemap(G, y).pip)
+    >>> np.allclose(finemap(lsq.scan(G, y), ld=lsq.ld(G)).pip, finemap(G, y).pip)
     True
     """
     if not 0 < real_number(tol, "tol") < np.inf:
