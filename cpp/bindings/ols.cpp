@@ -6,6 +6,7 @@
 #include "ols/lstsq.hpp"
 #include "ols/many.hpp"
 #include "ols/precision.hpp"
+#include "ols/stack.hpp"
 #include "ols/t_distribution.hpp"
 
 namespace lsq {
@@ -37,6 +38,44 @@ py::tuple solve_lstsq(const py::array& a, const py::array& b, double rcond) {
     x = std::move(array);
   }
   return py::make_tuple(x, give(result.rss), give(result.triangle));
+}
+
+Stack stack_view(const py::array& array) {
+  const bool is_float32 = array.dtype().equal(py::dtype::of<float>());
+  if (array.ndim() != 3 || !(is_float32 || array.dtype().equal(py::dtype::of<double>())))
+    throw py::type_error("expected a 3-D array of float32 or float64");
+  const auto stride = [&](int axis) { return array.strides(axis) / array.itemsize(); };
+  return {array.data(),   is_float32, array.shape(0), array.shape(1),
+          array.shape(2), stride(0),  stride(1),      stride(2)};
+}
+
+struct SolvedStack {
+  Contiguous<double> x, rss;
+  Contiguous<std::int32_t> rank;
+  Contiguous<double> triangles;
+  Index order;
+
+  Contiguous<double> singular_values() const {
+    Contiguous<double> s({rank.size(), order});
+    double* target = s.mutable_data();
+    released([&] { stack_singular_values(triangles.data(), rank.size(), order, target); });
+    return s;
+  }
+};
+
+SolvedStack solve_stack(const py::array& a_array, const py::array& b_array, double rcond) {
+  const Stack a = stack_view(a_array), b = stack_view(b_array);
+  if (a.count != b.count || a.rows != b.rows)
+    throw std::invalid_argument("the shapes of two stacks do not match");
+  const Index order = std::min(a.rows, a.cols);
+  require_memory(8.0 * a.count * (a.cols + 1) * b.cols + 8.0 * saved_size(a.count, order));
+  SolvedStack solved{Contiguous<double>({a.count, a.cols, b.cols}),
+                     Contiguous<double>({a.count, b.cols}), Contiguous<std::int32_t>(a.count),
+                     Contiguous<double>(saved_size(a.count, order)), order};
+  const StackSolutions out{solved.x.mutable_data(), solved.rss.mutable_data(),
+                           solved.rank.mutable_data(), solved.triangles.mutable_data()};
+  released([&] { lstsq_stack(a, b, rcond, out); });
+  return solved;
 }
 
 // Python matches an interned name to a parameter by its address, and any other by its text.
@@ -104,6 +143,12 @@ NewtonPass glm_pass(const Design& x, bool intercept, const Vector& coefs, bool i
 
 void bind_ols(py::module_& module) {
   module.def("lstsq", &solve_lstsq);
+  py::class_<SolvedStack>(module, "SolvedStack", py::module_local())
+      .def_readonly("x", &SolvedStack::x)
+      .def_readonly("rss", &SolvedStack::rss)
+      .def_readonly("rank", &SolvedStack::rank)
+      .def("singular_values", &SolvedStack::singular_values);
+  module.def("lstsq_stack", &solve_stack);
   module.def("factorize", &factorize_design);
   module.def("ols", &solve_ols);
   py::class_<ManyFits>(module, "ManyFits", py::module_local())

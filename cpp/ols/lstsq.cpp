@@ -9,11 +9,6 @@
 namespace lsq {
 namespace {
 
-// Refinement takes a pass per right-hand side; for more of them Householder's method is cheaper.
-constexpr Index kMostRefined = 4;
-// Householder's solution is refined from a condition number of 1e3, and up to 1e13, past which
-// the steps no longer converge.
-constexpr double kRefineFrom = 1e6, kRefineUpTo = 1e26;
 // Past a condition number of 1e7, one correction does not make the seminormal equations stable.
 constexpr double kSeminormalLimit = 1e14;
 

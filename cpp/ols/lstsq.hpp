@@ -8,6 +8,12 @@
 
 namespace lsq {
 
+// Refinement takes a pass per right-hand side; for more of them Householder's method is cheaper.
+inline constexpr Index kMostRefined = 4;
+// Householder's solution is refined from a condition number of 1e3, and up to 1e13, past which
+// the steps no longer converge.
+inline constexpr double kRefineFrom = 1e6, kRefineUpTo = 1e26;
+
 struct Lstsq {
   bool solved;
   Array2d x;         // if solved

@@ -17,6 +17,14 @@ class ManyFits:
 def lstsq(a: AnyArray, b: AnyArray, rcond: float, /) -> tuple[Floats | None, Floats, Floats]:
     """The solution if full rank was proved, the RSS, and the triangle."""
 
+class SolvedStack:
+    x: Floats
+    rss: Floats
+    rank: AnyArray
+    def singular_values(self) -> Floats: ...
+
+def lstsq_stack(a: AnyArray, b: AnyArray, rcond: float, /) -> SolvedStack: ...
+
 def factorize(design: Design, precision: Floats, /) -> dict[str, Any]:
     """The members of `Factorization` in cpp/ols/ols.hpp, by name."""
 
