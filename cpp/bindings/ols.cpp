@@ -1,6 +1,7 @@
 #include "ols/ols.hpp"
 #include "bindings/bindings.hpp"
 #include "glm/newton_pass.hpp"
+#include "nnls/nnls.hpp"
 #include "ols/exact_product.hpp"
 #include "ols/leverage.hpp"
 #include "ols/lstsq.hpp"
@@ -149,6 +150,10 @@ void bind_ols(py::module_& module) {
       .def_readonly("rank", &SolvedStack::rank)
       .def("singular_values", &SolvedStack::singular_values);
   module.def("lstsq_stack", &solve_stack);
+  py::class_<Nnls>(module, "Nnls", py::module_local())
+      .def_readonly("x", &Nnls::x)
+      .def_readonly("residual_norms", &Nnls::residual_norms);
+  module.def("nnls", &nnls, Unlocked());
   module.def("factorize", &factorize_design);
   module.def("ols", &solve_ols);
   py::class_<ManyFits>(module, "ManyFits", py::module_local())

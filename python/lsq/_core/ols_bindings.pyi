@@ -25,6 +25,11 @@ class SolvedStack:
 
 def lstsq_stack(a: AnyArray, b: AnyArray, rcond: float, /) -> SolvedStack: ...
 
+class Nnls:
+    x: Floats
+    residual_norms: Floats
+
+def nnls(a: Matrix, b: Matrix, most_steps: int, /) -> Nnls: ...
 def factorize(design: Design, precision: Floats, /) -> dict[str, Any]:
     """The members of `Factorization` in cpp/ols/ols.hpp, by name."""
 
