@@ -143,12 +143,10 @@ class ReducedSystem:
     def _iterative(self, steps: int) -> Solver:
         diagonal = self.gram.diagonal() - self.links.power(2) @ (1 / self.totals)
         transposed = self.links.T
-        # A call into the core in each step lets Ctrl-C end the tasks on other threads too.
-        gram = SparseStorage(self.gram.tocsc())
 
         def times(v: Floats) -> Floats:
-            explained = self.links @ (transposed @ v / self.totals)
-            return np.asarray(gram.cross(v[:, None])[:, 0] - explained)
+            _core.checkpoint()  # or Ctrl-C would not end the tasks on other threads
+            return np.asarray(self.gram @ v - self.links @ (transposed @ v / self.totals))
 
         def solve(columns: Floats, tolerance: float) -> Floats | None:
             if not (diagonal > 0).all():
