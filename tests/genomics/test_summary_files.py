@@ -29,6 +29,15 @@ def metadata_of(path):
     return {key: json.loads(value) for key, value in (line.split(": ", 1) for line in lines)}
 
 
+def test_a_file_of_only_the_small_p_values_is_marked(study, tmp_path):
+    G, path = study[0], tmp_path / "y.tsv"
+    y = G[:, 7].to_numpy()[:, 0] + np.random.default_rng(0).standard_normal(400)
+    write_summary(lsq.scan(G, y, max_p=2.5e-5), path, metadata={"author_notes": "A pilot"})
+    assert metadata_of(path)["author_notes"] == "A pilot; only the variants with p <= 2.5e-05"
+    with pytest.raises(InputError, match=r"only the rows with p <= 2\.5e-05"):
+        lsq.plot.qq(read_summary(path))
+
+
 @pytest.mark.parametrize("name", ["y.tsv", "y.tsv.gz"])
 def test_a_scan_survives_the_trip(study, tmp_path, name):
     (G, hits), path = study, tmp_path / name

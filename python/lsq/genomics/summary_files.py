@@ -55,6 +55,8 @@ _NUMBERS = {
 _MANDATORY = ["chrom", "pos", "effect_allele", "other_allele", "beta", "se", "freq"]
 _STANDARD_NUMBERS = {"X": "23", "XY": "23", "Y": "24", "MT": "25"}
 _SMALLEST_P = float(np.finfo(float).tiny)
+# Marks the rows of a scan with `max_p`, which a Q-Q plot must not take for the whole.
+_CUT_NOTE = "only the variants with p <= "
 
 
 def write_summary(
@@ -79,7 +81,11 @@ def write_summary(
     """
     path = Path(path).expanduser()
     parts = [hits] if is_frame(hits) or isinstance(hits, Mapping) else hits
-    given = _yaml_lines(metadata or {})
+    metadata = dict(metadata or {})
+    if (max_p := getattr(hits, "attrs", {}).get("max_p", 1)) < 1:
+        notes = [metadata.get("author_notes"), f"{_CUT_NOTE}{max_p:.15g}"]
+        metadata["author_notes"] = "; ".join(map(str, filter(None, notes)))
+    given = _yaml_lines(metadata)
     genome = pd.Series([] if chromosomes is None else chromosomes, dtype=object).unique().tolist()
     with drafts_of([path, _metadata_path(path)]) as (data_file, metadata_file):
         fields = _write_rows(parts, data_file, genome)
@@ -165,6 +171,11 @@ def _metadata_path(path: Path) -> Path:
     return path.with_name(f"{path.name}-meta.yaml")
 
 
+def _metadata_text(path: Path) -> str:
+    metadata = _metadata_path(path)
+    return metadata.read_text("utf-8", "replace") if metadata.is_file() else ""
+
+
 def _yaml_lines(fields: Mapping[str, Any]) -> dict[str, str]:
     """YAML takes values written as JSON."""
     return {
@@ -211,14 +222,14 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
     hits = hits[_is_main_test(text["test"], path)].reset_index(drop=True)
     if (hits["n"] % 1 == 0).all():
         hits["n"] = hits["n"].astype(np.int64)
+    if cut := re.search(rf"{_CUT_NOTE}(\d+(\.\d+)?(e-\d+)?)", _metadata_text(path)):
+        hits.attrs["max_p"] = float(cut[1])
     logger.info("%s: read %d of %d rows", path, len(hits), table.count)
     return hits
 
 
 def _is_zero_based(path: Path) -> bool:
-    file = _metadata_path(path)
-    pattern = rb"(?m)^coordinate_system:\W*0-based"
-    return file.is_file() and re.search(pattern, file.read_bytes()) is not None
+    return re.search(r"(?m)^coordinate_system:\W*0-based", _metadata_text(path)) is not None
 
 
 def _p_values(table: NamedColumns) -> tuple[Floats, Floats]:
