@@ -80,16 +80,18 @@ class _Region:
         unit = max(
             abs(quantity(step) - estimate) for step in np.vstack([np.eye(size), -np.eye(size)])
         )
-        constraint = optimize.NonlinearConstraint(self._slack, 0, np.inf, jac="3-point")
+        settings: dict[str, Any] = {
+            "method": "SLSQP",
+            "jac": "3-point",
+            "constraints": {"type": "ineq", "fun": self._slack},
+            "options": {"ftol": 1e-11, "maxiter": 300},
+        }
         # Off the estimate, since a variance of 0 has no slope there.
         for start in (np.full(size, 0.3), np.full(size, -0.5), np.cos(np.arange(size))):
             found = optimize.minimize(
                 lambda x: -sign * (quantity(x) - estimate) / unit,
                 start / np.sqrt(size),
-                method="SLSQP",
-                jac="3-point",
-                constraints=constraint,
-                options={"ftol": 1e-11, "maxiter": 300},
+                **settings,
             )
             value = quantity(found.x)
             slack = self._slack(found.x)

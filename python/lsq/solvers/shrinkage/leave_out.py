@@ -211,7 +211,7 @@ def _solve(hat: _HatMatrix, groups: _Groups) -> Floats:
     predictable = np.ones(len(root), bool)
     doubtful = (groups.f == 0).any(axis=1)
     predictable[doubtful] = (np.linalg.svdvals(root[doubtful]) >= _ROUNDING).all(axis=1)
-    rows, z, f, e, untouched = (values[predictable] for values in groups)
+    rows, z, f, e, untouched = _Groups._make(values[predictable] for values in groups)
     count, size, rank = z.shape
     # The diagonal of I − H_gg, as groups × directions × λ.
     diagonal = product(np.square(z).reshape(-1, rank), hat.shrinkage).reshape(
