@@ -31,6 +31,7 @@ from .models.least_squares import leverage as leverage
 from .models.least_squares import ols as ols
 from .models.many import ols_many as ols_many
 from .models.mixed import lmm as lmm
+from .models.nnls import nnls as nnls
 from .models.numpy_lstsq import lstsq as lstsq
 from .models.quadratic import bayes as bayes
 from .models.quadratic import penalized as penalized
