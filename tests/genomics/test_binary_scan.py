@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -293,3 +294,27 @@ def test_null_p_values_hold_their_level_among_siblings(share):
         p.append(lsq.scan(G, y, covariates=C, kinship=K).p)
     # With only 12 cases the test is conservative for every variant.
     assert_level(np.array(p), (calls > 0).sum(axis=0), 0.6 if share > 0.02 else 0.1)
+
+
+def test_a_prediction_from_other_chromosomes_is_an_offset():
+    calls, y, C = study()
+    calls, offsets = calls[:, 20:40], np.sin(np.arange(3000)).reshape(2, -1)
+    G = lsq.Genotypes.from_numpy(calls, variants={"chrom": np.arange(20) % 2 + 1})
+
+    def by_chromosome(labels):
+        return [(np.flatnonzero(labels == str(k + 1)), offsets[k]) for k in range(2)]
+
+    def model(family):
+        found = SimpleNamespace(family=family, variance_ratio=0.9, by_chromosome=by_chromosome)
+        return SimpleNamespace(adjustment=lambda *_: found)
+
+    hits = lsq.scan(G, y, covariates=C, polygenic=model("binomial"))
+    for j in (16, 17):
+        eta = null_logits(y, with_ones(C), offsets[j % 2])
+        g, w = residual(calls[:, j], eta, with_ones(C))
+        score, variance = g @ (y - expit(eta)), 0.9 * w @ g**2
+        close([hits.beta[j], hits.t[j]], [score / variance, score / np.sqrt(variance)], 1e-7)
+    hits = lsq.scan(G, y, covariates=C, polygenic=model("gaussian"), family="gaussian")
+    close(hits.t[1::2], lsq.scan(calls[:, 1::2], y - offsets[1], covariates=C).t / np.sqrt(0.9))
+    with pytest.raises(ValueError, match='family="gaussian"'):
+        lsq.scan(G, y, polygenic=model("gaussian"))
