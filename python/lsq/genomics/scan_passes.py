@@ -19,6 +19,7 @@ from lsq.genomics.scan_traits import Adjustment
 from lsq.genomics.storage import GenotypeStorage
 from lsq.genomics.untyped_batches import Batch, untyped_batches
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime.progress import step
 
 # A file is decoded in blocks of this many values, which repay setting a test up for each.
 _BLOCK_ENTRIES = 2**23
@@ -66,12 +67,12 @@ class Passes(NamedTuple):
         found = Estimates.untested(len(chunk), trait_count, "too_few_samples")
         X = self.X
         decodes = isinstance(X, GenotypeStorage) and not isinstance(X, PackedStorage)
-        step = _GROUPS_PER_PASS if decodes and self.relatives is None else 1
+        width = _GROUPS_PER_PASS if decodes and self.relatives is None else 1
         # Least squares on the complete cases is the same either way. The other tests are not.
         plain = self.relatives is None and not all(group.binary for group in groups)
         batches = untyped_batches(X, chunk) if plain and isinstance(X, PackedStorage) else []
-        for first in range(0, len(groups), step):
-            queues = [self._jobs(group, chunk, batches) for group in groups[first : first + step]]
+        for first in range(0, len(groups), width):
+            queues = [self._jobs(group, chunk, batches) for group in groups[first : first + width]]
             for jobs in zip(*queues, strict=True):
                 at = jobs[0].variants - chunk[0]
                 for job in jobs:
@@ -202,9 +203,10 @@ def _scan_blocks(scan: Callable[[Storage], _Block], releases: bool, X: Storage) 
         return [scan(X)]
     count = min(1 + X.file_samples * X.shape[1] // _RELEASED_ENTRIES, X.shape[1]) if releases else 1
     blocks: list[_Block] = []
-    for columns in np.array_split(np.arange(X.shape[1]), count):
+    for done, columns in enumerate(np.array_split(np.arange(X.shape[1]), count)):
         part = X if count == 1 else X.take_columns(columns)
-        blocks += (block for _, block in part.map_blocks(scan, _BLOCK_ENTRIES))
+        with step("scanning", done, count):
+            blocks += (block for _, block in part.map_blocks(scan, _BLOCK_ENTRIES))
         if releases:
             X.release()
     return blocks

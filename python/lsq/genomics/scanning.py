@@ -30,7 +30,7 @@ from lsq.inputs.side_arrays import RowFilter
 from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
-from lsq.runtime.progress import Progress
+from lsq.runtime.progress import Progress, step
 
 # Variants are scanned in chunks, and the null models are fitted again for each. A chunk is long
 # enough to repay that, and short enough that its estimates take at most 250 MB.
@@ -158,9 +158,10 @@ def scan(
         table = ScanTable(variants, traits, max_p)
         try:
             if paths:
-                for group in groups:
+                for done, group in enumerate(groups):
                     parts = table.keep_and_yield(_chunks(passes, [group]))
-                    write_summary(parts, paths[group.traits[0]], chromosomes=variants["chrom"])
+                    with step("scanning", done, len(groups)):
+                        write_summary(parts, paths[group.traits[0]], chromosomes=variants["chrom"])
             else:
                 for chunk in _chunks(passes, groups):
                     table.keep(chunk)
@@ -264,6 +265,7 @@ def _chunks(passes: Passes, groups: list[Group]) -> Iterator[ScanRows]:
     length = int(np.clip(_CHUNK_TESTS // len(members), _SHORTEST_CHUNK, longest))
     for start in range(0, total, length):
         chunk = np.arange(start, min(start + length, total))
-        found = passes.run(chunk, groups, len(members))
+        with step("scanning", start // length, -(-total // length)):
+            found = passes.run(chunk, groups, len(members))
         index = (members[:, None] * total + chunk).ravel()
         yield ScanRows(index, found.mapped(lambda values: values.ravel("F")))
