@@ -13,17 +13,35 @@ constexpr Index kTaskRows = 4096;
 // The cost of an exponential and the arithmetic around it.
 constexpr double kFlopsPerRow = 100;
 // New weights need about this many steps at each penalty, so only further ones count as wasted.
-constexpr Index kUsefulSteps = 3;
+constexpr Index kUsefulSteps = 2;
 // A Gram matrix and its factor cost about one step for every so many columns.
-constexpr Index kColumnsPerStep = 40;
+constexpr Index kColumnsPerStep = 20;
 // A warm start needs under ten steps. After this many, the certificate decides what is next.
 constexpr Index kMaxSteps = 200;
 // Up to this change in η the score is updated linearly, with a relative error of its square.
 constexpr double kLinearShift = 0.01;
 // Combining steps may magnify their rounding errors by at most this.
 constexpr double kMaxRounding = 1000;
+// A step that moves η this far overflows nothing, and its bound refuses it.
+constexpr double kLargestMove = 650;
 
 double largest(const Vector& v) { return v.size() ? v.lpNorm<Eigen::Infinity>() : 0.0; }
+
+// Picks the same rows of any vector.
+struct Rows : Range {
+  auto operator()(auto& vector) const { return vector.segment(begin, size()); }
+};
+
+// The sum of compute(rows) over the tasks.
+auto sum_rows(Index n, double flops_per_row, const auto& compute) {
+  const Range all{0, n};
+  return parallel_sum(all.pieces(kTaskRows), flops_per_row * n,
+                      [&](Index task) { return compute(Rows{all.piece(task, kTaskRows)}); });
+}
+
+void for_rows(Index n, FunctionRef<void(Rows)> body) {
+  parallel_pieces({0, n}, kTaskRows, kFlopsPerRow * n, [&](Range rows) { body(Rows{rows}); });
+}
 
 }  // namespace
 
@@ -35,12 +53,14 @@ Irls::Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem)
       prior_weights_(problem.root_weights.cwiseAbs2()),
       inverse_roots_((prior_weights_.array() > 0).select(problem.root_weights.cwiseInverse(), 0.0)),
       score_(problem.y.size()),
+      residual_(problem.y.size()),
       curvature_(problem.y.size()) {
   unpenalized_ = inverse_roots_.asDiagonal() * problem.basis;
+  unpenalized_sizes_ = unpenalized_.cwiseAbs().colwise().maxCoeff().transpose();
   restore(likelihood_.null_fit);
   reweight();
-  problem_.y = residual(score_);
-  null_score_ = score_.lpNorm<1>();
+  problem_.y = residual_;
+  null_score_ = score_size_;
 }
 
 void Irls::restore(const Vector& fit) {
@@ -55,35 +75,38 @@ void Irls::evaluate() {
   const Index n = fit_.size();
   const Index rank = unpenalized_.cols();
   const double unit = likelihood_.unit;
-  const Range all{0, n};
   columns_.assign(columns_.size(), WorkingSet::kEmpty);
   for (Index step = 0; step < kMaxSteps; ++step) {
-    const double flops = (kFlopsPerRow + 2.0 * rank * rank) * n;
     // The Hessian of the unpenalised columns, with their gradient beside it.
-    const Array2d sums = parallel_sum(all.pieces(kTaskRows), flops, [&](Index task) {
-      const Range rows = all.piece(task, kTaskRows);
-      const auto part = [&](auto& vector) { return vector.segment(rows.begin, rows.size()); };
+    const Array2d sums = sum_rows(n, kFlopsPerRow + 2.0 * rank * rank, [&](Rows part) {
       const Vector eta = part(likelihood_.offset) + unit * part(fit_);
       evaluate_rows(likelihood_.family, part(likelihood_.y), eta, part(score_), part(curvature_));
       part(score_).array() *= part(likelihood_.weights).array() * (1 / unit);
       part(curvature_).array() *= part(likelihood_.weights).array();
-      const auto columns = unpenalized_.middleRows(rows.begin, rows.size());
-      Array2d right(rows.size(), rank + 1);
+      const auto columns = unpenalized_.middleRows(part.begin, part.size());
+      Array2d right(part.size(), rank + 1);
       right.leftCols(rank) = part(curvature_).asDiagonal() * columns;
       right.col(rank) = part(score_);
-      return column_dots(pointers_to(columns), pointers_to(right), rows.size());
+      return column_dots(pointers_to(columns), pointers_to(right), part.size());
     });
-    if (rank == 0) return;
     const Vector coefficients = Array2d(sums.leftCols(rank)).ldlt().solve(Vector(sums.col(rank)));
-    const Vector shift = linear_combination(pointers_to(unpenalized_), coefficients, n);
-    last_shift_ = unit * largest(shift);
+    last_shift_ = unit * unpenalized_sizes_.dot(coefficients.cwiseAbs());
     if (last_shift_ <= kLinearShift) {
-      fit_ += shift;
-      score_ -= curvature_.cwiseProduct(shift);
+      const Eigen::Array2d sizes = sum_rows(n, kFlopsPerRow, [&](Rows part) {
+        const Vector shift = unpenalized_.middleRows(part.begin, part.size()) * coefficients;
+        part(fit_) += shift;
+        part(score_) -= part(curvature_).cwiseProduct(shift);
+        part(residual_) = part(score_).cwiseProduct(part(inverse_roots_));
+        return Eigen::Array2d(part(score_).lpNorm<1>(), part(residual_).squaredNorm());
+      });
+      score_size_ = sizes[0];
+      rss_ = sizes[1];
       return;
     }
+    const Vector shift = unpenalized_ * coefficients;
+    const double size = unit * largest(shift);
     // This length minimises the bound on the deviance.
-    fit_ += std::log1p(last_shift_) / last_shift_ * shift;
+    if (size > 0) fit_ += std::log1p(size) / size * shift;
     checkpoint();
   }
   throw NotConverged("the unpenalised coefficients do not converge");
@@ -109,6 +132,7 @@ void Irls::reweight() {
     }
     q.normalize();
   }
+  residual_ = residual(score_);
   set_.reweight(ratios);
   subproblem_.forget_columns();
   wasted_steps_ = 0;
@@ -125,7 +149,7 @@ void Irls::match_slots() {
     if (std::exchange(columns_[s], set_[s].column) != set_[s].column) changed.push_back(s);
   }
   if (changed.empty()) return;
-  const Array2d found = set_.products(residual(score_), changed);
+  const Array2d found = set_.products(residual_, changed);
   for (const Index s : changed) products_[s] = found(s, 0);
 }
 
@@ -145,9 +169,14 @@ void Irls::confine(Step& step, const Vector& b) const {
 // The best step from the end of `plain` along itself and the earlier steps, with the signs fixed.
 Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain) {
   const Vector end = b + plain.b;
-  Step own = plain;
+  // Only a step in which some column leaves needs a confined copy.
+  Step own = largest((end.array() == 0).select(b, 0.0)) > 0 ? plain : Step();
   std::vector<const Step*> steps;
   ColumnPointers fits;
+  if (own.b.size() == 0 && largest(plain.b) > 0) {
+    steps.push_back(&plain);
+    fits.push_back(plain.fit.data());
+  }
   for (Step* step : {&own, &last_step_, &path_step_}) {
     if (step->b.size() == 0) continue;
     confine(*step, end);
@@ -158,9 +187,7 @@ Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain
   const Index count = std::ssize(steps);
   if (count == 0) return plain;
   fits.push_back(plain.fit.data());
-  const Range all{0, fit_.size()};
-  const Array2d sums = parallel_sum(all.pieces(kTaskRows), 64.0 * all.size(), [&](Index task) {
-    const Range rows = all.piece(task, kTaskRows);
+  const Array2d sums = sum_rows(fit_.size(), kFlopsPerRow, [&](Rows rows) {
     ColumnPointers parts = fits;
     for (const double*& part : parts) part += rows.begin;
     Array2d weighted(rows.size(), count);
@@ -184,9 +211,11 @@ Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain
   hessian.diagonal() *= 1 + 1e-6;  // the steps may be parallel
   const Vector amounts = hessian.ldlt().solve(gradient);
 
-  Step result{end, plain.fit, 1};
-  fits.pop_back();
-  add_combinations(fits, amounts, result.fit);
+  Step result{end, Vector(fit_.size()), 1};
+  for_rows(fit_.size(), [&](Rows part) {
+    part(result.fit) = part(plain.fit);
+    for (Index i = 0; i < count; ++i) part(result.fit) += amounts[i] * part(steps[i]->fit);
+  });
   for (Index i = 0; i < count; ++i) {
     result.b += amounts[i] * steps[i]->b;
     result.rounding += std::abs(amounts[i]) * steps[i]->rounding;
@@ -210,25 +239,31 @@ bool Irls::descends(Penalty penalty, const Vector& b, const Step& step, double l
     second_order += ridge * change * change;
   }
   const double unit = likelihood_.unit;
-  const auto moves = (length * unit) * step.fit.array().abs();
-  // The rows add at most V · 2 (exp(t) − 1 − t) for a move t, or V t² (1 + t/2) up to t = 1.
-  const double rows =
-      moves.maxCoeff() <= 1
-          ? (curvature_.array() * moves.square() * (1 + moves / 2)).sum()
-          : 2 * (curvature_.array() * (moves.min(650.0).exp() - 1 - moves.min(650.0))).sum();
+  // A row that moves by t adds at most V · 2 (exp(t) − 1 − t), or V t² (1 + t/2) up to t = 1.
+  const double rows = sum_rows(fit_.size(), kFlopsPerRow, [&](Rows part) {
+    const Eigen::ArrayXd t = ((length * unit) * part(step.fit).array().abs()).min(kLargestMove);
+    if (t.maxCoeff() <= 1) return (part(curvature_).array() * t.square() * (1 + t / 2)).sum();
+    return 2 * (part(curvature_).array() * (t.exp() - 1 - t)).sum();
+  });
   return slope + second_order + rows / (unit * unit) <= 0;
 }
 
 // Solves the least-squares problem. The step's `rounding` is that of the point where it ends.
 Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
-  Vector fitted = fit_.cwiseProduct(problem_.root_weights);
+  const Index n = fit_.size();
+  Vector fitted(n);
+  for_rows(n,
+           [&](Rows part) { part(fitted) = part(fit_).cwiseProduct(part(problem_.root_weights)); });
   set_.project(fitted.data());
-  problem_.y = fitted + residual(score_);
+  for_rows(n, [&](Rows part) { part(problem_.y) = part(fitted) + part(residual_); });
   subproblem_.retarget(b, products_);
   Vector end = b;
   exact_ = subproblem_.solve(penalty, tolerance, end);
   // Taking the fit from the whole of b keeps rounding errors from adding up along the path.
-  Step plain{end - b, (set_.combination(end) - fitted).cwiseProduct(inverse_roots_), rounding_ + 1};
+  Step plain{end - b, set_.combination(end), rounding_ + 1};
+  for_rows(n, [&](Rows part) {
+    part(plain.fit) = (part(plain.fit) - part(fitted)).cwiseProduct(part(inverse_roots_));
+  });
   Step faster = accelerated(penalty, b, plain);
   if (faster.rounding <= kMaxRounding && descends(penalty, b, faster, 1)) return faster;
   double length = 1;
@@ -247,10 +282,9 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
   }
   for (bool moved = true;;) {
     match_slots();
-    const Certificate found = certify(set_, penalty, b, products_, residual(score_).squaredNorm());
+    const Certificate found = certify(set_, penalty, b, products_, rss_);
     // Near separation the whole criterion is small, and the gap must be small beside it.
-    const double target =
-        margin_ * tolerance * std::min(1.0, 10 * score_.lpNorm<1>() / null_score_);
+    const double target = margin_ * tolerance * std::min(1.0, 10 * score_size_ / null_score_);
     const bool optimal = found.gap <= target || found.violation <= gradient_noise(b) || !moved;
     if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
     if (++steps_at_l1_ % kMaxSteps == 0) return;
@@ -261,18 +295,17 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     last_step_ = next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);
     moved = largest(last_step_.b) > 4 * kEpsilon * largest(b);
     b += last_step_.b;
-    fit_ += last_step_.fit;
     last_step_.rounding += std::exchange(rounding_, last_step_.rounding);
+    if (steps_here_.b.size() == 0) steps_here_.fit.setZero(fit_.size());
+    steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
+    steps_here_.b += last_step_.b;
+    steps_here_.rounding += last_step_.rounding;
+    for_rows(fit_.size(), [&](Rows part) {
+      part(fit_) += part(last_step_.fit);
+      part(steps_here_.fit) += part(last_step_.fit);
+    });
     fresh_weights_ = false;
     evaluate();
-    if (steps_here_.b.size() == 0) {
-      steps_here_ = last_step_;
-    } else {
-      steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
-      steps_here_.b += last_step_.b;
-      steps_here_.fit += last_step_.fit;
-      steps_here_.rounding += last_step_.rounding;
-    }
     checkpoint();
   }
 }
@@ -285,10 +318,7 @@ void Irls::release_slots(const Vector& b) {
 
 double Irls::row_gap(const Vector& fit, const Vector& score, double rho) const {
   const double unit = likelihood_.unit;
-  const Range all{0, fit.size()};
-  const double sum = parallel_sum(all.pieces(kTaskRows), kFlopsPerRow * all.size(), [&](Index i) {
-    const Range rows = all.piece(i, kTaskRows);
-    const auto part = [&](const Vector& vector) { return vector.segment(rows.begin, rows.size()); };
+  const double sum = sum_rows(fit.size(), kFlopsPerRow, [&](Rows part) {
     const Vector eta = part(likelihood_.offset) + unit * part(fit);
     const Vector residual = (unit / rho) * part(score).cwiseQuotient(part(likelihood_.weights));
     return divergence(likelihood_.family, part(likelihood_.y), eta, residual,

@@ -57,15 +57,19 @@ class Irls {
   WorkingSet& set_;
   Subproblem& subproblem_;
   Vector prior_weights_;
-  Array2d unpenalized_;  // orthonormal under the prior weights
+  Array2d unpenalized_;       // orthonormal under the prior weights
+  Vector unpenalized_sizes_;  // the largest entry of each
   Vector inverse_roots_;
   double null_score_;  // Σ|score| of the null model
   double margin_ = 1;
 
   Vector fit_;
   Vector score_;
+  Vector residual_;        // of the score
+  double score_size_ = 0;  // Σ|score|
+  double rss_ = 0;
   Vector curvature_;       // w V
-  double last_shift_ = 0;  // the largest change in η from the last unpenalised step
+  double last_shift_ = 0;  // a bound on the change in η from the last unpenalised step
   double rounding_ = 0;    // of `fit_`; see `Step`
   Vector products_;        // the gradient, by slot
   Indices columns_;        // the column of X behind each of those entries

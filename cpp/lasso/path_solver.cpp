@@ -66,16 +66,23 @@ Vector PathSolver::weighted(const Vector& residual) const {
 }
 
 void PathSolver::screen_candidates(const Vector& residual) {
-  if (candidates_.empty()) return candidate_gradients_.resize(0);
+  Indices positions;
+  Indices outside;
+  for (Index c = 0; c < std::ssize(candidates_); ++c) {
+    if (set_.contains(candidates_[c])) continue;
+    positions.push_back(c);
+    outside.push_back(candidates_[c]);
+  }
+  candidate_gradients_.setZero(std::ssize(candidates_));
+  if (outside.empty()) return;
   const Array2d v = weighted(residual);
   const double norm = v.norm();
   const bool imputes = problem_.imputation_error.size() > 0;
-  candidate_gradients_.resize(std::ssize(candidates_));
-  screen_.products(candidates_, v, [&](Index first, const Array2d& products, const Vector& errors) {
+  screen_.products(outside, v, [&](Index first, const Array2d& products, const Vector& errors) {
     for (Index c = 0; c < products.rows(); ++c) {
-      const Index j = candidates_[first + c];
+      const Index j = outside[first + c];
       const double error = errors[c] + (imputes ? problem_.imputation_error[j] : 0.0);
-      candidate_gradients_[first + c] =
+      candidate_gradients_[positions[first + c]] =
           (std::abs(products(c, 0)) + error * norm) * gradient_scale_[j];
     }
   });

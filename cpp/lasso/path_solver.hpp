@@ -102,7 +102,7 @@ class PathSolver {
 
   Indices candidates_;
   bool all_are_candidates_ = false;
-  Vector candidate_gradients_;  // upper bounds
+  Vector candidate_gradients_;  // upper bounds; 0 for those that were in the working set
   Vector priorities_;           // for each column, the gradient expected during the next batch
   std::vector<std::int8_t> first_violation_;  // for each column, the first trial it may violate
   LassoSolutions solutions_;
