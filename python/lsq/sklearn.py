@@ -4,7 +4,7 @@ Each class inherits scikit-learn's parameters, defaults and prediction, and repl
 solutions are exact, so options that only steer an iteration (`solver`, `max_iter`, `selection`,
 `precompute`, `warm_start`, a looser `tol`) change nothing. Nor does the `tol` of
 `LinearRegression`, whose rank does not depend on the units of the columns. Options that would
-change the answer and that lsq lacks raise `ValueError`.
+change the answer and that lsq lacks raise `ValueError`. The classifiers take two classes.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import re
 from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 
 from lsq._types import Data, Floats
 from lsq.matrix.sparse import is_sparse
@@ -24,14 +25,18 @@ _NEEDED = "lsq.sklearn needs scikit-learn 1.9 or later: pip install --upgrade sc
 try:
     import sklearn
     from sklearn import linear_model
+    from sklearn.base import is_regressor
+    from sklearn.metrics import get_scorer
     from sklearn.model_selection import GridSearchCV, check_cv
+    from sklearn.utils.class_weight import compute_class_weight
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import validate_data
 except ImportError as error:
     raise ImportError(_NEEDED) from error
 if tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2])) < (1, 9):
     raise ImportError(f"{_NEEDED} (this is {sklearn.__version__})")
 
-__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
+__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "LogisticRegression", "LogisticRegressionCV", "Ridge", "RidgeCV"]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
 
@@ -60,7 +65,7 @@ class _Exact:
             accept_sparse=("csc", "csr"),
             ensure_all_finite=False,  # the core checks X while it reads it
             multi_output=self._several_responses,
-            y_numeric=True,
+            y_numeric=is_regressor(self),
         )
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, np.float64)
@@ -295,3 +300,152 @@ class LassoCV(_NetCV, linear_model.LassoCV):
     >>> LassoCV(cv=2).fit([[1], [2], [3], [4]], [3, 5, 7, 9]).coef_.round(2)
     array([2.])
     """
+
+
+class _Logistic(_Exact):
+    class_weight: Any
+    intercept_scaling: float
+    penalty: str | None
+    solver: str
+    tol: float
+    _several_responses = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _read_classes(self, y: Any, sample_weight: Floats | None) -> Floats:
+        """Sets `classes_`, and returns each row's weight times that of its class."""
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(self.classes_)} classes; "
+                "wrap the estimator in OneVsRestClassifier"
+            )
+        if np.count_nonzero(np.bincount(codes, sample_weight)) < 2:
+            raise ValueError("y has only one class among the samples with weight, and needs two")
+        by_class = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=y, sample_weight=sample_weight
+        )
+        return np.asarray(by_class[codes] * (1.0 if sample_weight is None else sample_weight))
+
+    def _ratio(self, l1_ratio: float | None) -> float:
+        """The older `penalty` overrules `l1_ratio`."""
+        return {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", l1_ratio or 0.0)
+
+    def _solve(self, X: Any, y: Any, weights: Floats, Cs: Any, l1_ratio: float) -> Floats:
+        """One row per C: the coefficients, and then the intercept if there is one."""
+        # liblinear penalises the intercept, as the coefficient of a constant column.
+        as_column = self.fit_intercept and self.solver == "liblinear"
+        if as_column:
+            constant = np.full((len(y), 1), float(self.intercept_scaling))
+            X = sparse.hstack([X, constant], "csc") if is_sparse(X) else np.hstack([X, constant])
+        options = {**_SAME_MODEL, "family": "binomial", "weights": weights}
+        options["intercept"] = self.fit_intercept and not as_column
+        cases = y == self.classes_[1]
+        lams = 1 / np.asarray(Cs, np.float64)
+        if l1_ratio == 0:
+            path: Any = ridge_path(X, cases, lams, **options)
+            coefs = path.coefs
+        else:
+            options |= {"l1_ratio": l1_ratio, "tol": _tolerance(self.tol)}
+            path = lasso_path(X, cases, lams / weights.sum(), **options)
+            coefs = path.coefs.toarray()
+        if as_column:
+            return np.column_stack([coefs[:, :-1], coefs[:, -1] * self.intercept_scaling])
+        return np.column_stack([coefs, path.intercepts]) if self.fit_intercept else np.array(coefs)
+
+    def _store_params(self, X: Any, params: Floats) -> Self:
+        params = params.astype(np.float32 if X.dtype.char == "f" else np.float64)
+        self.coef_ = params[None, : X.shape[1]]
+        self.intercept_ = params[-1:] if self.fit_intercept else np.zeros(1, params.dtype)
+        return self
+
+
+class LogisticRegression(_Logistic, linear_model.LogisticRegression):
+    """Minimises C · log loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2, for two classes.
+
+    Every `solver` takes every `l1_ratio`. With no penalty, separable classes raise an error.
+
+    >>> LogisticRegression().fit([[1], [2], [3], [4]], [0, 0, 1, 1]).coef_.round(3)
+    array([[0.958]])
+    """
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        X, y, options = self._read(X, y, sample_weight)
+        weights = self._read_classes(y, options["weights"])
+        C = np.inf if self.penalty is None else self.C
+        self.n_iter_ = np.ones(1, np.int32)
+        return self._store_params(X, self._solve(X, y, weights, [C], self._ratio(self.l1_ratio))[0])
+
+
+class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
+    """`LogisticRegression` with C, and l1_ratio among those given, chosen by cross-validation.
+
+    >>> LogisticRegressionCV(cv=2).fit([[1], [2], [3], [4]], [0, 0, 1, 1]).Cs_.shape
+    (10,)
+    """
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        X, y, options = self._read(X, y, sample_weight)
+        _refuse_routed(params)
+        sample_weight = options["weights"]
+        weights = self._read_classes(y, sample_weight)
+        counted = isinstance(self.Cs, numbers.Integral)
+        self.Cs_ = np.logspace(-4, 4, self.Cs) if counted else np.array(self.Cs, np.float64)
+        if not (self.Cs_ > 0).all():
+            raise ValueError(f"Cs must be above 0, not {self.Cs_.min()}")
+        unset = self.l1_ratios is None or isinstance(self.l1_ratios, str)
+        self.l1_ratios_ = np.array([None] if unset else self.l1_ratios)
+        ratios = np.array([self._ratio(ratio) for ratio in self.l1_ratios_])
+        rows = X.tocsr() if is_sparse(X) else X
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y))
+        # Both are indexed by fold, l1_ratio and C.
+        paths = np.array(
+            [
+                [self._solve(rows[train], y[train], weights[train], self.Cs_, r) for r in ratios]
+                for train, _ in splits
+            ]
+        )
+        scores = np.array(
+            [
+                self._scores(path, rows[test], y[test], None if sample_weight is None else sample_weight[test])
+                for path, (_, test) in zip(paths, splits, strict=True)
+            ]
+        )
+        if self.refit:
+            ratio, k = np.unravel_index(np.argmax(scores.sum(axis=0)), scores.shape[1:])
+            best = self._solve(X, y, weights, self.Cs_[[k]], ratios[ratio])[0]
+        else:
+            ratio, k = np.divmod(scores.reshape(len(splits), -1).argmax(axis=1), len(self.Cs_))
+            best = paths[np.arange(len(splits)), ratio, k].mean(axis=0)
+        self._store_search(paths, scores, float(self.Cs_[k].mean()), float(ratios[ratio].mean()))
+        return self._store_params(X, best)
+
+    def _scores(self, paths: Floats, X: Any, y: Any, sample_weight: Floats | None) -> Floats:
+        scorer = get_scorer("accuracy" if self.scoring in (None, "warn") else self.scoring)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        model = LogisticRegression(fit_intercept=self.fit_intercept)
+        model.classes_ = self.classes_
+        return np.apply_along_axis(
+            lambda params: scorer(model._store_params(X, params), X, y, **weights), -1, paths
+        )
+
+    def _store_search(self, paths: Floats, scores: Floats, C: float, l1_ratio: float) -> None:
+        """In either of scikit-learn's layouts."""
+        if not self.use_legacy_attributes:
+            self.C_: Any = C
+            self.l1_ratio_: Any = l1_ratio
+            self.coefs_paths_: Any = paths[:, :, :, None]
+            self.scores_: Any = scores
+            self.n_iter_ = np.ones(scores.shape, np.int32)
+            return
+        unset = self.l1_ratios_[0] is None
+        paths, scores = (v[:, 0] if unset else v.swapaxes(1, 2) for v in (paths, scores))
+        self.C_ = np.array([C])
+        self.l1_ratio_ = np.array([None if unset and self.refit else l1_ratio])
+        self.coefs_paths_ = {self.classes_[1]: paths}
+        self.scores_ = {self.classes_[1]: scores}
+        self.n_iter_ = np.ones((1, *scores.shape), np.int32)

@@ -13,6 +13,7 @@ import lsq.sklearn
 from support import close, regression
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
+SHORT_GRIDS = {"LogisticRegressionCV": {"Cs": [0.1, 10]}}
 SETTINGS = [
     ("LinearRegression", {}),
     ("Ridge", {"alpha": 3.0}),
@@ -28,7 +29,9 @@ SETTINGS = [
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([getattr(lsq.sklearn, name)() for name in lsq.sklearn.__all__])
+@parametrize_with_checks(
+    [getattr(lsq.sklearn, name)(**SHORT_GRIDS.get(name, {})) for name in lsq.sklearn.__all__]
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -117,3 +120,47 @@ def test_an_older_scikit_learn_is_refused_at_import(monkeypatch):
     monkeypatch.setattr("sklearn.__version__", "1.8.2")
     with pytest.raises(ImportError, match=r"1\.9 or later.*1\.8\.2"):
         runpy.run_path(lsq.sklearn.__file__)
+
+
+EXACT = {"tol": 1e-12, "max_iter": 10**5, "solver": "newton-cholesky"}
+SAGA = {**EXACT, "solver": "saga", "tol": 1e-10, "random_state": 0}
+SEARCH = {"Cs": [0.05, 0.2, 2], "cv": 3, "scoring": "neg_log_loss"}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LogisticRegression", EXACT),
+        ("LogisticRegression", {**EXACT, "C": np.inf, "class_weight": {"a": 3}}),
+        ("LogisticRegression", {**SAGA, "C": 0.1, "l1_ratio": 0.6, "class_weight": "balanced"}),
+        ("LogisticRegression", {**SAGA, "solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 2}),
+        ("LogisticRegressionCV", {**EXACT, "class_weight": "balanced", "Cs": 5}),
+        ("LogisticRegressionCV", {**EXACT, **SEARCH, "refit": False}),
+        ("LogisticRegressionCV", {**SAGA, **SEARCH, "l1_ratios": [0.1, 0.4]}),
+        ("LogisticRegressionCV", {**SAGA, **SEARCH, "l1_ratios": [0.1, 0.4], "use_legacy_attributes": False}),
+    ],
+)
+@pytest.mark.parametrize(("intercept", "weighted"), [(True, True), (False, False)])
+def test_the_classifiers_attributes_are_scikit_learns(name, options, intercept, weighted):
+    X, y = regression(90, 6)
+    labels = np.where(y + 2 * np.sin(np.arange(90)) > 2, "b", "a")
+    weights = np.linspace(1, 3, len(y)) if weighted else None
+    ours, theirs = (
+        getattr(module, name)(fit_intercept=intercept, **options).fit(X, labels, weights)
+        for module in (lsq.sklearn, linear_model)
+    )
+    for attribute in (a for a in vars(theirs) if a.endswith("_")):
+        actual, expected = getattr(ours, attribute), getattr(theirs, attribute)
+        if isinstance(expected, dict):
+            assert actual.keys() == expected.keys()
+            actual, expected = actual["b"], expected["b"]
+        if attribute == "intercept_":  # liblinear alone leaves a bare 0 if there is none
+            expected = np.atleast_1d(expected)
+        assert np.shape(actual) == np.shape(expected)
+        if np.asarray(expected).dtype.kind == "f":
+            close(actual, expected, 1e-6)
+        elif attribute != "n_iter_":
+            assert np.array_equal(actual, expected)
+    close(ours.predict_proba(sparse.csr_array(X)), theirs.predict_proba(X), 1e-6)
+    close(ours.score(X, labels), theirs.score(X, labels), 1e-6)
