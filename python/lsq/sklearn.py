@@ -36,7 +36,17 @@ except ImportError as error:
 if tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2])) < (1, 9):
     raise ImportError(f"{_NEEDED} (this is {sklearn.__version__})")
 
-__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "LogisticRegression", "LogisticRegressionCV", "Ridge", "RidgeCV"]
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Ridge",
+    "RidgeCV",
+]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
 
@@ -341,7 +351,8 @@ class _Logistic(_Exact):
         as_column = self.fit_intercept and self.solver == "liblinear"
         if as_column:
             constant = np.full((len(y), 1), float(self.intercept_scaling))
-            X = sparse.hstack([X, constant], "csc") if is_sparse(X) else np.hstack([X, constant])
+            stack: Any = sparse.hstack if is_sparse(X) else np.hstack
+            X = stack([X, constant])
         options = {**_SAME_MODEL, "family": "binomial", "weights": weights}
         options["intercept"] = self.fit_intercept and not as_column
         cases = y == self.classes_[1]
@@ -411,7 +422,12 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         )
         scores = np.array(
             [
-                self._scores(path, rows[test], y[test], None if sample_weight is None else sample_weight[test])
+                self._scores(
+                    path,
+                    rows[test],
+                    y[test],
+                    None if sample_weight is None else sample_weight[test],
+                )
                 for path, (_, test) in zip(paths, splits, strict=True)
             ]
         )

@@ -134,11 +134,17 @@ SEARCH = {"Cs": [0.05, 0.2, 2], "cv": 3, "scoring": "neg_log_loss"}
         ("LogisticRegression", EXACT),
         ("LogisticRegression", {**EXACT, "C": np.inf, "class_weight": {"a": 3}}),
         ("LogisticRegression", {**SAGA, "C": 0.1, "l1_ratio": 0.6, "class_weight": "balanced"}),
-        ("LogisticRegression", {**SAGA, "solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 2}),
+        (
+            "LogisticRegression",
+            {**SAGA, "solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 2},
+        ),
         ("LogisticRegressionCV", {**EXACT, "class_weight": "balanced", "Cs": 5}),
         ("LogisticRegressionCV", {**EXACT, **SEARCH, "refit": False}),
         ("LogisticRegressionCV", {**SAGA, **SEARCH, "l1_ratios": [0.1, 0.4]}),
-        ("LogisticRegressionCV", {**SAGA, **SEARCH, "l1_ratios": [0.1, 0.4], "use_legacy_attributes": False}),
+        (
+            "LogisticRegressionCV",
+            {**SAGA, **SEARCH, "l1_ratios": [0.1, 0.4], "use_legacy_attributes": False},
+        ),
     ],
 )
 @pytest.mark.parametrize(("intercept", "weighted"), [(True, True), (False, False)])
