@@ -157,7 +157,8 @@ def test_the_gaps_are_those_of_the_definition(seed):
     )
     assert path.gaps.max() <= tol
     found = duality_gaps(family, X, y, path, ratio, w, C, intercept, factors)
-    np.testing.assert_allclose(found, path.gaps, rtol=0.02, atol=2e-12)
+    # The gap is linear in the gradient, whose rounding grows with the counts.
+    np.testing.assert_allclose(found, path.gaps, rtol=0.02, atol=2e-11)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -254,6 +255,14 @@ def test_no_penalty_gives_maximum_likelihood(family, model):
     for lam in (0, 1e-13):
         close(model(X, y, lam, family=family).params, beta, 1e-7)
     close(model(X[:, 1:], y, 0, family=family, covariates=X[:, 0]).coef, beta[2:], 1e-8)
+
+
+def test_the_lassos_folds_reach_ridge_and_no_penalty():
+    X, y = simulate("binomial", 150, 4)
+    options = {"family": "binomial", "folds": 3}
+    ridge = lsq.ridge_cv(X, y, [5, 0], **options)
+    close(lsq.lasso_cv(X, y, [5, 0], l1_ratio=0, **options).deviance, ridge.deviance, 1e-8)
+    close(lsq.lasso_cv(X, y, [5, 0], **options).deviance[1], ridge.deviance[1], 1e-8)
 
 
 def test_the_edf_of_an_elastic_net_has_the_weights_of_its_fit():

@@ -55,6 +55,7 @@ class ReweightedRidge:
         self._design = RidgeDesign(problem)
         self._rank = problem.projection.rank
         self._roots = problem.root_weights[:, None]
+        self._inverse_roots = 1 / np.where(self._roots > 0, self._roots, np.inf)
         self._null_eta = (self._likelihood.offset + self._likelihood.null_fit)[:, None]
         large_sparse = problem.columns.X.is_sparse and self._design.order > _LARGEST_SPARSE_SVD
         self.svd = RidgeSvd.of(problem) if decompose or not large_sparse else None
@@ -101,7 +102,7 @@ class ReweightedRidge:
         else:
             weighted = self._design.times(self.svd.combine(amounts) if self.svd else amounts)
         weighted += product(self.problem.projection.basis, levels)
-        weighted /= self._roots
+        weighted *= self._inverse_roots
         return weighted
 
     def _cross(self, rows: Floats) -> Floats:
@@ -200,18 +201,22 @@ class ReweightedRidge:
             X = X.take_columns(np.flatnonzero(self.problem.varies))
         if likelihood.U.shape[1]:
             X = DenseStorage(np.hstack([likelihood.U.to_array(), X.to_array()]))
+        kept = np.flatnonzero(likelihood.weights)
+        y, weights, offset = (
+            v[kept] for v in (likelihood.y, likelihood.weights, likelihood.offset)
+        )
         intercept = self.problem.penalty.intercept
+        change = np.zeros_like(self._null_eta)
         try:
-            found = irls(
-                X, likelihood.y, likelihood.family, intercept, likelihood.weights, likelihood.offset
-            )
+            found = irls(X.take_rows(kept), y, likelihood.family, intercept, weights, offset)
         except Separation as error:
             raise InputError(
                 f"at λ = 0 the columns predict {len(error.rows)} rows perfectly (separation), so "
                 "no estimate is finite; use only λ above 0"
             ) from None
+        change[kept] = found.eta[:, None] - self._null_eta[kept]
         squares = np.append(np.ones(self._rank), self._squares)
-        return np.asarray(self._cross(found.eta[:, None] - self._null_eta) / squares[:, None])
+        return np.asarray(self._cross(change) / squares[:, None])
 
 
 def ridge_solver(problem: Problem) -> RidgeSvd | ReweightedRidge:
