@@ -36,24 +36,24 @@ def lsq_cv(lsq, X, y, lams, folds):
     return lsq.lasso_cv(X, y, lams, folds=folds, **BINOMIAL).deviance
 
 
-def adelie_options(X):
-    """Threads slow adelie on all but the largest matrices."""
-    return {"progress_bar": False, "n_threads": 1 + (X.size > 2e7)}
+def adelie_path(ad, X, y, lams, folds, **options):
+    return ad.grpnet(X, ad.glm.binomial(y), lmda_path=lams, early_exit=False, **options)
 
 
-def adelie_path(ad, X, y, lams, **_):
-    return ad.grpnet(X, ad.glm.binomial(y), lmda_path=lams, early_exit=False, **adelie_options(X))
-
-
-def adelie_cv(ad, X, y, lams, **_):
+def adelie_cv(ad, X, y, lams, folds, **options):
     """adelie draws its own folds and grid, and does not fit the full data."""
     grid = {"min_ratio": lams[-1] / lams[0], "lmda_path_size": len(lams)}
-    found = ad.cv_grpnet(X, ad.glm.binomial(y), n_folds=10, seed=0, **grid, **adelie_options(X))
-    return 2 * found.avg_losses
+    return 2 * ad.cv_grpnet(X, ad.glm.binomial(y), n_folds=10, seed=0, **grid, **options).avg_losses
 
 
 def adelie(call, answer=np.asarray):
-    return Python(timed("adelie", call, order="F").prepare, answer, "LSQ_BENCH_ADELIE")
+    """With one thread and with two, since either may be the faster."""
+
+    def contender(count):
+        threaded = partial(call, progress_bar=False, n_threads=count)
+        return Python(timed("adelie", threaded, order="F").prepare, answer, "LSQ_BENCH_ADELIE")
+
+    return {"adelie": contender(1), "adelie 2 threads": contender(2)}
 
 
 def worst_gap(data, _, answer):
@@ -84,7 +84,7 @@ def path_case(name, design):
     contenders = {
         "lsq": timed("lsq", lsq_path, lambda r: np.column_stack([r.intercepts, dense(r.coefs)])),
         "glmnet": R(GLMNET, call, "as.matrix(coef(result))"),
-        "adelie": adelie(adelie_path, lambda r: np.column_stack([r.intercepts, dense(r.betas)])),
+        **adelie(adelie_path, lambda r: np.column_stack([r.intercepts, dense(r.betas)])),
     }
     data = partial(dichotomized, design)
     return Case(f"binomial path, {name}", data, contenders, "3× as a geometric mean", worst_gap)
@@ -95,7 +95,7 @@ def cv_case(name, design):
     contenders = {
         "lsq": timed("lsq", lsq_cv),
         "glmnet": R(GLMNET, call, "result$cvm"),
-        "adelie": adelie(adelie_cv),
+        **adelie(adelie_cv),
     }
     data = partial(dichotomized, design)
     return Case(f"binomial CV, 10 folds, {name}", data, contenders, "4× as a geometric mean")
