@@ -183,3 +183,39 @@ def test_stability_selection_on_triangles_agrees_with_lars_on_the_same_halves():
             Z = lsq.standardize(X[half])[0]
             counts[lars_path(Z, y[half] - y[half].mean(), method="lasso", max_iter=4)[1]] += 1
     close(lsq.stability_selection(X, y, q=4, n_pairs=10).frequency, counts / 20, 0.06)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_default_grid_of_a_wide_x_stops_once_the_error_has_risen(family):
+    X, y = regression(120, 600)
+    y = y + 4 * np.random.default_rng(1).standard_normal(120)
+    options = {"family": family, "folds": 4}
+    y = y > 1 if family == "binomial" else y
+    cv = lsq.lasso_cv(X, y, **options)
+    whole = lsq.lasso_cv(X, y, min_ratio=0.01, **options)
+    count = len(cv.lams)
+    assert count < len(whole.lams) == 100
+    assert "clearly risen" in str(cv.summary())
+    assert (cv.lam_min, cv.lam_1se) == (whole.lam_min, whole.lam_1se)
+    close(cv.fold_deviance, whole.fold_deviance[:, :count], 1e-5)
+    close(cv.path.coefs.toarray(), whole.path.coefs[:count].toarray(), 1e-5)
+    with lsq.cache_budget(1_000_000):  # one fold at a time
+        close(lsq.lasso_cv(X, y, **options).deviance, cv.deviance, 1e-5)
+    assert len(lsq.lasso_cv(X, y, max_nonzero=110, **options).lams) == count
+
+
+@pytest.mark.parametrize("search", [lsq.lasso_cv, lsq.ridge_cv])
+@pytest.mark.parametrize("missing_share", [0, 0.1])
+def test_tall_genotypes_are_reduced_with_each_folds_own_means(search, missing_share):
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.3, (400, 6)).astype(float)
+    y = calls.sum(axis=1) + random.standard_normal(400)
+    calls[random.random(calls.shape) < missing_share] = np.nan
+    cv = search(lsq.Genotypes.from_numpy(calls), y, [0.1, 0.01], folds=3, convention="sklearn")
+    assert cv.fit._training.problem.is_reduced
+    whole = lsq.lasso_path if search is lsq.lasso_cv else lsq.ridge_path
+    for fold in range(3):
+        test = cv.folds == fold
+        X = np.where(np.isnan(calls), np.nanmean(calls[~test], axis=0), calls)
+        path = whole(X[~test], y[~test], cv.lams, convention="sklearn")
+        close(cv.fold_mse[fold], np.square(y[test, None] - path.predict(X[test])).mean(axis=0))

@@ -140,7 +140,8 @@ def lasso_cv(
     `folds` is a count or one label per row. Pass `groups` whenever rows are related, as family
     members or repeated measures are: random folds then overstate the accuracy. Each fold uses its
     own means and scales. For a binomial or Poisson `family` the error is the mean deviance, and
-    folds are stratified by class.
+    folds are stratified by class. On a wide X, the default grid stops once the error has clearly
+    risen, and `path.stop_reason` says so.
 
     >>> import lsq
     >>> cv = lsq.lasso_cv("lpsa ~ .", lsq.datasets.prostate())
@@ -164,8 +165,10 @@ def lasso_cv(
         shared = SharedScreen(full)
 
         def evaluate(lams: Floats) -> tuple[LassoPath, HeldOutErrors]:
-            found, errors = lasso_fold_errors(split.folds, full, shared, _falling(lams), tol, most)
-            path = _path(split.training, lams, found, tol, most, grid.given is None)
+            found, errors, has_risen = lasso_fold_errors(
+                split.folds, full, shared, _falling(lams), tol, most, grid.may_extend
+            )
+            path = _path(split.training, lams, found, tol, most, grid.given is None, has_risen)
             return path, errors.take(np.unique(-path.lams, return_inverse=True)[1])
 
         lams = grid.for_lasso(full, lambda: LassoSolver([full], shared))
@@ -205,12 +208,18 @@ def _path(
     tol: float,
     max_nonzero: int | None,
     automatic: bool,
+    has_risen: bool = False,
 ) -> LassoPath:
     """From the solutions at the distinct `lams` in falling order, to those in the order given."""
     negated, ranks = np.unique(-lams, return_inverse=True)
     count = found.count_within(max_nonzero)
     reason = None
-    if count < len(negated):
+    if has_risen:
+        reason = (
+            f"Stopped after λ = {number(-negated[count - 1])}: the held-out error had clearly "
+            "risen. Give min_ratio or lams to go on."
+        )
+    elif count < len(negated):
         reason = (
             f"Stopped before λ = {number(-negated[count])}: more than "
             f"max_nonzero={max_nonzero} coefficients became nonzero."

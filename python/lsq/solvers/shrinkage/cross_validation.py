@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from lsq._types import Floats
+from lsq._types import Floats, Ints
 from lsq.runtime.progress import report
 from lsq.runtime.settings import cache_bytes
 from lsq.runtime.tasks import map_tasks
@@ -17,6 +18,10 @@ from lsq.solvers.shrinkage.reweighted_ridge import ridge_solver
 
 # A fold's factor, Gram matrix and singular vectors take about this many square matrices.
 _MATRICES_PER_FOLD = 8
+# Up to this many columns the whole grid is cheap, so cross-validation never stops early.
+_LEAST_STOPPED = 500
+# The λ between two looks at the errors: as many as the core checks in one pass over X.
+_STAGE = 12
 
 
 def _refit_each(folds: Folds, shape: tuple[int, int], errors: Callable[[int], Floats]) -> Floats:
@@ -39,6 +44,12 @@ def ridge_fold_errors(folds: Folds, full: Problem, lams: Floats) -> HeldOutError
     return HeldOutErrors.over_folds(_refit_each(folds, full.shape, errors), folds.weights)
 
 
+class LassoErrors(NamedTuple):
+    path: LassoSolutions
+    errors: HeldOutErrors
+    has_risen: bool = False  # and so the path was ended early
+
+
 def lasso_fold_errors(
     folds: Folds,
     full: Problem,
@@ -46,38 +57,82 @@ def lasso_fold_errors(
     lams: Floats,
     tol: float,
     max_nonzero: int | None,
-) -> tuple[LassoSolutions, HeldOutErrors]:
-    """The full data's path along falling `lams`, and the errors as far as that path goes."""
+    may_stop: bool,
+) -> LassoErrors:
+    """The full data's path along falling `lams`, and the errors as far as that path goes.
+
+    With `may_stop`, and an X whose later λ are costly, both end once the error has clearly risen.
+    """
     on_same_x = isinstance(folds, RowFolds) and folds.condition_limit is None
     path = None
     if max_nonzero is not None or not on_same_x:
         (path,) = LassoSolver([full], shared).solve(lams, tol, max_nonzero)
         lams = lams[: max(path.count_within(max_nonzero), 1)]
 
-    def errors(fold: int, problem: Problem, found: LassoSolutions) -> Floats:
-        return folds.deviances(fold, problem, found.predictor(problem))
-
     def refit(fold: int) -> Floats:
         problem = folds.training(fold)
-        return errors(fold, problem, *LassoSolver([problem]).solve(lams, tol))
+        (found,) = LassoSolver([problem]).solve(lams, tol)
+        return folds.deviances(fold, problem, found.predictor(problem))
 
     if path is not None and not on_same_x:
-        return path, HeldOutErrors.over_folds(_refit_each(folds, full.shape, refit), folds.weights)
+        refitted = _refit_each(folds, full.shape, refit)
+        return LassoErrors(path, HeldOutErrors.over_folds(refitted, folds.weights))
 
-    # Problems on the same X advance together, and share their passes over it. The full data's
-    # problem, numbered −1, joins them unless it had to go first.
     assert isinstance(folds, RowFolds)
-    numbers = np.arange(-1 if path is None else 0, folds.count)
-    sums = []
-    for batch in np.array_split(numbers, -(-len(numbers) // shared.batch_size(max_nonzero))):
-        report("cross-validation", max(batch[0], 0) / folds.count)
-        chosen = batch[batch >= 0]
-        problems = masked_problems(folds.rows, folds.penalty, folds.labels[:, None] != chosen)
-        if batch[0] < 0:
-            path, *found = LassoSolver([full, *problems], shared).solve(lams, tol)
-        else:
-            found = LassoSolver(problems, shared).solve(lams, tol)
-        solved = list(zip(chosen, problems, found, strict=True))
-        sums += map_tasks(lambda fold: errors(*fold), solved)
+    may_stop &= full.l1_per_lam > 0 and full.shape[1] > max(_LEAST_STOPPED, full.n_rows / 2)
+    # The full data's problem joins the folds, as the last, unless it had to go first.
+    numbers = np.arange(folds.count + (path is None))
+    batches = np.array_split(numbers, -(-len(numbers) // shared.batch_size(max_nonzero)))
+    count = _STAGE if may_stop else len(lams)
+    while True:
+        # The first batch shows how far to go. If the others disagree, all start again.
+        sums: list[Floats] = []
+        for numbers in batches:
+            report("cross-validation", numbers[0] / folds.count)
+            batch = _Batch(folds, numbers, full, shared)
+            batch.advance(lams[:count], tol)
+            while not sums and count < len(lams) and batch.errors().count_until_risen() is None:
+                batch.advance(lams[count : count + _STAGE], tol)
+                count += _STAGE
+            sums.append(batch.sums)
+            found = batch.path
+            del batch  # its working sets must be freed before the next ones are made
+        errors = HeldOutErrors.over_folds(np.vstack(sums), folds.weights)
+        risen = errors.count_until_risen() if may_stop else None
+        if risen or count >= len(lams):
+            break
+        count += _STAGE
+    path = path or found
     assert path is not None
-    return path, HeldOutErrors.over_folds(np.array(sums), folds.weights)
+    if risen is None or risen == len(lams):
+        return LassoErrors(path, errors)
+    return LassoErrors(path.take(np.arange(risen)), errors.take(np.arange(risen)), True)
+
+
+class _Batch:
+    """Folds on the same X, which advance together and share their passes over it."""
+
+    def __init__(self, folds: RowFolds, numbers: Ints, full: Problem, shared: SharedScreen) -> None:
+        self._folds = folds
+        self._numbers = numbers[numbers < folds.count]
+        kept = folds.labels[:, None] != self._numbers
+        self._problems = masked_problems(folds.rows, folds.penalty, kept)
+        self._has_full = len(self._numbers) < len(numbers)
+        self._solver = LassoSolver([*self._problems, full][: len(numbers)], shared)
+        self.sums = np.zeros((len(self._numbers), 0))  # of each fold's errors at each λ so far
+        self.path: LassoSolutions | None = None  # of the full data
+
+    def advance(self, lams: Floats, tol: float) -> None:
+        found = self._solver.solve(lams, tol)
+        if self._has_full:
+            self.path = self.path.followed_by(found[-1]) if self.path else found[-1]
+
+        def held_out(k: int) -> Floats:
+            problem = self._problems[k]
+            return self._folds.deviances(self._numbers[k], problem, found[k].predictor(problem))
+
+        sums = np.reshape(map_tasks(held_out, range(len(self._numbers))), (-1, len(lams)))
+        self.sums = np.hstack([self.sums, sums])
+
+    def errors(self) -> HeldOutErrors:
+        return HeldOutErrors.over_folds(self.sums, self._folds.weights[self._numbers])

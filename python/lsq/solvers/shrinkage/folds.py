@@ -19,6 +19,10 @@ from lsq.solvers.shrinkage.problem import Problem
 
 # Merging the other folds' factors costs the square of the number of folds.
 _MOST_MERGED = 20
+# The error has clearly risen if, so many λ after its minimum, it is higher by this share and by its
+# standard error. On the default grid of a wide X, λ has then fallen by over a third.
+_PAST_MINIMUM = 10
+_LEAST_RISE = 0.01
 
 
 class HeldOutErrors(NamedTuple):
@@ -35,7 +39,7 @@ class HeldOutErrors(NamedTuple):
         by_fold = sums / weights[:, None]
         mean = np.average(by_fold, axis=0, weights=weights)
         variance = np.average(np.square(by_fold - mean), axis=0, weights=weights)
-        return cls(mean, np.sqrt(variance / (len(weights) - 1)), by_fold)
+        return cls(mean, np.sqrt(variance / max(len(weights) - 1, 1)), by_fold)
 
     def take(self, lams: Ints) -> HeldOutErrors:
         """At these positions of the grid."""
@@ -45,6 +49,15 @@ class HeldOutErrors(NamedTuple):
     def best(self, lams: Floats) -> int:
         """Where the error is least. Of equal errors, the larger λ wins."""
         return int(np.lexsort((-lams, self.mean))[0])
+
+    def count_until_risen(self) -> int | None:
+        """Along falling λ, how many it takes to show that the error has passed its minimum."""
+        for k in range(_PAST_MINIMUM, len(self.mean)):
+            best = int(np.argmin(self.mean[: k + 1]))
+            margin = max(self.se[best], _LEAST_RISE * self.mean[best])
+            if k - best >= _PAST_MINIMUM and self.mean[k] > self.mean[best] + margin:
+                return k + 1
+        return None
 
 
 class Folds(ABC):
@@ -107,8 +120,10 @@ class RowFolds(Folds):
         return self.rows.reduced(self.condition_limit)
 
     def _training_rows(self, fold: int) -> Sample:
-        kept = np.flatnonzero(self.labels != fold)
-        return self.rows.take_rows(kept).reduced(self.condition_limit)
+        rows = self.rows.take_rows(np.flatnonzero(self.labels != fold))
+        if rows.X.imputes and self.condition_limit is not None:
+            rows = replace(rows, X=rows.X.imputed(rows.X.moments(rows.weights)[0]))
+        return rows.reduced(self.condition_limit)
 
     def deviances(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
         held_out = self.rows.take_rows(np.flatnonzero(self.labels == fold))
@@ -120,11 +135,13 @@ def split_rows(
     rows: Observations, labels: Ints, penalty: Penalty, condition_limit: float | None
 ) -> Folds:
     """With a `condition_limit`, the folds are R factors: one pass for them all, where that pays."""
-    if condition_limit is None or rows.X.imputes:  # each fold imputes its own means
+    if condition_limit is None:
         return RowFolds(rows, labels, penalty, None)
     count = int(labels.max()) + 1
     width = 1 + rows.U.shape[1] + rows.X.shape[1] + rows.Y.shape[1]
-    if count > _MOST_MERGED or rows.n_rows < 4 * count * width:
+    # Each fold imputes its own means, and so shares no factor if any entry is missing.
+    has_missing = rows.X.imputation_slack(np.full(rows.X.shape[1], -1.0)).any()
+    if count > _MOST_MERGED or rows.n_rows < 4 * count * width or has_missing:
         return RowFolds(rows, labels, penalty, condition_limit)
     parts = [rows.take_rows(np.flatnonzero(labels == fold)) for fold in range(count)]
     factors = map_tasks(lambda part: part.r_factor(condition_limit), parts)

@@ -180,13 +180,17 @@ class LassoSolver:
         self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
         self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
+        self._reached = np.inf  # the last λ that was solved
         self.lam_max = np.full(len(problems), np.inf)  # with no L1 part, no λ empties the support
         np.divide(self._solver.l1_max(), self._l1, self.lam_max, where=self._l1 > 0)
 
     def solve(
         self, lams: Floats, tol: float, max_nonzero: int | None = None
     ) -> list[LassoSolutions]:
-        """For distinct, falling `lams`. A path ends with the first support that is too large."""
+        """For distinct, falling `lams`. A path ends with the first support that is too large.
+
+        A later call, for lower λ, continues from where this one ends.
+        """
         top = float(self.lam_max.max())
         ratios = [problem.factor_ratio for problem in self._problems]
         floor = _SMALLEST_CERTIFIED * float((self.lam_max * ratios).max())
@@ -199,7 +203,8 @@ class LassoSolver:
         wanted = certified.tolist()
         if near_zero.any() and 0 < start < certified.min(initial=np.inf):
             wanted.append(start)
-        steps, positions = _with_intermediate_steps(wanted, top)
+        steps, positions = _with_intermediate_steps(wanted, min(top, self._reached))
+        self._reached = steps.min(initial=self._reached)
         positions = positions[: len(certified)]
         results = []
         for unit, path in zip(self._problems, self._follow(steps, tol, max_nonzero), strict=True):
