@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import KEY, PLACE
-from lsq.genomics.null_model import null_logistic
 from lsq.genomics.polygenic.files import Contents
 from lsq.genomics.polygenic.model import PolygenicFit
+from lsq.genomics.polygenic.scales import on_linear_scale, on_logit_scale
 from lsq.genomics.polygenic.trait import FittedTrait, covariate_fingerprint
 from lsq.genomics.polygenic.variants import choose_variants
 from lsq.genomics.scan_traits import Traits
@@ -27,17 +26,14 @@ from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
-from lsq.solvers.glm.families import BINOMIAL
 from lsq.solvers.polygenic.genome import Genome
-from lsq.solvers.polygenic.whole_genome import TraitSolution, solve_whole_genome
+from lsq.solvers.polygenic.whole_genome import solve_whole_genome
 
 # Fewer samples beyond the covariates leave nothing for random vectors to average over.
 _FEWEST_SAMPLES = 50
 _HELD_OUT_SHARE = 0.1
 # A family ID that more than this share of the samples have names a site or a study.
 _LARGEST_FAMILY = 0.02
-# A linear prediction can pass 0 or 1, so each class keeps at least this share of its mean risk.
-_LEAST_RELATIVE_RISK = 0.1
 
 
 def polygenic(
@@ -132,14 +128,13 @@ def polygenic(
             units = Y.std(axis=0)
             solutions = solve_whole_genome(genome, Y / units, held_out, random)
             for k, unit, solution in zip(alike.tolist(), units, solutions, strict=True):
-                describe = _binary_predictor if traits.binary[k] else _linear_predictor
+                describe = on_logit_scale if traits.binary[k] else on_linear_scale
                 fitted[k] = FittedTrait(
                     name=traits.names[k],
                     heritability=solution.variances.heritability,
                     heritability_se=solution.variances.se,
                     prior_variants=solution.prior.variants,
                     prior_heritability=solution.prior.heritability,
-                    variance_ratio=solution.variance_ratio,
                     n_without_trait=int((~has_trait[:, k]).sum()),
                     n_without_covariate=int(has_trait[:, k].sum()) - len(used),
                     redundant_covariates=[
@@ -149,7 +144,7 @@ def polygenic(
                     rows=used,
                     y=traits.values[used, k],
                     fingerprint=covariate_fingerprint(genome.projection, used),
-                    **describe(genome, traits.values[used, k], solution, float(unit)),
+                    **describe(genome, traits.values[used, k], solution, float(unit))._asdict(),
                 )
                 _log_left_out(fitted[k])
     contents = Contents(
@@ -187,49 +182,6 @@ def _held_out(families: pd.Series[Any], seed: int) -> Bools:
     codes[alone] = len(codes) + np.flatnonzero(alone)
     ranks = np.random.default_rng([seed, 0]).permutation(2 * len(codes))[codes]
     return np.asarray(ranks <= np.quantile(ranks, _HELD_OUT_SHARE))
-
-
-def _linear_predictor(
-    genome: Genome, y: Floats, found: TraitSolution, unit: float
-) -> dict[str, Any]:
-    coef = found.effects * unit
-    projection = genome.projection
-    along = projection.along(y[:, None] - y[0])[:, 0] - genome.along_covariates(coef)
-    fixed_effects = projection.to_coefs @ along
-    return {
-        "family": "gaussian",
-        "level": float(y[0] + fixed_effects[0]),
-        "coef": coef,
-        "covariate_coef": fixed_effects[1:],
-        "covariate_center": projection.shift,
-        "offsets": found.predictions * unit,
-    }
-
-
-def _binary_predictor(
-    genome: Genome, y: Floats, found: TraitSolution, unit: float
-) -> dict[str, Any]:
-    """The model is linear in the 0/1 trait. One Newton step takes it to the scale of log odds."""
-    weight = BINOMIAL.variance(null_logistic(y, genome.covariates, None).eta).mean()
-    log_odds = found.predictions * (unit / weight)
-    # The offsets move the risk linearly: exp would overstate what an affected relative tells.
-    share = y.mean()
-    lowest, highest = _LEAST_RELATIVE_RISK * share, 1 - _LEAST_RELATIVE_RISK * (1 - share)
-    risk = np.clip(share + share * (1 - share) * log_odds, lowest, highest)
-    offsets = logit(risk) - logit(share)
-
-    coef = found.effects * (unit / weight)
-    # The predictions lack the part of Zβ that the covariates explain, which a new sample's has.
-    explained = genome.projection.basis @ genome.along_covariates(coef)
-    baseline = null_logistic(y, genome.covariates, log_odds[-1] + explained).predictor
-    return {
-        "family": "binomial",
-        "level": float(baseline.levels[0]),
-        "coef": coef,
-        "covariate_coef": baseline.coefs[0],
-        "covariate_center": baseline.center,
-        "offsets": offsets,
-    }
 
 
 def _log_left_out(trait: FittedTrait) -> None:
