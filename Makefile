@@ -86,7 +86,7 @@ define sanitized
 endef
 
 sanitize: .venv/test.installed .venv/build.installed
-	$(call sanitized,address$(COMMA)undefined,asan,$(addprefix tests/,core/test_storage.py linear shrinkage mixed genomics))
+	$(call sanitized,address$(COMMA)undefined,asan,$(addprefix tests/,core/test_storage.py linear glm shrinkage mixed genomics polygenic))
 	$(call sanitized,thread,tsan,tests/core/test_threads.py)
 	$(MAKE) dev
 
