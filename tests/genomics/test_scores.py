@@ -196,3 +196,14 @@ def test_published_scores(name):
     scores = cohort(2 - copies, variants).score(path)
     close(scores, expected)
     assert scores.attrs["n_matched"] == len(table)
+
+
+def test_a_version_1_table_counts_haploid_calls_as_stored(tmp_path):
+    calls = np.array([[0, 2, 2], [1, 0, 2], [2, np.nan, 0], [1, 2, 0]])
+    lsq.Genotypes.from_numpy(calls).to_plink(tmp_path / "g")
+    (tmp_path / "g.bim").write_text("1 a 0 1 A C\nY b 0 2 A C\nMT c 0 3 A C\n")
+    (tmp_path / "g.fam").write_text("".join(f"0 s{i} 0 0 {s} -9\n" for i, s in enumerate("1121")))
+    stored = "id,effect_allele,other_allele,beta,freq\na,A,C,1,0.5\nb,A,C,10,0.25\nc,A,C,100,0.5\n"
+    (tmp_path / "weights.csv").write_text(stored)
+    scores = lsq.read_plink(tmp_path / "g").score(tmp_path / "weights.csv")
+    assert scores.tolist() == [220, 201, 7, 21]

@@ -33,6 +33,9 @@ _NUMBERS = {
     "freq": ["freq"],
     **{title: [title] for title in _PER_DOSAGE},
 }
+# Version 1 of `score_weights()` had just these columns. Its weights are for the calls as stored, in
+# which a haploid copy counts as two, and for every sample.
+_VERSION_1 = ["id", "effect_allele", "other_allele", "beta", "freq"]
 # The multiples of a weight that 0, 1 and 2 copies of the effect allele get.
 _MODELS = {"additive": [0, 1, 2], "dominant": [0, 1, 1], "recessive": [0, 0, 1]}
 _FLAGS = dict.fromkeys(["true", "t", "1", "1.0"], True)
@@ -45,6 +48,7 @@ class Weights(NamedTuple):
     models: Ints  # a variant may be listed once under each
     freq: Floats | None
     males_only: Bools  # whether a variant counts in males alone, if it is on Y
+    per_haploid_copy: bool  # on Y and MT; otherwise a weight there is for half a copy
     match: Match  # the rule that suits this kind of table
 
 
@@ -83,7 +87,11 @@ def read_weights(source: Data) -> Weights:
         require((freq >= 0) & (freq <= 1), "no valid freq")
     match: Match = "id" if "id" in table.header else "either"
     males_only = flags("males_only") | (table.text("males_only") == ".")
-    return Weights(variants, by_dosage, models, freq if has_freq else None, males_only, match)
+    is_version_1 = table.header[-len(_VERSION_1) :] == _VERSION_1 and "chrom" not in table
+    if is_version_1:
+        males_only[:] = False
+    known_freq = freq if has_freq else None
+    return Weights(variants, by_dosage, models, known_freq, males_only, not is_version_1, match)
 
 
 def _variants(table: NamedColumns) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def score(
     kinds = inheritance.kinds[matches.positions[used]]
     by_dosage = weights.by_dosage.copy()
     # A haploid copy is stored as two, and gets the weight of one.
-    haploid = used[np.isin(kinds, HAPLOID)]
+    haploid = used[np.isin(kinds, HAPLOID) & weights.per_haploid_copy]
     by_dosage[haploid, 2] = by_dosage[haploid, 1]
     by_dosage[haploid, 1] = by_dosage[haploid, ::2].mean(axis=1)
     calls = matches.storage(storage, np.full(len(is_used), np.nan), weights.variants["id"])
