@@ -78,7 +78,10 @@ def grouping_term(part: str) -> list[str] | None:
 def expand(text: str, available: list[str]) -> RightSide:
     """The terms, by degree and then as written. `.` stands for the columns `available`."""
     if any(grouping_term(part) for _, part in summands(text)):
-        raise ValueError(f"{text!r} has a random-effects term; fit it with lsq.lmm")
+        raise ValueError(
+            f"{text!r} has a random-effects term; fit it with lsq.lmm, or for fixed effects pass "
+            "absorb= to lsq.ols"
+        )
     algebra = _Algebra(available)
     terms = sorted(algebra.terms(parse(text), adding=True), key=len)
     return RightSide(terms, algebra.intercept, list(algebra.offsets), algebra.removed)
