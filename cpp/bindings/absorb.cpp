@@ -47,7 +47,6 @@ void bind_absorb(py::module_& module) {
   module.def("connected_levels", &connected);
   module.def("sweep", &sweep_columns);
   module.def("cholesky_flops", &cholesky_flops, Unlocked());
-  module.def("checkpoint", [] { checkpoint(); }, Unlocked());
 }
 
 }  // namespace lsq

@@ -29,6 +29,7 @@ void bind_runtime(py::module_& module) {
       py::make_tuple(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   module.def("thread_count", &thread_count);
   module.def("exchange_thread_count", &exchange_thread_count);
+  module.def("checkpoint", [] { checkpoint(); }, Unlocked());
   module.def("require_memory", &require_memory);
   module.def("available_memory", &available_memory, "root"_a = "");
   module.def("cpu_quota", &cpu_quota, "root"_a = "");
