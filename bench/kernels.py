@@ -21,7 +21,7 @@ def rate(call, work):
 def arithmetic(X, random):
     """Each kernel with its count of floating-point operations."""
     (n, p), design = X.shape, _core.Design((_core.dense(X),))
-    r, b = _core.triangle(design)[0], random.random((p, 96))
+    r, b = _core.triangle(design), random.random((p, 96))
     yield "Gram matrix", lambda: _core.Gram.of(design), n * p * p
     yield "Householder QR", lambda: _core.triangle(design, 0), 2 * n * p * p
     yield (

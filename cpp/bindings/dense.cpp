@@ -7,20 +7,15 @@
 namespace lsq {
 namespace {
 
-// The triangle of all columns, and their noise if `precision` is given.
-std::pair<Array2d, Vector> triangle(Design design, double limit,
-                                    const std::optional<Vector>& precision) {
+// The triangle of all columns, without any scaling that the factorisation added to avoid overflow.
+Array2d triangle(Design design, double limit) {
   const Vector given = design.scale;
-  const Factor found = factor(design, design.cols(), limit);
-  Array2d r = found.triangle.entries().to_array();
-  Vector noise = precision ? column_noise(design, found, *precision) : Vector::Zero(r.cols());
+  Array2d r = factor(design, design.cols(), limit).triangle.entries().to_array();
   for (Index j = 0; j < design.scale.size(); ++j) {
     const double wanted = given.size() ? given[j] : 1.0;
-    if (design.scale[j] == wanted) continue;
-    r.col(j) = r.col(j) / design.scale[j] * wanted;
-    noise[j] = noise[j] / design.scale[j] * wanted;
+    if (design.scale[j] != wanted) r.col(j) = r.col(j) / design.scale[j] * wanted;
   }
-  return {std::move(r), std::move(noise)};
+  return r;
 }
 
 std::pair<Indices, Array2d> echelon(Array2d r, const Vector& noise) {
@@ -70,7 +65,7 @@ LeaveOneOutSums leave_rows_out(const Design& design, const Vector& weights, Arra
 
 void bind_dense(py::module_& module) {
   module.def("triangle", &triangle, "design"_a, "condition_limit"_a = kRefinableCondition,
-             "precision"_a = py::none(), Unlocked());
+             Unlocked());
   module.def("trapezoid", &trapezoid, Unlocked());
   module.def("echelon", &echelon, Unlocked());
   py::class_<Gram>(module, "Gram", py::module_local())

@@ -63,10 +63,6 @@ Vector column_noise(const Factor& factor, const Vector& stored_norms, const Vect
   return precision.cwiseProduct(stored_norms) + kFactorizationNoise * factor.norms;
 }
 
-Vector column_noise(const Design& design, const Factor& factor, const Vector& precision) {
-  return column_noise(factor, stored_norms(design, factor), observed_precision(design, precision));
-}
-
 Echelon echelon_form(Array2d r, Vector rss, const Vector& noise) {
   const Index p = r.rows(), q = r.cols();
   Indices kept;

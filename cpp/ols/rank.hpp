@@ -20,9 +20,6 @@ Vector stored_norms(const Design& design, const Factor& factor);
 // The noise of the rule: the error from rounding each column, and a margin for the factorisation.
 Vector column_noise(const Factor& factor, const Vector& stored_norms, const Vector& precision);
 
-// The same for a design that holds the data, whose types have this `precision`.
-Vector column_noise(const Design& design, const Factor& factor, const Vector& precision);
-
 struct Echelon {
   Indices kept;
   // Q'[A B] for the kept columns' Q: one row per kept column, all columns. What an aliased column

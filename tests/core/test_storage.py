@@ -138,7 +138,7 @@ def test_a_design_and_its_triangle_have_one_cross_product(views, shape, limit):
     shift, scale = np.append(0, X[0]), np.append(1, random.random(shape[1]) + 0.5)
     A = (with_ones(X) - shift) * scale * np.sqrt(w)[:, None]
     design = _core.Design((storage.core(),), True, shift, scale, w)
-    R, _ = _core.triangle(design, limit)
+    R = _core.triangle(design, limit)
     assert np.array_equal(R, np.triu(R))
     close(R.T @ R, A.T @ A, 1e-13)
     close(_core.Gram.of(design).to_array(), A.T @ A, 1e-13)

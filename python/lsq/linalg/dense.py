@@ -31,7 +31,7 @@ def row_norms(matrix: Floats) -> Floats:
 
 def upper_triangle(matrix: Floats) -> Floats:
     """The square R of a QR factorisation, also where `matrix` is wide."""
-    return _core.triangle(_core.Design((_core.dense(matrix),)), 0)[0]
+    return _core.triangle(_core.Design((_core.dense(matrix),)), 0)
 
 
 def upper_inverse(r: Floats) -> Floats:

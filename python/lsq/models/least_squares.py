@@ -161,7 +161,7 @@ def _wide_leverage(storage: Storage) -> Floats:
     n, p = storage.shape
     norms = np.hypot(*storage.moments())
     design = _core.Design((storage.core(),), scale=1 / np.where(norms > 0, norms, 1))
-    triangle, _ = _core.triangle(design.transposed())
+    triangle = _core.triangle(design.transposed())
     precision = _core.observed_precision(design, np.full(p, storage.precision))
     stored = precision.max() * np.sqrt(n * p)
     # √(np) bounds the largest singular value, and 1/‖R⁻¹‖ the smallest: all rows are independent.

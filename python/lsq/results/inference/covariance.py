@@ -107,7 +107,7 @@ class Sandwich:
                 unknown = rows.times(solution.to_orthonormal())
             scores = scores / (complement if kind == "HC3" else np.sqrt(complement))
         meat = solution.design(self._X, np.square(scores))
-        root = _core.triangle(meat)[0] @ solution.to_orthonormal()
+        root = _core.triangle(meat) @ solution.to_orthonormal()
         df = math.inf if self._known_scale else self._df
         return Covariance(kind, df, root, self._rounding, unknown=unknown)
 

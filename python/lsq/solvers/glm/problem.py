@@ -124,7 +124,7 @@ class Problem:
 
     def triangle(self, working_weights: Floats) -> Floats:
         """The R of √W X."""
-        return _core.triangle(self.design(working_weights), _CHOLESKY_LIMIT)[0]
+        return _core.triangle(self.design(working_weights), _CHOLESKY_LIMIT)
 
     def start(self) -> Floats:
         """The least-squares fit of the working response, at an η near y."""

@@ -195,7 +195,7 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
         A = projection.residuals(projection.residuals(design.view().to_array()))
         return _Factors(*graded_svd(A, noise, most))
     if design.dual:  # A' = QR, so A has the left singular vectors of R'
-        triangle, _ = _core.triangle(design.view().transposed(), 0)
+        triangle = _core.triangle(design.view().transposed(), 0)
         with same_bits(triangle):
             left, values, _ = np.linalg.svd(projection.residuals(projection.residuals(triangle.T)))
         rank = min(most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
@@ -206,6 +206,6 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
     center = np.zeros(p) if columns.center is None else columns.center
     shift = np.append(np.zeros(projection.rank), center)
     blocks = _core.dense(basis), columns.X.core()
-    triangle, _ = _core.triangle(_core.Design(blocks, False, shift, None, problem.weights), 0)
+    triangle = _core.triangle(_core.Design(blocks, False, shift, None, problem.weights), 0)
     A = triangle[projection.rank :, projection.rank :] * design.d
     return _Factors(*graded_svd(A, noise, most))._replace(left=None)
