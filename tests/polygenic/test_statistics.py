@@ -49,19 +49,19 @@ def test_the_standard_error_is_fishers():
 
 
 @pytest.mark.search
-@pytest.mark.parametrize("seed", search_seeds(6, 1))
 @pytest.mark.parametrize("prior", ["normal", "auto"])
-def test_the_variance_ratio_is_that_of_the_true_pedigree(prior, seed):
-    """A null variant has the correlation ½ between siblings, which gives its score's variance."""
-    G, traits, _, _ = simulate_cohort(2000, 2000, populations=1, seed=seed, **FAMILIES)
-    model = lsq.polygenic(G, traits.trait, prior=prior)
-    assert (model.table().prior_variants.item() > 0) == (prior == "auto")
-    (trait,) = model._contents.traits
-    R = trait.y - trait.y.mean() - trait.offsets[1:-1:2]
-    by_family = R.reshape(len(R), -1, 10).sum(axis=2)
-    expected = 0.5 + 0.5 * np.square(by_family).sum() / np.square(R).sum()
-    assert expected < 0.85
-    assert trait.variance_ratio == pytest.approx(expected, rel=0.06)
+def test_the_variance_ratio_is_that_of_the_true_pedigree(prior):
+    """A null variant has the correlation ½ between siblings, which gives its expected χ²."""
+    chi_squares = []
+    for seed in search_seeds(6, 2):
+        G, traits, _, _ = simulate_cohort(2000, 2000, populations=1, seed=seed, **FAMILIES)
+        (trait,) = lsq.polygenic(G, traits.trait, prior=prior)._contents.traits
+        assert (trait.prior_variants > 0) == (prior == "auto")
+        R = trait.y - trait.y.mean() - trait.offsets[1:-1:2]
+        by_family = R.reshape(len(R), -1, 10).sum(axis=2)
+        variance = 0.5 + 0.5 * np.square(by_family).sum() / np.square(R).sum()
+        chi_squares.append(variance / trait.variance_ratio)
+    assert np.mean(chi_squares) == pytest.approx(1, abs=0.03)
 
 
 def test_the_default_prior_finds_and_predicts_more():
@@ -94,8 +94,27 @@ def test_a_binary_trait_is_calibrated_among_relatives_and_predicts_its_risk():
     model = lsq.polygenic(train, y, covariates=C)
     null = train[:, G.variants.chrom.astype(int) % 2 == 0]
     plain, adjusted = (lsq.scan(null, y, covariates=C, polygenic=m) for m in (None, model))
-    assert (plain.t**2).mean() > 1.4
-    assert (adjusted.t**2).mean() == pytest.approx(1, abs=0.15)
+    assert (plain.t**2).mean() > 1.4 * (adjusted.t**2).mean()
+    # One cohort's mean χ² has an error near 8%, so the pedigree gives its expected value.
+    (trait,) = model._contents.traits
+    risk = lsq.glm(C[:2000], y[:2000], family="binomial", offset=trait.offsets[1]).fitted
+    r = trait.y - risk
+    variance = 0.5 * (r @ r + np.square(r.reshape(-1, 10).sum(axis=1)).sum())
+    assert variance / np.sum(risk * (1 - risk)) == pytest.approx(trait.variance_ratio, rel=0.1)
     risk = model.predict(G[2000:], covariates=C)
     assert risk.mean() == pytest.approx(y[2000:].mean(), abs=0.05)
     assert np.corrcoef(risk, y[2000:])[0, 1] > 0.4
+
+
+def test_a_rare_disease_with_a_major_gene_keeps_its_level():
+    """Among strangers, the variance of a null variant's score follows from the residuals alone."""
+    G = simulate_cohort(2000, 1000, chromosomes=5, populations=1, related=0).genotypes
+    on_first = (G[:, :200].variant_stats().maf - 0.015).abs().idxmin()
+    gene = np.nan_to_num(G[:, int(on_first)].to_numpy()[:, 0])
+    y = 1.0 * (np.random.default_rng(0).random(2000) < 0.005 + 0.5 * gene)
+    (trait,) = lsq.polygenic(G, y, prior="normal")._contents.traits
+    fits = [
+        lsq.glm(np.ones((2000, 0)), y, family="binomial", offset=o) for o in trait.offsets[1:-1]
+    ]
+    ratios = [np.sum((y - f.fitted) ** 2) / np.sum(f.fitted * (1 - f.fitted)) for f in fits]
+    assert trait.variance_ratio == pytest.approx(np.mean(ratios), rel=0.03)

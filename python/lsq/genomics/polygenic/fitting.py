@@ -126,7 +126,9 @@ def polygenic(
             random = np.random.default_rng([seed, 1])
             held_out = _held_out(G._samples["fid"].iloc[used], seed) if prior == "auto" else None
             units = Y.std(axis=0)
-            solutions = solve_whole_genome(genome, Y / units, held_out, random)
+            solutions = solve_whole_genome(
+                genome, Y / units, traits.binary[alike], held_out, random
+            )
             for k, unit, solution in zip(alike.tolist(), units, solutions, strict=True):
                 describe = on_logit_scale if traits.binary[k] else on_linear_scale
                 fitted[k] = FittedTrait(

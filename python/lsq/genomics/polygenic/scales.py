@@ -15,6 +15,8 @@ from lsq.solvers.polygenic.whole_genome import TraitSolution
 
 # A linear prediction can pass 0 or 1, so each class keeps at least this share of its mean risk.
 _LEAST_RELATIVE_RISK = 0.1
+# The two scores differ at a large effect, so variants past three standard errors are not compared.
+_LARGEST_NULL_CHI_SQUARE = 9.0
 
 
 class Scaled(NamedTuple):
@@ -76,7 +78,7 @@ def on_logit_scale(genome: Genome, y: Floats, found: TraitSolution, unit: float)
 def _logistic_inflation(genome: Genome, y: Floats, predictions: Floats, offsets: Floats) -> float:
     """Mean χ² of the logistic score over that of the linear one, whose calibration is known.
 
-    Both see the same true effects. They differ where cases cluster in families, since a logistic
+    Both see the same small effects. They differ where cases cluster in families, since a logistic
     model cannot follow a linear prediction below zero.
     """
     sums = np.zeros(2)
@@ -85,5 +87,6 @@ def _logistic_inflation(genome: Genome, y: Floats, predictions: Floats, offsets:
         residuals = np.column_stack([BINOMIAL.residuals(y, eta), y - predictions[group]])
         residuals = genome.projection.residuals(residuals)
         variances = [BINOMIAL.variance(eta).sum(), np.square(residuals[:, 1]).sum()]
-        sums += genome.score_squares(group, residuals) / variances
-    return float(sums[0] / sums[1])
+        chi_squares = np.square(genome.scores(group, residuals)) / variances
+        sums += chi_squares[chi_squares.mean(axis=1) < _LARGEST_NULL_CHI_SQUARE].sum(axis=0)
+    return float(sums[0] / sums[1]) if sums.all() else 1.0

@@ -75,11 +75,11 @@ class Genome:
         effects = np.divide(per_copy, self.scale, out=np.zeros(len(per_copy)), where=self.scale > 0)
         return np.asarray(np.einsum("jk,j->k", self.loadings, effects))
 
-    def score_squares(self, group: int, residuals: Floats) -> Floats:
-        """Σ (z'r)² over the variants of a group, for each column r of the residuals."""
+    def scores(self, group: int, residuals: Floats) -> Floats:
+        """Z'R for the variants of one group."""
         own = np.flatnonzero(self.group == group)
         scores = self.calls.take_columns(own).cross(residuals, self.mean[own])
-        return np.asarray(np.square(scores * self.scale[own, None]).sum(axis=0))
+        return np.asarray(scores * self.scale[own, None])
 
     def times_by_group(self, effects: Floats) -> Floats:
         """What each group adds to Zβ, as groups × samples × columns of β."""

@@ -16,6 +16,10 @@ _CHOICE_TOLERANCE = 0.1
 _FINAL_TOLERANCE = 0.01
 # A mixture must predict better than the normal prior by this many standard errors.
 _REQUIRED_GAIN = 2.0
+# Below this variance ratio many samples are close relatives. A prior that gives few variants more
+# than that share of h² would then leave their likeness in the residuals, and inflate the scan.
+_RELATED_RATIO = 0.85
+_MOST_CONCENTRATED = 0.75
 # A mixture is fitted again to y plus noise of this relative size, to see how much it absorbs.
 _PROBE_SIZE = 0.25
 _PROBES = 8
@@ -36,13 +40,14 @@ class _Start(NamedTuple):
     """A trait, as residuals on the covariates, and where its last fit begins."""
 
     y: Floats
+    binary: bool
     variances: Variances
     prior: Prior
     effects: AnyArray  # per standard deviation
 
 
 def solve_whole_genome(
-    genome: Genome, Y: Floats, held_out: Bools | None, random: np.random.Generator
+    genome: Genome, Y: Floats, binary: Bools, held_out: Bools | None, random: np.random.Generator
 ) -> list[TraitSolution]:
     """Each column of Y holds residuals on the covariates, of a size near 1.
 
@@ -50,7 +55,9 @@ def solve_whole_genome(
     """
     variances, absorption = estimate_variances(genome, Y, random)
     zeros = np.zeros(len(genome.scale), np.float32)
-    starts = [_Start(y, v, NORMAL, zeros) for y, v in zip(Y.T, variances, strict=True)]
+    starts = [
+        _Start(y, b, v, NORMAL, zeros) for y, b, v in zip(Y.T, binary, variances, strict=True)
+    ]
     probes = genome.projection.residuals(random.choice([-1.0, 1.0], (len(Y), _PROBES)))
     size = max(_BATCH_ENTRIES // (max(genome.calls.shape) * (genome.groups + _PROBES)), 1)
     batches = [starts[first : first + size] for first in range(0, len(starts), size)]
@@ -79,7 +86,12 @@ def _choose_priors(
     chosen = []
     for k, start in enumerate(starts):
         own = errors[:, k * len(grid) : (k + 1) * len(grid)]
-        best = int(own.mean(axis=0).argmin())
+        of_noise, of_variants = absorption.at(start.variances.ratio)
+        related = of_variants < _RELATED_RATIO * of_noise
+        # On the 0/1 scale relatives are more alike than their additive effects explain.
+        most = 0 if start.binary else _MOST_CONCENTRATED
+        allowed = [not related or prior.heritability <= most for prior in grid]
+        best = int(np.where(allowed, own.mean(axis=0), np.inf).argmin())
         gains = own[:, 0] - own[:, best]
         if gains.mean() <= _REQUIRED_GAIN * gains.std() / np.sqrt(len(gains)):
             best = 0
@@ -128,7 +140,9 @@ def _solution(
     else:
         responses = (residuals[genome.groups + 1 :] - whole) / _PROBE_SIZE
         surviving = float((responses * probes.T).sum() / np.square(probes).sum())
-        excess = np.square(whole).sum() / (genome.df * surviving * start.variances.noise) - 1
+        # A scan's residuals also hold the effects of its own chromosome. This takes a typical one.
+        squares = np.median(np.square(residuals[: genome.groups]).sum(axis=1))
+        excess = squares / (genome.df * surviving * start.variances.noise) - 1
         variance_ratio = absorption.variance_ratio(surviving, excess)
     # As in ridge's leave-one-out formula, dividing by t takes a sample out of its own prediction.
     predictions = start.y - residuals[: genome.groups + 1] / surviving
