@@ -12,6 +12,7 @@ from lsq._types import Data, Missing
 from lsq.inputs.checks import flag, second_argument
 from lsq.inputs.components import Component, read_components
 from lsq.inputs.families import read_family, read_plink_coding
+from lsq.inputs.formula.model_frame import FormulaSchema
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.frames import row_labels
 from lsq.inputs.grouping import has_random_terms, learn_terms, take_random_terms
@@ -99,7 +100,13 @@ def lmm(
 
 
 def fit_fixed_part(data: ModelData, with_leverage: bool = False) -> FixedPart:
-    data = replace(data, table=None)  # no method of a mixed fit reads other columns
+    # No method of a mixed fit reads other columns, and a pickle should not hold their labels.
+    used = (
+        data.schema.predictor_values(data.variables)
+        if isinstance(data.schema, FormulaSchema)
+        else {}
+    )
+    data = replace(data, table=None, variables=used)
     return FixedPart(data, OLSFit(data, solve(data, with_leverage)))
 
 

@@ -148,6 +148,10 @@ class FormulaSchema(Schema):
         wanted = {*self.offsets, *also}.union(*(term.variables for term in self.terms()))
         return [variable for variable in self.variables.values() if variable.name in wanted]
 
+    def predictor_values(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Those of `values` that the terms and the offsets use."""
+        return {variable.name: values[variable.name] for variable in self._predictor_variables()}
+
     def source_columns(self) -> list[str]:
         return list(dict.fromkeys(c for v in self._predictor_variables() for c in v.columns))
 
