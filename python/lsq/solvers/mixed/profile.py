@@ -86,13 +86,13 @@ class _Region:
             "constraints": {"type": "ineq", "fun": self._slack},
             "options": {"ftol": 1e-11, "maxiter": 300},
         }
+
+        def objective(x: Floats) -> float:
+            return -sign * (quantity(x) - estimate) / unit
+
         # Off the estimate, since a variance of 0 has no slope there.
         for start in (np.full(size, 0.3), np.full(size, -0.5), np.cos(np.arange(size))):
-            found = optimize.minimize(
-                lambda x: -sign * (quantity(x) - estimate) / unit,
-                start / np.sqrt(size),
-                **settings,
-            )
+            found = optimize.minimize(objective, start / np.sqrt(size), **settings)
             value = quantity(found.x)
             slack = self._slack(found.x)
             if abs(value - limit) < _ZERO * unit and slack > -_LEVEL_TOLERANCE:
