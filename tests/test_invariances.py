@@ -135,7 +135,7 @@ def test_under_a_memory_cap_large_requests_are_refused():
             lambda: lsq.ols(X, y),
             lambda: lsq.ridge_path(X, y),
             lambda: lsq.penalized(X, y, penalty=1),
-            lambda: lsq.ols("y ~ C(a)", table),
+            lambda: lsq.ols("y ~ C(a)", table).cov,
             lambda: lsq.kinship(G),
             lambda: lsq.scan(G, y[:n], loco=True),
             lambda: lsq.datasets.simulate_genotypes(10**6, 10**6),

@@ -2,10 +2,10 @@
 
 import os
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -237,7 +237,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(command, status, words, cap
 
 
 def test_ctrl_c_leaves_no_output(monkeypatch, capsys):
-    monkeypatch.setattr(lsq.Components, "plot", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(lsq.Components, "plot", Mock(side_effect=KeyboardInterrupt))
     before = {*Path().iterdir()}
     assert main(["pca", "--genotypes", "g.bed", "--out", "p.tsv", "--plot", "p.png"]) == 130
     assert capsys.readouterr().err == "lsq: interrupted\n"
