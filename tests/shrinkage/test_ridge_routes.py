@@ -52,7 +52,7 @@ def badly_scaled(random, n, p):
 def ridge_by(way, X, y, lam, standardize, monkeypatch):
     options = {"standardize": standardize}
     if way == "iterative":
-        monkeypatch.setattr(ridge, "_LARGEST_SPARSE_GRAM", 0)
+        monkeypatch.setattr(ridge, "_LARGEST_CHEAP_GRAM", 0)
         monkeypatch.setattr(ridge, "_FACTOR_CONDITION_LIMIT", None)
     if way == "triangle first":
         monkeypatch.setattr(ridge_svd, "_LARGEST_EXPLICIT", 0)
@@ -198,3 +198,22 @@ def test_a_wide_design_with_one_dominant_factor_keeps_its_fitted_values(monkeypa
     X, y = regression(8, 18, correlation=1 - 1e-12)
     fit = ridge_by("triangle first", X, y, 1e-13, False, monkeypatch)
     close(fit.fitted, with_ones(X) @ exact_params(X, y, [1e-13] * 18), 1e-8)
+
+
+@pytest.mark.parametrize("shape", [(150, 400), (300, 120)])
+@pytest.mark.parametrize(
+    ("rows_per_step", "route"), [(1, "ridge: conjugate gradients"), (50, "ridge: Cholesky")]
+)
+def test_genotypes_iterate_for_as_long_as_that_is_cheaper(shape, rows_per_step, route, monkeypatch):
+    G = lsq.datasets.simulate_genotypes(*shape, missing=0.02)
+    random = np.random.default_rng(0)
+    y = random.standard_normal(shape[0])
+    options = {"covariates": random.random((shape[0], 2)), "weights": 1 + random.random(shape[0])}
+    direct = lsq.ridge(G, y, 1000, **options)
+    monkeypatch.setattr(ridge, "_LARGEST_CHEAP_GRAM", 0)
+    monkeypatch.setattr(ridge, "_GRAM_ROWS_PER_STEP", rows_per_step)
+    with routes.recorded() as taken:
+        fit = lsq.ridge(G, y, 1000, **options)
+    assert taken == [route]
+    close(fit.params, direct.params, 1e-10)
+    close(fit.edf, direct.edf, 1e-10)

@@ -92,6 +92,8 @@ class BedFile:
 class PackedStorage(GenotypeStorage):
     """The files are mapped .bed files, or arrays of their bytes."""
 
+    is_packed = True
+
     @classmethod
     def in_memory(cls, packed: AnyArray, samples: int) -> PackedStorage:
         """From a row of bytes per variant."""

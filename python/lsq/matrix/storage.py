@@ -20,6 +20,7 @@ class Storage(ABC):
     shape: tuple[int, int]
     precision: float | Floats = EPSILON
     is_sparse = False
+    is_packed = False  # two bits an entry, which makes a product with a vector cheap
     imputes = False  # it has missing entries, which stand for a column mean
 
     @abstractmethod

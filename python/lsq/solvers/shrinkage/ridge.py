@@ -20,8 +20,10 @@ from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 _CONDITION_LIMIT = 1e5
 # An R factor serves every λ, so it keeps one digit more.
 _FACTOR_CONDITION_LIMIT = 1e4
-# Past this order, conjugate gradients on a sparse X beat forming its Gram matrix.
-_LARGEST_SPARSE_GRAM = 3000
+# Past this order, conjugate gradients on a sparse or packed X may beat forming its Gram matrix.
+_LARGEST_CHEAP_GRAM = 3000
+# On packed calls, a step takes as long as this many rows of the Gram matrix and of its factor.
+_GRAM_ROWS_PER_STEP = 15
 _CG_TOLERANCE = 1e-14
 _CG_MOST_STEPS = 2000
 # Each normal equation must hold to this, for columns and a y of unit norm.
@@ -58,8 +60,8 @@ def solve_ridge(problem: Problem, lam: float, svd: RidgeSvd | None = None) -> Ri
     design = RidgeDesign(problem)
     solution = None
     if svd is None and lam > 0 and design.order > 0:
-        if problem.columns.X.is_sparse and design.order > _LARGEST_SPARSE_GRAM:
-            solution = _by_conjugate_gradients(design, lam)
+        if most_steps := _affordable_steps(design):
+            solution = _by_conjugate_gradients(design, lam, most_steps)
         solution = solution or _by_cholesky(design, lam)
     if solution is None:
         svd = svd or RidgeSvd.of(problem)
@@ -67,8 +69,21 @@ def solve_ridge(problem: Problem, lam: float, svd: RidgeSvd | None = None) -> Ri
     return solution
 
 
+def _affordable_steps(design: RidgeDesign) -> int:
+    """The steps of conjugate gradients to try for each response, before the Gram matrix."""
+    X = design.problem.columns.X
+    if design.order <= _LARGEST_CHEAP_GRAM:
+        return 0
+    if X.is_packed:
+        responses = design.problem.y.shape[1]
+        return min(design.order // (_GRAM_ROWS_PER_STEP * responses), _CG_MOST_STEPS)
+    return _CG_MOST_STEPS if X.is_sparse else 0
+
+
 def ridge_edf(problem: Problem, lam: float, solution: RidgeSolution) -> float:
     """The trace of the hat matrix, unpenalised columns included."""
+    if solution.cholesky is None and solution.svd is None:
+        solution = _by_cholesky(RidgeDesign(problem), lam) or solution
     if solution.cholesky is None:
         return float((solution.svd or RidgeSvd.of(problem)).edf(np.array([lam]))[0])
     # tr G(G + λI)⁻¹ = order − λ tr (G + λI)⁻¹. Each direction of Q must count as 1 in all.
@@ -149,7 +164,9 @@ def _beside_dominant_columns(
     return RidgeSolution(theta.T * design.d)
 
 
-def _by_conjugate_gradients(design: RidgeDesign, lam: float) -> RidgeSolution | None:
+def _by_conjugate_gradients(
+    design: RidgeDesign, lam: float, most_steps: int
+) -> RidgeSolution | None:
     """On (A'A + λI)θ = A'y whatever the shape, because θ = A'α cancels in a large column."""
 
     def apply(theta: Floats) -> Floats:
@@ -160,7 +177,7 @@ def _by_conjugate_gradients(design: RidgeDesign, lam: float) -> RidgeSolution | 
     diagonal = _preconditioner(squares, lam, design.dual)
     thetas = np.empty((len(squares), y.shape[1]))
     for response, rhs in enumerate(design.cross(y).T):
-        found = conjugate_gradients(apply, rhs, diagonal, _CG_TOLERANCE, _CG_MOST_STEPS)
+        found = conjugate_gradients(apply, rhs, diagonal, _CG_TOLERANCE, most_steps)
         if found is None or found.condition_estimate > _CG_CONDITION_LIMIT:
             return None
         thetas[:, response] = found.x
