@@ -1,6 +1,8 @@
 """Every public function and result is documented, and the examples in the docstrings run."""
 
 import doctest
+import inspect
+import re
 
 import numpy as np
 import pytest
@@ -27,22 +29,84 @@ def is_result_class(value):
     return is_class and value is not lsq.Genotypes
 
 
-def public_functions():
-    for module in (lsq, lsq.datasets, lsq.plot, lsq.sklearn):
-        values = (getattr(module, name) for name in module.__all__)
-        yield from (value for value in values if callable(value) and not is_result_class(value))
+def section(documented_object, title):
+    """The entries of a NumPy-style section, as a description for each name."""
+    text = inspect.getdoc(documented_object) or ""
+    found = re.search(rf"^{title}\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", text, re.DOTALL | re.MULTILINE)
+    entries = re.findall(r"^(\S.*)((?:\n .*)*)", found[1] if found else "", re.MULTILINE)
+    return {
+        name: description.strip()
+        for head, description in entries
+        for name in head.split(" : ")[0].split(", ")
+    }
+
+
+def parameter_names(function):
+    stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+    parameters = inspect.signature(function).parameters.values()
+    return {stars.get(p.kind, "") + p.name for p in parameters} - {"self", "cls"}
+
+
+def methods(kind):
+    """The public methods that lsq itself defines."""
+    members = (getattr(kind, name) for name in dir(kind) if name[0] != "_")
+    return [m for m in members if inspect.isroutine(m) and is_own(m)]
+
+
+def is_own(member):
+    return callable(member) and (getattr(member, "__module__", None) or "").startswith("lsq.")
+
+
+def qualified_name(value):
+    return value.__qualname__
+
+
+PUBLIC = [
+    getattr(module, name)
+    for module in (lsq, lsq.datasets, lsq.plot, lsq.sklearn)
+    for name in module.__all__
+    if callable(getattr(module, name))
+]
+GENOMIC = [v for v in PUBLIC if re.match(r"lsq.(genomics|plot|datasets)", v.__module__)]
+PUBLIC = [v for v in PUBLIC if v not in GENOMIC]
+CLASSES = [value for value in PUBLIC if isinstance(value, type)]
+FUNCTIONS = [value for value in PUBLIC if value not in CLASSES]
+METHODS = list(dict.fromkeys(method for kind in CLASSES for method in methods(kind)))
 
 
 @pytest.mark.parametrize(
-    "function", list(public_functions()), ids=lambda function: function.__name__
+    "value", PUBLIC + [v for v in GENOMIC if not is_result_class(v)], ids=qualified_name
 )
-def test_docstring(function):
-    namespace = {function.__name__: function}
-    test = doctest.DocTestParser().get_doctest(
-        function.__doc__, namespace, function.__name__, None, 0
-    )
+def test_the_example_runs(value):
+    namespace = {value.__name__: value}
+    test = doctest.DocTestParser().get_doctest(value.__doc__, namespace, value.__name__, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted > failed == 0
+    assert value in GENOMIC or section(value, "Examples")
+
+
+@pytest.mark.parametrize("function", FUNCTIONS + METHODS, ids=qualified_name)
+def test_every_parameter_is_described_and_no_other(function):
+    described = section(function, "Parameters")
+    assert set(described) == parameter_names(function)
+    assert all(described.values())
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=qualified_name)
+def test_a_function_says_what_it_returns(function):
+    returns_nothing = inspect.signature(function).return_annotation in (None, "None")
+    assert returns_nothing or section(function, "Returns")
+
+
+@pytest.mark.parametrize("kind", [*filter(is_result_class, CLASSES)], ids=qualified_name)
+def test_every_stored_attribute_of_a_result_is_described(kind):
+    stored = {
+        name
+        for base in kind.__mro__
+        for name in inspect.get_annotations(base)
+        if name[0] != "_" and not hasattr(getattr(kind, name, None), "__get__")
+    }
+    assert stored <= set(section(kind, "Attributes"))
 
 
 def results():

@@ -20,6 +20,7 @@ from lsq._types import Data, Floats
 from lsq.matrix.sparse import is_sparse
 from lsq.models.lasso import lasso, lasso_cv, lasso_path
 from lsq.models.ridge import ridge, ridge_cv, ridge_path
+from lsq.runtime.docstrings import documented
 
 _NEEDED = "lsq.sklearn needs scikit-learn 1.9 or later: pip install --upgrade scikit-learn"
 try:
@@ -49,6 +50,39 @@ __all__ = [
 ]
 
 _SAME_MODEL: dict[str, Any] = {"standardize": False, "convention": "sklearn", "progress": False}
+
+_OPTIONS = """
+alpha : float
+    The penalty's weight.
+l1_ratio : float
+    The share of the penalty that is on ‖w‖₁.
+eps : float
+    The automatic grid's smallest alpha over its largest.
+alphas : int or array
+    The length of the automatic grid, or the values to try.
+cv : int, splitter or iterable of splits, optional
+    The folds. The default is five.
+fit_intercept : bool
+    Whether the model has a constant.
+tol : float
+    The largest relative duality gap of an ℓ₁ fit. lsq keeps it from 1e-13 to 1e-7.
+positive : bool
+    Only False is supported.
+penalty : {"l1", "l2", "elasticnet", None}
+    scikit-learn's older option. "l1" and "l2" overrule the ratio.
+class_weight : dict or "balanced", optional
+    Multiplies the weight of each class's rows.
+solver : str
+    It changes nothing, except that "liblinear" penalises the intercept.
+intercept_scaling : float
+    With "liblinear", the value of the constant column that stands for the intercept.
+X : array or sparse matrix
+    One row per sample.
+y : array
+    The targets.
+sample_weight : float or array, optional
+    A weight for each row.
+"""
 
 
 class _Exact:
@@ -104,9 +138,18 @@ class _Exact:
         return self._store(X, coef[0] if len(coef) == 1 else coef, intercept)
 
 
+@documented(_OPTIONS)
 class LinearRegression(_Exact, linear_model.LinearRegression):
     """Least squares; among several solutions, the one of least norm.
 
+    Parameters
+    ----------
+    {fit_intercept, positive}
+    copy_X, tol, n_jobs
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> LinearRegression().fit([[1], [2], [3]], [3, 5, 7]).coef_.round(9)
     array([2.])
     """
@@ -125,9 +168,20 @@ class LinearRegression(_Exact, linear_model.LinearRegression):
         return self._store(X, coef, path.intercepts.reshape(y.shape[1:]))
 
 
+@documented(_OPTIONS)
 class Ridge(_Exact, linear_model.Ridge):
     """Minimises RSS + alpha ‖w‖².
 
+    Parameters
+    ----------
+    alpha : float or array
+        The penalty's weight, or one for each target.
+    {fit_intercept, positive}
+    copy_X, max_iter, tol, solver, random_state
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> Ridge(alpha=2).fit([[1], [2], [3]], [3, 5, 7]).coef_.round(9)
     array([1.])
     """
@@ -145,9 +199,28 @@ class Ridge(_Exact, linear_model.Ridge):
         return self._store_fits(X, y, fits)
 
 
+@documented(_OPTIONS)
 class RidgeCV(_Exact, linear_model.RidgeCV):
     """Ridge with alpha chosen by exact leave-one-out, or by a grid search if `cv` is given.
 
+    Parameters
+    ----------
+    alphas : array
+        The values to try.
+    {fit_intercept}
+    scoring : str or callable, optional
+        The score of the grid search. It needs `cv`.
+    cv : int, splitter or iterable of splits, optional
+        The folds. The default is leave-one-out.
+    store_cv_results : bool
+        Only False is supported.
+    alpha_per_target : bool
+        Choose an alpha for each target. It needs `cv=None`.
+    gcv_mode
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> float(RidgeCV().fit([[1], [2], [3], [4]], [3, 5, 7, 9]).alpha_)
     0.1
     """
@@ -205,7 +278,16 @@ class _Net(_Exact):
     dual_gap_: Any
     tol: float
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
+        """Fit each target, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        check_input : bool
+            Accepted, with no effect: the input is always checked.
+        """
         X, y, options = self._read(X, y, sample_weight)
         options |= {"l1_ratio": self.l1_ratio, "tol": _tolerance(self.tol)}
         fits = [lasso(X, part, self.alpha, **options) for part in y.reshape(len(y), -1).T]
@@ -215,17 +297,35 @@ class _Net(_Exact):
         return self._store_fits(X, y, fits)
 
 
+@documented(_OPTIONS)
 class ElasticNet(_Net, linear_model.ElasticNet):
     """Minimises RSS/(2n) + alpha (l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2).
 
+    Parameters
+    ----------
+    {alpha, l1_ratio, fit_intercept, tol, positive}
+    precompute, max_iter, copy_X, warm_start, random_state, selection
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> ElasticNet(alpha=2 / 3).fit([[1], [2], [3]], [3, 5, 7]).coef_.round(9)
     array([1.])
     """
 
 
+@documented(_OPTIONS)
 class Lasso(_Net, linear_model.Lasso):
     """Minimises RSS/(2n) + alpha ‖w‖₁.
 
+    Parameters
+    ----------
+    {alpha, fit_intercept, tol, positive}
+    precompute, max_iter, copy_X, warm_start, random_state, selection
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> Lasso(alpha=2 / 3).fit([[1], [2], [3]], [3, 5, 7]).coef_.round(9)
     array([1.])
     """
@@ -271,7 +371,16 @@ class _NetCV(_Exact):
             )
         return path, np.transpose(errors)
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        """Choose the penalty, fit all rows with it, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        **params
+            Refused. For grouped folds, pass the splits themselves as `cv`.
+        """
         X, y, options = self._read(X, y, sample_weight)
         _refuse_routed(params)
         splits = list(check_cv(self.cv).split(X, y))
@@ -296,17 +405,37 @@ class _NetCV(_Exact):
         return self._store(X, path.coefs[[k]].toarray()[0], path.intercepts[k])
 
 
+@documented(_OPTIONS)
 class ElasticNetCV(_NetCV, linear_model.ElasticNetCV):
     """`ElasticNet` with alpha, and l1_ratio among those given, chosen by cross-validation.
 
+    Parameters
+    ----------
+    l1_ratio : float or list of float
+        The shares of the penalty on ‖w‖₁ to try.
+    {eps, alphas, fit_intercept, tol, cv, positive}
+    precompute, max_iter, copy_X, verbose, n_jobs, random_state, selection
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> ElasticNetCV(cv=2).fit([[1], [2], [3], [4]], [3, 5, 7, 9]).mse_path_.shape
     (100, 2)
     """
 
 
+@documented(_OPTIONS)
 class LassoCV(_NetCV, linear_model.LassoCV):
     """`Lasso` with alpha chosen by cross-validation.
 
+    Parameters
+    ----------
+    {eps, alphas, fit_intercept, tol, cv, positive}
+    precompute, max_iter, copy_X, verbose, n_jobs, random_state, selection
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> LassoCV(cv=2).fit([[1], [2], [3], [4]], [3, 5, 7, 9]).coef_.round(2)
     array([2.])
     """
@@ -375,11 +504,22 @@ class _Logistic(_Exact):
         return self
 
 
+@documented(_OPTIONS)
 class LogisticRegression(_Logistic, linear_model.LogisticRegression):
     """Minimises C · log loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2, for two classes.
 
     Every `solver` takes every `l1_ratio`. With no penalty, separable classes raise an error.
 
+    Parameters
+    ----------
+    C : float
+        The inverse of the penalty's weight. Infinity, or `penalty=None`, is no penalty.
+    {l1_ratio, penalty, tol, fit_intercept, class_weight, solver, intercept_scaling}
+    dual, random_state, max_iter, verbose, warm_start, n_jobs
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> LogisticRegression().fit([[1], [2], [3], [4]], [0, 0, 1, 1]).coef_.round(3)
     array([[0.958]])
     """
@@ -392,9 +532,28 @@ class LogisticRegression(_Logistic, linear_model.LogisticRegression):
         return self._store_params(X, self._solve(X, y, weights, [C], self._ratio(self.l1_ratio))[0])
 
 
+@documented(_OPTIONS)
 class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
     """`LogisticRegression` with C, and l1_ratio among those given, chosen by cross-validation.
 
+    Parameters
+    ----------
+    Cs : int or array
+        The values of C to try, or how many to space evenly in log C from 1e-4 to 1e4.
+    l1_ratios : array, optional
+        The shares of the penalty on ‖w‖₁ to try. The default is 0.
+    scoring : str or callable, optional
+        The score to maximise. The default is accuracy.
+    refit : bool
+        Fit all rows at the best setting. With False, average the folds' best fits.
+    use_legacy_attributes : bool
+        Lay out `C_`, `scores_` and `coefs_paths_` in scikit-learn's older way.
+    {cv, penalty, tol, fit_intercept, class_weight, solver, intercept_scaling}
+    dual, max_iter, n_jobs, verbose, random_state
+        Accepted, with no effect on the fit.
+
+    Examples
+    --------
     >>> LogisticRegressionCV(cv=2).fit([[1], [2], [3], [4]], [0, 0, 1, 1]).Cs_.shape
     (10,)
     """

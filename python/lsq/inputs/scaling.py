@@ -14,11 +14,33 @@ from lsq.inputs.model_data import refuse_non_finite
 
 
 def standardize(X: Data, *, ddof: int = 0) -> tuple[Any, Floats, Floats]:
-    """Return `(Z, mean, scale)` with Z = (X − mean) / scale, column by column.
+    """Centre and scale each column: Z = (X − mean) / scale.
 
-    `scale` is the standard deviation with divisor n − `ddof`; R's `scale` has `ddof=1`. A constant
-    column gets scale 1 and becomes 0. A frame gives a frame.
+    Parameters
+    ----------
+    X : matrix, frame or vector
+        One row per observation. It is not changed.
+    ddof : int
+        The standard deviation has the divisor n − `ddof`. R's `scale` has `ddof=1`.
 
+    Returns
+    -------
+    Z : ndarray, frame or Series
+        A frame gives a frame, and a Series a Series. A constant column becomes 0.
+    mean : ndarray
+        One per column.
+    scale : ndarray
+        Each column's standard deviation, or 1 if it is constant.
+
+    Raises
+    ------
+    ValueError
+        If X has no more than `ddof` rows.
+    InputError
+        If X is not finite.
+
+    Examples
+    --------
     >>> standardize([[1.0], [3.0]])[0].ravel()
     array([-1.,  1.])
     """

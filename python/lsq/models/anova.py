@@ -36,16 +36,37 @@ if TYPE_CHECKING:
 def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     """F tests between nested fits, or for the terms of one fit: F = (ΔRSS/Δdf)/σ̂².
 
-    Several fits give one row each, with columns df_resid, rss, df, ss, f and p; σ² comes from the
-    largest. One fit gives a row per term, with columns df, ss, f and p. Type 1 (the default) tests
-    each term after those before it, type 2 after all that do not contain it, and type 3 after all
-    others, with factors coded to sum to zero.
+    Fits from `glm` are tested by likelihood ratio. Nested mixed models are too, refitted by maximum
+    likelihood. The terms of one mixed model get F tests with Satterthwaite's denominator df, and
+    additive models get approximate F tests, as in mgcv.
 
-    Fits from `glm` are tested by likelihood ratio, with chisq in place of ss and f, and deviance in
-    place of rss. Nested mixed models are too, refitted by maximum likelihood. The terms of one
-    mixed model get F tests with Satterthwaite's denominator df: columns df, df_den, f and p.
-    Additive models get approximate F tests, as in mgcv: for one, columns edf, df, f and p.
+    Parameters
+    ----------
+    *fits : fits from `ols`, `glm`, `lmm`, `gam` or `spline`
+        One fit, or several nested fits to the same rows. σ² comes from the largest.
+    type : {1, 2, 3}, optional
+        For one fit. Type 1, the default, tests each term after those before it; type 2 after all
+        that do not contain it; and type 3 after all others, with factors coded to sum to zero. An
+        additive model has only type 3.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Several fits give one row each, with columns df_resid, rss, df, ss, f and p. One fit gives a
+        row per term, with columns df, ss, f and p. `glm` has chisq in place of ss and f, and
+        deviance in place of rss. One mixed model has df, df_den, f and p, and one additive model
+        edf, df, f and p.
+
+    Raises
+    ------
+    ValueError
+        If the fits are not nested, differ in their rows or are `robust`; or for type 3 with aliased
+        columns.
+    TypeError
+        If the fits are of kinds that cannot be compared.
+
+    Examples
+    --------
     >>> import lsq
     >>> cats = lsq.datasets.cats()
     >>> lsq.anova(lsq.ols("Hwt ~ Sex * Bwt", cats), type=2).df.tolist()

@@ -18,10 +18,12 @@ from lsq.inputs.schema import MatrixSchema
 from lsq.inputs.symmetric import read_symmetric, simplest_form
 from lsq.models.mixed import fit_fixed_part
 from lsq.results.mixed.blup_fit import BlupFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.mixed import known
 
 
+@documented(MODEL)
 def blup(
     X: Data,
     y: Data = None,
@@ -38,10 +40,37 @@ def blup(
 ) -> BlupFit:
     """Minimise (y − Xβ − Zb)'R⁻¹(y − Xβ − Zb) + b'G⁻¹b: the best linear unbiased prediction.
 
-    G and R are each a number, a diagonal, or a dense or sparse matrix, and G may be singular.
-    `weights` are precisions: R becomes W^(−½) R W^(−½). X may be None. With genotypes as X, a
-    trait with exactly the values 0, 1 and 2 needs `family="gaussian"`.
+    The covariances are known. To estimate them, use `lmm`.
 
+    Parameters
+    ----------
+    X : matrix, frame, Genotypes, str or None
+        The columns of the fixed effects, a formula, or None if there is only the intercept.
+    {y, data}
+    Z : matrix or frame
+        A row per observation and a column per random effect. It may be sparse.
+    G : float, vector or matrix
+        The covariance of b: a variance, a diagonal, or a dense or sparse matrix. It may be
+        singular.
+    R : float, vector or matrix
+        The covariance of the errors, in the same forms. It must be positive definite.
+    {family, intercept}
+    weights : vector or str, optional
+        Precisions, or the name of their column: R becomes W^(−½) R W^(−½).
+    {missing, progress}
+
+    Returns
+    -------
+    BlupFit
+        The fixed effects as `params`, and b̂ as `random_effects`.
+
+    Raises
+    ------
+    InputError
+        If Z has no columns, or G or R has the wrong shape, is not symmetric or is not finite.
+
+    Examples
+    --------
     >>> Z = [[1, 0], [1, 0], [0, 1], [0, 1]]
     >>> blup(None, [1, 3, 5, 7], Z=Z, G=0.5, R=1).random_effects.round(9)
     array([-1.,  1.])

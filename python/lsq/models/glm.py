@@ -9,6 +9,7 @@ from lsq.inputs.model_data import Fitting, ModelData
 from lsq.models.identified import identified
 from lsq.report.summary import listing
 from lsq.results.glm.fit import GLMFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import FAMILIES
 from lsq.solvers.glm.firth import firth as fit_by_firth
@@ -20,6 +21,7 @@ from lsq.solvers.least_squares import factorize
 _CURE = "pass firth=True for Firth's finite estimates"
 
 
+@documented(MODEL)
 def glm(
     X: Data,
     y: Data = None,
@@ -35,20 +37,19 @@ def glm(
 ) -> GLMFit:
     """Logistic or Poisson regression, by maximum likelihood or by Firth's method.
 
+    A column that is a combination of earlier ones is aliased, and its parameter is NaN.
+
     Parameters
     ----------
-    X : matrix, frame, Genotypes or str
-        The columns, or a formula. A column that is a combination of earlier ones is aliased.
+    {X}
     y : vector or frame
         The response, or the formula's data. A binary response has any two values or labels, of
-        which the larger or later is the case. A binomial one may also be two columns, successes
-        and failures, or shares of successes with their trials as `weights`.
-    data : frame, optional
-        The formula's data, in place of `y`.
+        which the larger or later is the case. A binomial one may also be two columns, successes and
+        failures, or shares of successes with their trials as `weights`.
+    {data}
     family : {"binomial", "poisson"}
         With the logit link and the log link.
-    intercept : bool
-        Whether to add one.
+    {intercept}
     weights : vector or str, optional
         Each multiplies its row's log-likelihood, so a weight of 2 counts the row twice.
     offset : vector or str, optional
@@ -56,14 +57,12 @@ def glm(
         column's name or an expression.
     firth : bool
         Add ½ log det(X'WX) to the log-likelihood. The estimates are then finite and less biased.
-    missing : {"raise", "drop"}, optional
-        By default, formulas and genotypes drop incomplete rows, and arrays raise.
-    progress : bool
-        Show a bar if the fit takes long.
+    {missing, progress}
 
     Returns
     -------
     GLMFit
+        The estimates, with Wald's tests and the deviances.
 
     Raises
     ------

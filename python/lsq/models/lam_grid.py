@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsq._types import Data, Floats, Ints
 from lsq.inputs.checks import fraction, non_negative, whole_number
 from lsq.matrix.arrays import numeric_array
-from lsq.results.shrinkage.cross_validation import CrossValidation
-from lsq.results.shrinkage.paths import Path
+from lsq.results.shrinkage.cross_validation import CrossValidation, PathT
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.lasso import LassoSolver
 from lsq.solvers.shrinkage.problem import Problem
@@ -80,12 +79,12 @@ def read_grid(lams: Data, n_lams: int, min_ratio: float | None) -> LamGrid:
 
 
 def search(
-    evaluate: Callable[[Floats], tuple[Path, HeldOutErrors]],
+    evaluate: Callable[[Floats], tuple[PathT, HeldOutErrors]],
     lams: Floats,
     may_extend: bool,
     method: str,
     labels: Ints | None,
-) -> CrossValidation:
+) -> CrossValidation[PathT, Any]:
     """Evaluates a grid, extends an automatic one while the error falls at its end, and fits."""
     path, errors = evaluate(lams)
     extensions = 0

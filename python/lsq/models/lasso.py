@@ -11,6 +11,7 @@ from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import fraction, real_number, second_argument, whole_number
 from lsq.inputs.folds import FoldRule
 from lsq.inputs.model_data import Fitting
+from lsq.models.docstrings import SHRINKAGE
 from lsq.models.lam_grid import read_grid, read_lam, search
 from lsq.models.penalized_data import Options, PenalizedData
 from lsq.report.summary import number
@@ -18,6 +19,7 @@ from lsq.results.shrinkage.cross_validation import CrossValidation
 from lsq.results.shrinkage.fits import LassoFit
 from lsq.results.shrinkage.paths import LassoPath, fit_lasso
 from lsq.results.shrinkage.training import Training
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.shrinkage.cross_validation import lasso_fold_errors
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScreen, reduction_limit
@@ -26,6 +28,7 @@ from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScree
 _SEPARATED = 0.999
 
 
+@documented(MODEL, SHRINKAGE)
 def lasso(
     X: Data,
     y: Data = None,
@@ -46,9 +49,27 @@ def lasso(
 ) -> LassoFit:
     """Minimise RSS + λ Σ fⱼ (a|βⱼ| + (1 − a)βⱼ²), with a = `l1_ratio`.
 
-    The solution's duality gap, over the criterion of the null model, is at most `tol`. The other
-    options are those of `ridge`.
+    For least squares, an `Accumulator` may take the place of X and y.
 
+    Parameters
+    ----------
+    {X, y, lam, data, l1_ratio, tol, intercept, weights, missing, standardize, penalty_factor}
+    {covariates, convention, family, progress}
+
+    Returns
+    -------
+    LassoFit
+        The fit at `lam`, with the `selected` columns and its duality `gap`.
+
+    Raises
+    ------
+    TypeError
+        If `lam` is not given.
+    InputError
+        If the data are not finite, or y does not suit the `family`.
+
+    Examples
+    --------
     >>> import lsq
     >>> lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40).selected
     ['lcavol', 'lweight', 'svi']
@@ -64,6 +85,7 @@ def lasso(
         return fit_lasso(model.training(partial(reduction_limit, whole_path=False)), lam, tol)
 
 
+@documented(MODEL, SHRINKAGE)
 def lasso_path(
     X: Data,
     y: Data = None,
@@ -87,10 +109,28 @@ def lasso_path(
 ) -> LassoPath:
     """`lasso` at every λ, each certified to `tol`.
 
-    The automatic grid falls from λmax, where nothing is selected, to `min_ratio` · λmax (0.01, or
-    1e-4 if n > p). The path stops before the first λ with more than `max_nonzero` penalised
-    columns. The automatic grid also ends where two classes are all but separated.
+    The automatic grid falls from λmax, where nothing is selected. It ends early where two classes
+    are all but separated.
 
+    Parameters
+    ----------
+    {X, y, lams, data, l1_ratio, tol, n_lams, min_ratio, max_nonzero, intercept, weights}
+    {missing, standardize, penalty_factor, covariates, convention, family, progress}
+
+    Returns
+    -------
+    LassoPath
+        The coefficients at each λ. If it ended early, `stop_reason` says why.
+
+    Raises
+    ------
+    ValueError
+        If even the largest λ selects more than `max_nonzero` columns.
+    InputError
+        If the data are not finite, or y does not suit the `family`.
+
+    Examples
+    --------
     >>> import lsq
     >>> lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate(), n_lams=4).n_nonzero.tolist()
     [0, 6, 8, 8]
@@ -111,6 +151,7 @@ def lasso_path(
         return _path(training, lams, found, tol, most, grid.given is None)
 
 
+@documented(MODEL, SHRINKAGE)
 def lasso_cv(
     X: Data,
     y: Data = None,
@@ -134,15 +175,36 @@ def lasso_cv(
     convention: str = "rss",
     family: str | None = None,
     progress: bool = True,
-) -> CrossValidation:
+) -> CrossValidation[LassoPath, LassoFit]:
     """Choose the lasso's λ by its error on held-out rows: Σ wᵢ (yᵢ − ŷ₋ᵢ)²/Σ wᵢ.
 
-    `folds` is a count or one label per row. Pass `groups` whenever rows are related, as family
-    members or repeated measures are: random folds then overstate the accuracy. Each fold uses its
-    own means and scales. For a binomial or Poisson `family` the error is the mean deviance, and
-    folds are stratified by class. On a wide X, the default grid stops once the error has clearly
-    risen, and `path.stop_reason` says so.
+    Each fold uses its own means and scales. For a binomial or Poisson `family` the error is the
+    mean deviance, and folds are stratified. The automatic grid is extended while the error still
+    falls at its end. On a wide X it stops once the error has clearly risen, and `path.stop_reason`
+    says so.
 
+    Parameters
+    ----------
+    {X, y, lams, data}
+    folds : int, vector or str
+        A count of random folds, a label for each row, or the name of their column.
+    {groups, seed, l1_ratio, tol, n_lams, min_ratio, max_nonzero, intercept, weights, missing}
+    {standardize, penalty_factor, covariates, convention, family, progress}
+
+    Returns
+    -------
+    CrossValidation
+        The error at each λ, with the `LassoPath` as `path` and the best `LassoFit` as `fit`.
+
+    Raises
+    ------
+    ValueError
+        If `folds` splits one of the `groups`, or there are more folds than rows or groups.
+    InputError
+        If the data are not finite, or a fold has no cases or no controls.
+
+    Examples
+    --------
     >>> import lsq
     >>> cv = lsq.lasso_cv("lpsa ~ .", lsq.datasets.prostate())
     >>> cv.lam_1se > cv.lam_min

@@ -17,6 +17,7 @@ from lsq.inputs.read import read_model_or_stream
 from lsq.matrix.storage import Storage
 from lsq.models.identified import identified
 from lsq.results.linear.fit import OLSFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.least_squares import (
     Solution,
     least_squares,
@@ -57,6 +58,7 @@ def ols(
 ) -> AbsorbedFit: ...
 
 
+@documented(MODEL)
 def ols(
     X: Data,
     y: Data = None,
@@ -71,29 +73,21 @@ def ols(
 ) -> OLSFit | AbsorbedFit:
     """Least squares: minimise Σ wᵢ (yᵢ − xᵢ'β)², with exact inference under normal errors.
 
-    A column that is a combination of earlier ones is aliased, and its parameter is NaN.
+    A column that is a combination of earlier ones is aliased, and its parameter is NaN. An
+    `Accumulator` may take the place of X and y.
 
     Parameters
     ----------
-    X, y, data
-        A matrix and a response, a formula and its data, or an `Accumulator` alone.
-    intercept : bool
-        Whether the model has a constant. Absorbed factors always include one.
-    weights : array or str
-        Precisions wᵢ, or the name of their column. Rows of weight 0 are left out.
-    absorb : list
+    {X, y, data, intercept, weights}
+    absorb : str or list, optional
         Factors that get a dummy for each level, without a place in `params`. Each is a column of
-        the formula's data, or an array of labels.
-    missing : {"raise", "drop"}
-        The default is "raise" for arrays, and "drop" for formulas and genotypes.
-    family : str
-        How a trait that is joined to genotypes is coded.
-    progress : bool
-        Whether long work shows a bar.
+        the formula's data, or an array of labels. They always include a constant.
+    {missing, family, progress}
 
     Returns
     -------
-    OLSFit, or AbsorbedFit with `absorb`
+    OLSFit or AbsorbedFit
+        The second with `absorb`.
 
     Raises
     ------
@@ -140,6 +134,23 @@ def solve(data: FitData, with_leverage: bool = False) -> Solution:
 def leverage(X: Data) -> Floats:
     """The diagonal of the hat matrix X(X'X)⁺X', for X as given. It sums to the numerical rank.
 
+    Parameters
+    ----------
+    X : matrix or frame
+        One row per observation. No intercept is added.
+
+    Returns
+    -------
+    ndarray
+        One value from 0 to 1 for each row.
+
+    Raises
+    ------
+    InputError
+        If X is not finite.
+
+    Examples
+    --------
     >>> leverage([[1, 0], [1, 1], [1, 2]]).round(4)
     array([0.8333, 0.3333, 0.8333])
     """

@@ -14,6 +14,7 @@ from lsq.matrix.guard import Guard, Product
 from lsq.matrix.storage import Storage
 from lsq.models.identified import identified
 from lsq.results.linear.many import ManyFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.least_squares import (
     Factorization,
     ManySolutions,
@@ -23,6 +24,7 @@ from lsq.solvers.least_squares import (
 from lsq.solvers.many import WeightedResponses
 
 
+@documented(MODEL)
 def ols_many(
     X: Data,
     Y: Data = None,
@@ -36,10 +38,32 @@ def ols_many(
 ) -> ManyFit:
     """Regress each column y of Y on X, β̂ = (X'WX)⁻¹X'Wy, from one factorisation of X.
 
-    Y has one row per sample. A NaN in Y leaves that row out of that response's fit alone. A
-    formula names its responses as `"a + b ~ terms"`, or as `"Y ~ terms"` for a matrix variable.
-    `weights` has an entry per row, or the shape of Y for a weight per observation and response.
+    Parameters
+    ----------
+    {X}
+    Y : matrix or frame
+        A column per response and a row per sample, or the formula's data. A NaN leaves that row out
+        of that response's fit alone. A formula names its responses as "a + b ~ terms", or as "Y ~
+        terms" for a matrix variable.
+    data : frame, optional
+        The formula's data, in place of `Y`.
+    {intercept}
+    weights : vector, matrix or str, optional
+        Precisions: one for each row, or in the shape of Y one for each row and response.
+    {missing, family, progress}
 
+    Returns
+    -------
+    ManyFit
+        Estimates and tests, with one row per response.
+
+    Raises
+    ------
+    InputError
+        If Y holds infinity or its rows are not those of X, or there are more parameters than rows.
+
+    Examples
+    --------
     >>> import lsq
     >>> many = lsq.ols_many("lpsa + lcavol ~ age + svi", lsq.datasets.prostate())
     >>> many.params.shape, list(many.moderate().table("svi").index)

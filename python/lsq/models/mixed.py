@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import overload
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fixed_part import FixedPart
 from lsq.results.mixed.grouped_fit import GroupedFit
 from lsq.results.mixed.kinship_fit import KinshipFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.solvers.mixed import grouped
@@ -36,6 +38,55 @@ from lsq.solvers.mixed.components import ComponentsModel
 from lsq.solvers.mixed.kinship import KinshipModel
 
 
+@overload
+def lmm(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    kinship: None = None,
+    family: str | None = None,
+    reml: bool = True,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> GroupedFit: ...
+
+
+@overload
+def lmm(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    kinship: Mapping[str, Data],
+    family: str | None = None,
+    reml: bool = True,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> ComponentsFit: ...
+
+
+@overload
+def lmm(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    kinship: Data,
+    family: str | None = None,
+    reml: bool = True,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> KinshipFit: ...
+
+
+@documented(MODEL)
 def lmm(
     X: Data,
     y: Data = None,
@@ -51,13 +102,46 @@ def lmm(
 ) -> EstimatedFit:
     """A linear mixed model y = Xβ + Zb + ε, with its variances estimated by REML or ML.
 
-    Takes a formula in lme4's syntax and its data: `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)`. Or
-    takes `kinship=`, a matrix K with Cov(Zb) = v_g K; X may then be None, and rows without y are
-    left out of the fit and still get a BLUP. A dict of named matrices gives each its own variance,
-    also beside terms of the formula and with repeated records. A trait with exactly the values
-    0, 1 and 2 may be PLINK's coding of cases and controls, so with a kinship it needs
-    `family="gaussian"`.
+    The random effects are terms of a formula in lme4's syntax, such as `(1 | g)`, `(x | g)`, `(x ||
+    g)` and `(1 | a/b)`, or they have the covariance that a `kinship` gives.
 
+    Parameters
+    ----------
+    X : str, matrix, frame or None
+        A formula. With a `kinship` it may instead be the columns of the fixed effects, or None.
+    {y, data}
+    kinship : matrix, frame or dict, optional
+        A matrix K with Cov(Zb) = v K. It is joined to the rows by sample ID if both are labelled,
+        and otherwise by position. Individuals without y are left out of the fit and still get a
+        BLUP. A dict of named matrices gives each its own variance, also beside terms of the formula
+        and with repeated records.
+    family : {"gaussian"}, optional
+        Needed only with a `kinship`, for a trait with exactly the values 0, 1 and 2. It says that
+        the trait is a quantity, and not PLINK's coding of unknown status, controls and cases.
+    reml : bool
+        Maximise the restricted likelihood, or with False the likelihood.
+    {intercept, weights}
+    missing : {"raise", "drop"}, optional
+        What becomes of a row with a missing value. By default it is dropped.
+    {progress}
+
+    Returns
+    -------
+    GroupedFit, KinshipFit or ComponentsFit
+        The first without `kinship`, the second for one matrix, and the third for a dict. One matrix
+        beside terms such as `(1 | g)` counts as the dict `{"kinship": K}`; write that out for a
+        type checker to know the class.
+
+    Raises
+    ------
+    TypeError
+        If there is neither a formula nor a `kinship`.
+    InputError
+        If a variance cannot be told from the others, the fixed effects fit y exactly, or a kinship
+        is far from positive semi-definite.
+
+    Examples
+    --------
     >>> import lsq
     >>> fit = lsq.lmm("Reaction ~ Days + (Days | Subject)", lsq.datasets.sleepstudy())
     >>> fit.se.round(3), fit.df.round(1)

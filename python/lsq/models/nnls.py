@@ -27,13 +27,16 @@ def nnls(a: ArrayLike, b: ArrayLike, *, maxiter: int | None = None) -> tuple[Flo
     Parameters
     ----------
     a : array of shape (n, p)
+        The predictors. No intercept is added.
     b : array of shape (n,) or (n, k)
+        One response, or k of them.
     maxiter : int, optional
         The most columns that may enter the solution of one response. The default is 30 p.
 
     Returns
     -------
     x : array of shape (p,) or (p, k)
+        The solution, with a column for each response.
     residual_norm : float, or array of shape (k,)
         ‖b − a x‖, not squared.
 

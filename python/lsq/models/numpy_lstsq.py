@@ -91,6 +91,7 @@ def lstsq(
     Parameters
     ----------
     a : array of shape (n, p), or a stack of shape (…, n, p)
+        The predictors. No intercept is added.
     b : array of shape (…, n) or (…, n, k)
         It holds matrices if it has as many axes as `a`, and vectors if it has one fewer or only
         one. Leading axes of length 1 broadcast.
@@ -105,10 +106,12 @@ def lstsq(
     Returns
     -------
     x : array of shape (…, p) or (…, p, k)
+        The solution of least norm.
     residuals : array
         The squared norms of b − a x. For one problem, empty unless n > p and the rank is p. For a
         stack, always filled, with shape (…) or (…, k).
     rank : int, or array of shape (…)
+        The number of singular values above the cutoff.
     s : array of shape (…, min(n, p))
         The singular values in descending order, computed when first read.
 

@@ -18,6 +18,7 @@ from lsq.models.penalized_data import Options, PenalizedData
 from lsq.results.posterior import Posterior, read_sigma2
 from lsq.results.quadratic.fit import QuadraticFit
 from lsq.results.shrinkage.posterior import ridge_posterior
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 from lsq.solvers.shrinkage.ridge import reduction_limit
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
@@ -56,6 +57,7 @@ def _problem(data: ModelData, penalty: Data) -> QuadraticProblem:
     return quadratic_problem(data, np.hstack([np.eye(p + 1, int(data.intercept)), free]), [shrunk])
 
 
+@documented(MODEL)
 def penalized(
     X: Data,
     y: Data = None,
@@ -71,8 +73,28 @@ def penalized(
 ) -> QuadraticFit:
     """Minimise RSS + λ β'Kβ, for a positive semi-definite K = `penalty` on the columns as given.
 
-    `lam` is a number, "reml" or "gcv". The intercept is not penalised.
+    Parameters
+    ----------
+    {X, y, data}
+    penalty : matrix, frame or vector
+        K, with a row and a column for each column of X, or its diagonal.
+    lam : float, "reml" or "gcv"
+        λ, or the criterion that chooses it: the restricted likelihood, or generalised
+        cross-validation.
+    {intercept, weights, missing, family, progress}
 
+    Returns
+    -------
+    QuadraticFit
+        The fit, with the standard errors of its posterior.
+
+    Raises
+    ------
+    InputError
+        If the data are not finite, or K has the wrong shape or is not symmetric.
+
+    Examples
+    --------
     >>> K = [[1, -1], [-1, 1]]
     >>> penalized([[1, 0], [0, 1]], [0, 3], penalty=K, lam=1, intercept=False).coef.round(6)
     array([1., 2.])
@@ -84,6 +106,7 @@ def penalized(
         return QuadraticFit(checked, problem, solve_at(problem, lam, ("reml", "gcv")))
 
 
+@documented(MODEL)
 def bayes(
     X: Data,
     y: Data = None,
@@ -102,10 +125,36 @@ def bayes(
 ) -> Posterior:
     """The exact posterior of a linear model under the prior β ~ N(0, σ²/λ), or N(0, σ²(λK)⁻).
 
-    The default prior is on the standardised columns, and a `penalty` K on the columns as given.
-    The intercept and `covariates` have flat priors. `lam` is a number, or "evidence" to maximise
-    the marginal likelihood. σ² is `sigma2`, or is integrated out.
+    The intercept and `covariates` have flat priors.
 
+    Parameters
+    ----------
+    {X, y, data}
+    lam : float or "evidence"
+        The prior's precision λ, in units of 1/σ². "evidence" maximises the marginal likelihood.
+    sigma2 : float, optional
+        The known σ². By default it is integrated out, under the prior 1/σ².
+    penalty : matrix, frame or vector, optional
+        A positive semi-definite K, or its diagonal, on the columns as given.
+    standardize : bool
+        Without a `penalty`, put the prior on the coefficients of the standardised columns. The
+        posterior is reported on the original scale either way.
+    {covariates, intercept, weights, missing, family, progress}
+
+    Returns
+    -------
+    Posterior
+        It is normal if `sigma2` is given, and otherwise multivariate t.
+
+    Raises
+    ------
+    ValueError
+        If both `penalty` and `covariates` are given.
+    InputError
+        If the data are not finite, or K has the wrong shape or is not symmetric.
+
+    Examples
+    --------
     >>> import lsq
     >>> lsq.bayes("lpsa ~ .", lsq.datasets.prostate()).interval()[1].round(2)
     array([0.34, 0.66])

@@ -8,6 +8,7 @@ from lsq._types import Data, Floats, Missing
 from lsq.inputs.checks import second_argument
 from lsq.inputs.folds import FoldRule, assign_folds
 from lsq.inputs.model_data import Fitting, ModelData
+from lsq.models.docstrings import SHRINKAGE
 from lsq.models.lam_grid import LamGrid, read_grid, read_lam, search
 from lsq.models.penalized_data import Options, PenalizedData
 from lsq.results.shrinkage.cross_validation import CrossValidation
@@ -15,6 +16,7 @@ from lsq.results.shrinkage.fits import RidgeFit
 from lsq.results.shrinkage.paths import RidgePath
 from lsq.results.shrinkage.reweighted import ReweightedRidgePath, fit_reweighted_ridge
 from lsq.results.shrinkage.training import Training
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.shrinkage.cross_validation import ridge_fold_errors
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.leave_out import leave_groups_out, leave_one_out
@@ -23,6 +25,7 @@ from lsq.solvers.shrinkage.ridge import reduction_limit, solve_ridge
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 
+@documented(MODEL, SHRINKAGE)
 def ridge(
     X: Data,
     y: Data = None,
@@ -41,11 +44,28 @@ def ridge(
 ) -> RidgeFit:
     """Minimise RSS + λ Σ fⱼ βⱼ², with the columns standardised by default.
 
-    Coefficients come back on the original scale. `covariates` are unpenalised columns. A
-    `penalty_factor` fⱼ of 0 leaves a column unpenalised, and infinity leaves it out. `convention`
-    is "rss", "glmnet" or "sklearn". y may have several columns. With `family="binomial"` or
-    `"poisson"`, the deviance of logistic or Poisson regression takes the place of RSS.
+    For least squares, y may have several columns, and an `Accumulator` may take the place of X and
+    y.
 
+    Parameters
+    ----------
+    {X, y, lam, data, intercept, weights, missing, standardize, penalty_factor, covariates}
+    {convention, family, progress}
+
+    Returns
+    -------
+    RidgeFit
+        The fit at `lam`.
+
+    Raises
+    ------
+    TypeError
+        If `lam` is not given.
+    InputError
+        If the data are not finite, or y does not suit the `family`.
+
+    Examples
+    --------
     >>> ridge([1, 2, 3], [2, 4, 6], 3.0).coef.round(6)
     array([1.])
     """
@@ -63,6 +83,7 @@ def ridge(
         return RidgeFit(training, lam, solve_ridge(problem, lam * problem.l2_per_lam))
 
 
+@documented(MODEL, SHRINKAGE)
 def ridge_path(
     X: Data,
     y: Data = None,
@@ -83,6 +104,25 @@ def ridge_path(
 ) -> RidgePath:
     """`ridge` at every λ, from one singular value decomposition: β = V diag(s/(s² + λ)) U'y.
 
+    A binomial or Poisson `family` is solved at each λ in turn.
+
+    Parameters
+    ----------
+    {X, y, lams, data, n_lams, min_ratio, intercept, weights, missing, standardize}
+    {penalty_factor, covariates, convention, family, progress}
+
+    Returns
+    -------
+    RidgePath
+        The coefficients at each λ. Its `at` gives a whole fit.
+
+    Raises
+    ------
+    InputError
+        If the data are not finite, or y does not suit the `family`.
+
+    Examples
+    --------
     >>> ridge_path([1, 2, 3], [2, 4, 6], [0, 3]).coefs.round(6).ravel()
     array([2., 1.])
     """
@@ -101,6 +141,7 @@ def ridge_path(
         return RidgePath(training, lams, solver, solver.predictor(lams))
 
 
+@documented(MODEL, SHRINKAGE)
 def ridge_cv(
     X: Data,
     y: Data = None,
@@ -121,14 +162,37 @@ def ridge_cv(
     convention: str = "rss",
     family: str | None = None,
     progress: bool = True,
-) -> CrossValidation:
+) -> CrossValidation[RidgePath, RidgeFit]:
     """Choose ridge's λ by its error on held-out rows.
 
-    `folds` is "loo" (each row, or each of `groups`, left out in closed form: eᵢ/(1 − hᵢ)), "gcv", a
-    count, or one label per row. `groups` keeps relatives or repeats in one fold. Several responses
-    share one λ. The default is "loo", but for a binomial or Poisson `family` ten folds, which are
-    stratified by class and scored by their deviance.
+    Several responses share one λ. The automatic grid is extended while the error still falls at its
+    end.
 
+    Parameters
+    ----------
+    {X, y, lams, data}
+    folds : {"loo", "gcv"}, int, vector or str, optional
+        "loo" leaves out each row, or each of `groups`, in closed form, and "gcv" is generalised
+        cross-validation. Otherwise it is a count of random folds, a label for each row, or the name
+        of their column. The default is "loo", but for a binomial or Poisson `family` ten stratified
+        folds, which are scored by their deviance.
+    {groups, seed, n_lams, min_ratio, intercept, weights, missing, standardize, penalty_factor}
+    {covariates, convention, family, progress}
+
+    Returns
+    -------
+    CrossValidation
+        The error at each λ, with the `RidgePath` as `path` and the best `RidgeFit` as `fit`.
+
+    Raises
+    ------
+    ValueError
+        If `folds` splits one of the `groups`, or is "loo" or "gcv" for a binomial or Poisson fit.
+    InputError
+        If the data are not finite, or a fold has no cases or no controls.
+
+    Examples
+    --------
     >>> import lsq
     >>> round(lsq.ridge_cv("lpsa ~ .", lsq.datasets.prostate()).fit.edf)
     8
@@ -167,7 +231,9 @@ def _path(training: Training, lams: Floats, solver: RidgeSvd | ReweightedRidge) 
     )
 
 
-def _in_closed_form(model: PenalizedData, rule: FoldRule, grid: LamGrid) -> CrossValidation:
+def _in_closed_form(
+    model: PenalizedData, rule: FoldRule, grid: LamGrid
+) -> CrossValidation[RidgePath, RidgeFit]:
     generalized = rule.folds == "gcv"
     method = "Generalised cross-validation" if generalized else "Leave-one-out"
     labels = None

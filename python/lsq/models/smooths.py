@@ -28,6 +28,7 @@ from lsq.matrix.sparse import SparseStorage
 from lsq.matrix.storage import DenseStorage, Storage
 from lsq.models.quadratic import quadratic_problem, require_square_matrices, solve_at
 from lsq.results.quadratic.smooth_fit import GamFit, Smooth, SplineFit
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.quadratic import QuadraticProblem
 
@@ -199,6 +200,7 @@ def _spline_basis(z: Floats, knots: Data, degree: int, name: str) -> SplineBasis
     return SplineBasis(np.array([low, *inner, high]), degree)
 
 
+@documented(MODEL)
 def spline(
     z: Data,
     y: Data = None,
@@ -214,12 +216,38 @@ def spline(
 ) -> SplineFit:
     """A penalised spline in one variable: minimise Σ wᵢ (yᵢ − f(zᵢ))² + λ‖Dβ‖², with f = Σ βⱼBⱼ.
 
-    "bspline" penalises second differences of B-spline coefficients, so λ → ∞ gives a line.
-    "truncated" reports the coefficients of 1, z, …, z^degree and (z − κ)₊^degree and penalises the
-    squares of the last, so λ → ∞ gives a polynomial. `knots` is a count of evenly spaced interior
-    knots, or their positions. `lam` is a number, "reml" or "gcv". Beyond the data the curve is
-    linear.
+    Beyond the data the curve is linear.
 
+    Parameters
+    ----------
+    z : vector or str
+        The predictor, or a formula with one predictor.
+    {y, data}
+    basis : {"bspline", "truncated"}
+        "bspline" penalises second differences of B-spline coefficients, so λ → ∞ gives a line.
+        "truncated" reports the coefficients of 1, z, …, z^degree and (z − κ)₊^degree and penalises
+        the squares of the last, so λ → ∞ gives a polynomial.
+    degree : int
+        The degree of the polynomial pieces.
+    knots : int or sequence of float
+        A count of evenly spaced interior knots, or their positions.
+    lam : float, "reml" or "gcv"
+        λ, or the criterion that chooses it: the restricted likelihood, or generalised
+        cross-validation.
+    {weights, missing, progress}
+
+    Returns
+    -------
+    SplineFit
+        The curve, which `predict` evaluates and `plot` draws.
+
+    Raises
+    ------
+    ValueError
+        If there is more than one predictor, or the knots repeat or lie outside the range of z.
+
+    Examples
+    --------
     >>> z, y = range(10), [abs(v - 4) for v in range(10)]
     >>> spline(z, y, basis="truncated", degree=1, knots=[4], lam=0).params.round(9)
     array([ 4., -1.,  2.])
@@ -275,6 +303,7 @@ def _smooth_term(part: str) -> tuple[str, int, str | None] | None:
     return variable, size, by
 
 
+@documented(MODEL)
 def gam(
     formula: str,
     data: Data,
@@ -287,13 +316,34 @@ def gam(
 ) -> GamFit:
     """An additive model: y = Xβ + Σ fₖ(zₖ) + ε, with smooths `s(z)` or `s(z, k=20)` in the formula.
 
-    Each is a cubic P-spline of k functions (10 by default) with mean zero: mgcv's `bs="ps"`. `lam`
-    is "reml", or one number per smooth.
+    Each is a cubic P-spline of k functions (10 by default) with mean zero: mgcv's `bs="ps"`.
 
-    `s(z, by=g)` is a smooth for each level of the factor g, with its own λ, and g itself should be
-    a term too. An ordered factor has none for its first level, so that `s(z) + s(z, by=g)` gives
-    differences from that level.
+    Parameters
+    ----------
+    formula : str
+        Linear terms and at least one smooth. `s(z, by=g)` is a smooth for each level of the factor
+        g, with its own λ, and g itself should be a term too. An ordered factor has none for its
+        first level, so that `s(z) + s(z, by=g)` gives differences from that level.
+    data : frame
+        The formula's variables.
+    lam : "reml", float or sequence of float
+        Choose each smooth's λ by the restricted likelihood, or give one for all, or one for each.
+    {intercept, weights, missing, progress}
 
+    Returns
+    -------
+    GamFit
+        The fit, with a test of each smooth in `smooths`.
+
+    Raises
+    ------
+    ValueError
+        If the formula has no smooth, repeats one, or has one inside another term.
+    TypeError
+        If `by` names a variable that is not a factor.
+
+    Examples
+    --------
     >>> import lsq
     >>> fit = lsq.gam("lpsa ~ s(lcavol) + s(lweight) + svi", lsq.datasets.prostate())
     >>> fit.smooths.index.tolist()

@@ -8,11 +8,14 @@ from lsq._types import Data, Missing
 from lsq.inputs.checks import fraction, real_number, second_argument, whole_number
 from lsq.inputs.folds import group_members
 from lsq.inputs.model_data import Fitting
+from lsq.models.docstrings import SHRINKAGE
 from lsq.models.penalized_data import Options, PenalizedData
 from lsq.results.shrinkage.stability import Stability
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.shrinkage.stability import selection_frequencies
 
 
+@documented(SHRINKAGE, MODEL)
 def stability_selection(
     X: Data,
     y: Data = None,
@@ -39,6 +42,31 @@ def stability_selection(
     exchangeable, the expected number of them selected is at most q²/((2 `threshold` − 1) p)
     (Meinshausen and Bühlmann 2010; Shah and Samworth 2013).
 
+    Parameters
+    ----------
+    {X, y, data}
+    q : int
+        How many columns each half-sample picks. It should be well below the number of columns p.
+    threshold : float
+        The share of half-samples that must pick a column: above 0.5, and at most 1.
+    {seed}
+    n_pairs : int
+        The number of splits, each of which gives two half-samples.
+    {groups, l1_ratio, intercept, weights, missing, standardize, penalty_factor, covariates}
+    {family, progress}
+
+    Returns
+    -------
+    Stability
+        Each column's frequency, the selected columns, and the bound on false selections.
+
+    Raises
+    ------
+    ValueError
+        If `q` is not below the number of penalised columns, or there are under 4 rows or groups.
+
+    Examples
+    --------
     >>> import lsq
     >>> lsq.stability_selection("lpsa ~ .", lsq.datasets.prostate(), q=2).selected
     ['lcavol']

@@ -10,6 +10,8 @@ import numpy as np
 
 from lsq._types import Data, Floats, Ints
 from lsq.inputs.model_data import FitData, refuse_without_rows
+from lsq.results.docstrings import RESULT
+from lsq.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,8 +90,24 @@ class Described(Frozen, ABC):
         return self._data.in_memory().rows.positions().copy()
 
 
+@documented(RESULT)
 class Fit(Described):
-    """A fitted model. `residuals` is y − `fitted`, unweighted, on the rows in `rows`."""
+    """A fitted model. `residuals` is y − `fitted`, unweighted, on the rows in `rows`.
+
+    Every model's fit has these members, so this is the class for a type hint that takes any of
+    them.
+
+    Attributes
+    ----------
+    {params}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.ols("Hwt ~ Bwt", lsq.datasets.cats())
+    >>> isinstance(fit, lsq.Fit), fit.param_names, fit.n_obs
+    (True, ['Intercept', 'Bwt'], 144)
+    """
 
     params: Floats
 
@@ -115,8 +133,14 @@ class Fit(Described):
         return -self.residuals + self._data.in_memory().y
 
     @abstractmethod
+    @documented(RESULT)
     def predict(self, new: Data) -> Floats:
-        """The fitted mean for each row of `new`, whose columns are matched by name."""
+        """The fitted mean for each row of `new`.
+
+        Parameters
+        ----------
+        {new}
+        """
 
     @abstractmethod
     def table(self) -> pd.DataFrame:

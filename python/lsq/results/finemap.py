@@ -13,6 +13,8 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.report.summary import Grid, Summary, aligned, fixed, listing
 from lsq.report.tables import frame, rows_note
 from lsq.results.base import Fit, Frozen
+from lsq.results.docstrings import RESULT
+from lsq.runtime.docstrings import documented
 from lsq.solvers.finemap import CredibleSet, SingleEffects
 
 if TYPE_CHECKING:
@@ -42,6 +44,13 @@ class FineMapping(Frozen):
         The posterior standard deviation of `coef`. The variational fit tends to understate it.
     n_sweeps : int
         How often each effect was updated.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> data = lsq.datasets.prostate()
+    >>> lsq.finemap(data[["lcavol", "age", "lcp"]], data.lpsa).credible_sets
+    [array([0])]
     """
 
     pip: Floats
@@ -169,8 +178,24 @@ class FineMapping(Frozen):
         return f"<{type(self).__name__}: {counts}>"
 
 
+@documented(RESULT)
 class FineMappingFit(FineMapping, Fit):
-    """A `FineMapping` from X and y, which is also a fit, at the posterior mean."""
+    """A `FineMapping` from X and y, which is also a fit, at the posterior mean.
+
+    Attributes
+    ----------
+    {params}
+    pip, coef_sd, n_sweeps
+        As in `FineMapping`.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> data = lsq.datasets.prostate()
+    >>> found = lsq.finemap(data[["lcavol", "age", "lcp"]], data.lpsa)
+    >>> found.pip.argmax().item(), found.predict(data[:2]).shape
+    (0, (2,))
+    """
 
     _data: ModelData
     _predictor: LinearPredictor
@@ -190,8 +215,14 @@ class FineMappingFit(FineMapping, Fit):
         params = predictor.params(intercept=True)[0]
         self._set(_data=data, _predictor=predictor, params=params, residuals=residuals)
 
+    @documented(RESULT)
     def predict(self, new: Data, *, covariates: Data = None) -> Floats:
-        """The posterior mean of y for each row of `new`, with its covariates if the fit had any."""
+        """The posterior mean of y for each row of `new`.
+
+        Parameters
+        ----------
+        {new, covariates}
+        """
         return read_new(self._data, new, covariates).predict(self._predictor, self._data)[:, 0]
 
     def _samples_note(self) -> str:

@@ -16,8 +16,10 @@ from lsq.linalg.dense import product, row_norms
 from lsq.report.summary import Grid, Summary, aligned, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results.base import Described, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.inference.intervals import Prediction
+from lsq.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,11 +65,27 @@ def read_sigma2(sigma2: Any) -> float | None:
 
 
 class Posterior(Described):
-    """`mean`, `sd` and `cov` line up with `param_names`.
+    """The posterior of a linear model's parameters, from `bayes` or from a fit's `posterior`.
 
-    With σ² known the posterior is normal and `df` is infinite. With σ² integrated out under the
-    prior 1/σ², it is multivariate t on `df` degrees of freedom, and `sigma2` is its squared scale:
-    the penalised RSS over `df`.
+    With σ² known it is normal. With σ² integrated out under the prior 1/σ², it is multivariate t.
+
+    Attributes
+    ----------
+    mean : ndarray
+        The posterior mean. It lines up with `param_names`, as `sd` and `cov` do.
+    df : float
+        The degrees of freedom of the t, or infinity if σ² is known.
+    sigma2 : float
+        The known σ², or the squared scale of the t: the penalised RSS over `df`.
+    lam : float, ndarray or None
+        The prior's λ, if it has one.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> posterior = lsq.bayes("Hwt ~ Bwt", lsq.datasets.cats())
+    >>> posterior.mean.round(2), posterior.sample(500).shape
+    (array([-0.31,  4.02]), (500, 2))
     """
 
     mean: Floats
@@ -117,13 +135,27 @@ class Posterior(Described):
         _core.require_memory(24.0 * len(self.mean) ** 2)
         return self._mean_sigma2 * self._covariance.covariance()
 
+    @documented(RESULT)
     def interval(self, *, level: float = 0.95) -> Floats:
-        """One (lower, upper) row per parameter: the central credible interval."""
+        """One (lower, upper) row per parameter: the central credible interval.
+
+        Parameters
+        ----------
+        {level}
+        """
         half = t_quantile(level, self.df) * math.sqrt(self.sigma2) * self._unit_sd
         return np.column_stack([self.mean - half, self.mean + half])
 
     def sample(self, count: int = 1000, *, seed: int = 0) -> Floats:
-        """Independent draws of the parameters, one per row."""
+        """Independent draws of the parameters, one per row.
+
+        Parameters
+        ----------
+        count : int
+            The number of draws.
+        seed : int
+            The seed of the random numbers.
+        """
         _core.require_memory(32.0 * whole_number(count, "count") * len(self.mean))
         random = np.random.default_rng(seed)
         draws = self._covariance.draw(random, count)
@@ -134,10 +166,19 @@ class Posterior(Described):
         draws += self.mean
         return draws
 
+    @documented(RESULT)
     def predict(self, new: Data, **options: Any) -> Floats:
-        """The posterior mean of each new row. `options` are those of the fit's `predict`."""
+        """The posterior mean of each new row.
+
+        Parameters
+        ----------
+        {new}
+        **options
+            Those of the fit's `predict`, such as `covariates`.
+        """
         return self._covariance.predict(new, **options).mean
 
+    @documented(RESULT)
     def predict_interval(
         self,
         new: Data,
@@ -147,12 +188,25 @@ class Posterior(Described):
         weights: Data = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """Columns fit, se, lower and upper: for a new observation, or for its mean."""
+        """Columns fit, se, lower and upper: for a new observation, or for its mean.
+
+        Parameters
+        ----------
+        {new, kind, level, weights}
+        **options
+            Those of the fit's `predict`, such as `covariates`.
+        """
         prediction = self._covariance.predict(new, **options)
         return prediction.table(self._data, math.sqrt(self.sigma2), self.df, kind, level, weights)
 
+    @documented(RESULT)
     def table(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Columns mean, sd, lower and upper."""
+        """Columns mean, sd, lower and upper.
+
+        Parameters
+        ----------
+        {level}
+        """
         lower, upper = self.interval(level=level).T
         return frame(
             {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}, self.param_names

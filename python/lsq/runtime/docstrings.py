@@ -31,6 +31,9 @@ covariates : matrix, frame or list of str, optional
 standardize : bool
     Penalise the coefficients of the columns scaled to unit variance. Coefficients are reported
     on the original scale either way.
+family : {"gaussian"}, optional
+    Needed only with genotypes, for a trait with exactly the values 0, 1 and 2. It says that the
+    trait is a quantity, and not PLINK's coding of unknown status, controls and cases.
 progress : bool
     Show a bar, on a terminal or in a notebook, once the work passes two seconds.
 """

@@ -6,6 +6,8 @@ class InputError(ValueError):
 
     An option with a bad value raises a plain `ValueError`.
 
+    Examples
+    --------
     >>> issubclass(InputError, ValueError)
     True
     """

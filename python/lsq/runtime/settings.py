@@ -51,6 +51,24 @@ def threads(count: int) -> Iterator[None]:
     LAPACK has one count a process, which the first thread to open a block sets. No result depends
     on the count, but for the last bits of an eigendecomposition or SVD of order over 1,024.
 
+    Parameters
+    ----------
+    count : int
+        From 1 to 1,024. Outside a block, the count is `OMP_NUM_THREADS`, or else the CPUs that the
+        process may use.
+
+    Returns
+    -------
+    context manager
+        It restores the previous count on exit.
+
+    Raises
+    ------
+    ValueError
+        If `count` is out of range.
+
+    Examples
+    --------
     >>> import lsq
     >>> with lsq.threads(1):
     ...     fit = lsq.ols([1, 2, 4], [1, 3, 4])
@@ -70,9 +88,25 @@ def threads(count: int) -> Iterator[None]:
 def cache_budget(size: float) -> Iterator[None]:
     """Let the caches of the fits in a `with` block take `size` bytes in all.
 
-    The default is half of X as stored, but at least 1 GB and at most 4 GB. A smaller budget costs
-    time, not accuracy.
+    A smaller budget costs time, not accuracy.
 
+    Parameters
+    ----------
+    size : float
+        In bytes. Outside a block, the budget is half of X as stored, but from 1 GB to 4 GB.
+
+    Returns
+    -------
+    context manager
+        It restores the previous budget on exit.
+
+    Raises
+    ------
+    ValueError
+        If `size` is negative or NaN.
+
+    Examples
+    --------
     >>> import lsq
     >>> with lsq.cache_budget(200e6):
     ...     fit = lsq.lasso([1, 2, 4], [1, 3, 4], 0.1)
@@ -94,6 +128,8 @@ def cache_bytes(stored_bytes: float) -> float:
 def show_config() -> None:
     """Print the instruction set in use, the thread count and the versions of what lsq rests on.
 
+    Examples
+    --------
     >>> show_config()  # doctest: +ELLIPSIS
     lsq ...
     """

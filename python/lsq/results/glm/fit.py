@@ -19,6 +19,7 @@ from lsq.matrix.guard import Guard, Product
 from lsq.matrix.storage import DenseStorage
 from lsq.report.tables import frame
 from lsq.results.base import Fit, derived
+from lsq.results.docstrings import RESULT, SANDWICH
 from lsq.results.glm.residuals import quantile_residuals
 from lsq.results.glm.summary import Goodness, summarize
 from lsq.results.inference.covariance import (
@@ -30,6 +31,7 @@ from lsq.results.inference.covariance import (
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.inference.wald import WaldTests
 from lsq.results.linear.prediction import unit_variances
+from lsq.runtime.docstrings import documented
 from lsq.solvers.glm.families import Family
 from lsq.solvers.glm.firth import augmented_information
 from lsq.solvers.glm.irls import irls
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from lsq.report.summary import Summary
 
 
+@documented(RESULT)
 class GLMFit(WaldTests, Fit):
     """A logistic or Poisson regression. `se`, `z`, `p` and `cov` line up with `params`.
 
@@ -50,6 +53,7 @@ class GLMFit(WaldTests, Fit):
 
     Attributes
     ----------
+    {params}
     family : str
         "binomial" or "poisson".
     firth : bool
@@ -58,8 +62,18 @@ class GLMFit(WaldTests, Fit):
         For a binary response, the control's value and the case's.
     linear_predictor : ndarray
         η for each fitted row, with the offset.
-    rank, df_resid, df_null, n_iter : int
-        The estimated parameters, the degrees of freedom of both deviances, and the Newton steps.
+    {rank, df_resid}
+    df_null : int
+        The degrees of freedom of `null_deviance`.
+    n_iter : int
+        The number of Newton steps.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.glm("Sex ~ Bwt", lsq.datasets.cats())
+    >>> fit.predict({"Bwt": [2.0, 3.0]}).round(2)
+    array([0.2, 0.9])
     """
 
     _data: ModelData
@@ -188,10 +202,15 @@ class GLMFit(WaldTests, Fit):
         columns = {"leverage": h, "standardized": standardized, "cooks_d": cooks_d}
         return frame(columns, self._data.rows.index())
 
+    @documented(RESULT, SANDWICH)
     def robust(self, kind: str = "HC3", *, groups: Data = None) -> GLMFit:
         """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`.
 
         They are those of R's `vcovHC` and `vcovCL`, and hold also for overdispersed counts.
+
+        Parameters
+        ----------
+        {kind, groups}
         """
         require_robust_options(kind, groups)
         if self.firth:
@@ -225,11 +244,13 @@ class GLMFit(WaldTests, Fit):
         one_of(scale, "scale", ("response", "link"))
         return eta if scale == "link" else self._family.mean(eta)
 
+    @documented(RESULT)
     def predict(self, new: Data, *, scale: str = "response", offset: Data = None) -> Floats:
         """The probability of a case or the expected count, or with `scale="link"` η.
 
-        An offset that the formula names is read from `new`. One that was given as an array is
-        needed again as `offset`, for which one number will do.
+        Parameters
+        ----------
+        {new, scale, offset}
         """
         rows = read_new_with_offset(self._read, new, offset)
         eta = self._predict_link(rows)
@@ -237,10 +258,16 @@ class GLMFit(WaldTests, Fit):
             unit_variances(self._solution, rows, self.param_names)  # refuses what is not estimable
         return self._on_scale(eta, scale)
 
+    @documented(RESULT)
     def predict_interval(
         self, new: Data, *, scale: str = "response", level: float = 0.95, offset: Data = None
     ) -> pd.DataFrame:
-        """Columns fit, se, lower and upper: a confidence interval for the mean, formed on η."""
+        """Columns fit, se, lower and upper: a confidence interval for the mean, formed on η.
+
+        Parameters
+        ----------
+        {new, scale, level, offset}
+        """
         rows = read_new_with_offset(self._read, new, offset)
         eta = self._predict_link(rows)
         classical = unit_variances(self._solution, rows, self.param_names)
@@ -264,8 +291,13 @@ class GLMFit(WaldTests, Fit):
     def plot(self, *, seed: int = 0) -> Figure:
         """The four diagnostic panels: residuals, normal Q-Q, scale-location and leverage.
 
-        The middle two show randomised quantile residuals, drawn with `seed`. Unlike other residuals
-        of counts and cases, they are normal if the model is right.
+        The middle two show randomised quantile residuals. Unlike other residuals of counts and
+        cases, they are normal if the model is right.
+
+        Parameters
+        ----------
+        seed : int
+            The seed of that randomisation.
         """
         from lsq.report.figures.linear import diagnostic_panels
 

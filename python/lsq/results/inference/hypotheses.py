@@ -14,7 +14,9 @@ from lsq.inputs.schema import read_params, require_distinct
 from lsq.linalg.dense import row_norms, upper_triangle
 from lsq.matrix.arrays import numeric_array
 from lsq.results.base import Frozen
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import t_p_value, t_quantile
+from lsq.runtime.docstrings import documented
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -28,7 +30,17 @@ _AGREEMENT = 1e-9
 
 @dataclass(frozen=True)
 class Contrast:
-    """An estimate of c'β with its t test against 0 and its confidence interval."""
+    """An estimate of c'β with its t test against 0 and its confidence interval.
+
+    Attributes
+    ----------
+    estimate, se : float
+        c'β̂ and its standard error.
+    t, p, df : float
+        Their ratio, its two-sided p-value, and its degrees of freedom.
+    lower, upper : float
+        The ends of the confidence interval.
+    """
 
     estimate: float
     se: float
@@ -52,7 +64,15 @@ class Contrast:
 
 @dataclass(frozen=True)
 class FTest:
-    """The F test of Cβ = d."""
+    """The F test of Cβ = d.
+
+    Attributes
+    ----------
+    f, p : float
+        The statistic and its p-value.
+    df_num, df_den : int, float
+        The degrees of freedom of the numerator and the denominator.
+    """
 
     f: float
     df_num: int
@@ -173,8 +193,20 @@ def near_the_data(matrix: Floats, target: Floats, shift: Floats) -> tuple[Floats
     return matrix, target
 
 
+@documented(RESULT)
 class ConfidenceRegion(Frozen):
-    """The ellipsoid of the b with (b − β̂)'V⁻¹(b − β̂) ≤ k F(k, df, level), for k parameters."""
+    """The ellipsoid of the b with (b − β̂)'V⁻¹(b − β̂) ≤ k F(k, df, level), for k parameters.
+
+    Attributes
+    ----------
+    names : list of str
+        The k parameters.
+    center : ndarray
+        Their estimates β̂.
+    {level}
+    radius : float
+        The square root of the right side.
+    """
 
     names: list[str]
     center: Floats
@@ -192,7 +224,14 @@ class ConfidenceRegion(Frozen):
         return self._root @ self._root.T
 
     def contains(self, b: Data) -> Any:
-        """Whether a point, given in the order of `names` or by name, is inside. Takes rows too."""
+        """Whether a point is inside.
+
+        Parameters
+        ----------
+        b : vector, dict, matrix or frame
+            A point, in the order of `names` or by name. With a point in each row, each gets an
+            answer.
+        """
         if np.ndim(b) == 2:
             rows = b.to_dict("records") if row_labels(b) is not None else b
             point = np.array([read_params(row, self.names, "b") for row in rows])
@@ -202,15 +241,27 @@ class ConfidenceRegion(Frozen):
         return inside if inside.ndim else bool(inside)
 
     def boundary(self, points: int = 200) -> Floats:
-        """Points on the ellipse of a region for two parameters."""
+        """Points on the ellipse of a region for two parameters.
+
+        Parameters
+        ----------
+        points : int
+            How many. The last repeats the first.
+        """
         if len(self.names) != 2:
             raise ValueError(f"an ellipse needs two parameters; this region has {len(self.names)}")
         angles = np.linspace(0, 2 * np.pi, points)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])
         return np.asarray(self.center + self.radius * circle @ upper_triangle(self._root.T))
 
+    @documented(RESULT)
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw the ellipse of a region for two parameters."""
+        """Draw the ellipse of a region for two parameters.
+
+        Parameters
+        ----------
+        {ax}
+        """
         from lsq.report.figures.linear import ellipse
 
         return ellipse(self.boundary(), self.center, self.names, self.level, ax)

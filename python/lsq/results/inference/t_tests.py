@@ -8,7 +8,9 @@ import numpy as np
 
 from lsq._types import Floats
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import t_neg_log10_p, t_p_value, t_quantile
+from lsq.runtime.docstrings import documented
 
 
 class TTests:
@@ -33,7 +35,13 @@ class TTests:
         """−log₁₀ p, finite also where p underflows."""
         return t_neg_log10_p(self.t, self._test_df, self.p)
 
+    @documented(RESULT)
     def confint(self, *, level: float = 0.95) -> Floats:
-        """One (lower, upper) row per parameter: β̂ ± t(df, (1 + level)/2) · se."""
+        """One (lower, upper) row per parameter: β̂ ± t(df, (1 + level)/2) · se.
+
+        Parameters
+        ----------
+        {level}
+        """
         half = t_quantile(level, self._test_df) * self.se
         return np.stack([self.params - half, self.params + half], axis=-1)

@@ -12,6 +12,7 @@ from lsq.linalg.dense import row_norms
 from lsq.matrix.storage import Storage
 from lsq.report.tables import frame
 from lsq.results.base import Described, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.covariance import Covariance
 from lsq.results.inference.distributions import f_p_value, f_quantile
 from lsq.results.inference.hypotheses import (
@@ -25,6 +26,7 @@ from lsq.results.inference.hypotheses import (
     read_hypothesis,
 )
 from lsq.results.inference.t_tests import TTests
+from lsq.runtime.docstrings import documented
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -116,16 +118,28 @@ class WaldTests(TTests, Described):
         df = self._covariance.df
         return FTest(f, span.rank, df, float(f_p_value(f, span.rank, df)))
 
+    @documented(RESULT)
     def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
-        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
+        """Estimate c'β, with its test against 0 and its confidence interval.
+
+        Parameters
+        ----------
+        {c, level}
+        """
         matrix = read_contrast(c, self.param_names)
         root = self._covariance.apply(self._whitened(matrix, "c"))
         estimate = float(self._solution.estimate(matrix)[0])
         se = self._sigma * float(row_norms(root)[0])
         return Contrast.of(estimate, se, self._covariance.df, level)
 
+    @documented(RESULT)
     def test(self, C: Data, d: Data = 0) -> FTest:
-        """The Wald test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
+        """The Wald test of Cβ = d.
+
+        Parameters
+        ----------
+        {C, d}
+        """
         matrix, target = read_hypothesis(C, d, self.param_names, self._solution.shift)
         t = self._whitened(matrix, "C")
         span = Wald(t)
@@ -133,10 +147,15 @@ class WaldTests(TTests, Described):
         span.require_consistent(estimate, target)
         return self._f_test(t, span, estimate - target)
 
+    @documented(RESULT)
     def confidence_region(self, names: Data = None, *, level: float = 0.95) -> ConfidenceRegion:
         """The joint confidence ellipsoid for the named parameters, or for all of them.
 
         With aliased columns, the region for all is { b : ‖X(b − β̂)‖² ≤ r σ̂² F }, a cylinder.
+
+        Parameters
+        ----------
+        {names, level}
         """
         solution = self._solution
         if not self._sigma > 0:

@@ -18,11 +18,13 @@ from lsq.inputs.new_rows import read_new
 from lsq.linalg.dense import row_norms
 from lsq.report.summary import Summary
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.covariance import Covariance, Sandwich, require_robust_options
 from lsq.results.inference.hypotheses import FTest
 from lsq.results.linear.base import LeastSquaresFit
 from lsq.results.linear.prediction import first_row, require_estimable
 from lsq.results.linear.summary import summarize
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.absorb.absorption import Absorption
 from lsq.solvers.absorb.reduced import Codes
@@ -39,12 +41,19 @@ def codes_of(factors: list[Labels]) -> list[Codes]:
     return [Codes(factor.codes, len(factor.levels)) for factor in factors]
 
 
+@documented(RESULT)
 class AbsorbedFit(LeastSquaresFit):
     """A least-squares fit with a dummy for each level of some factors, which are not in `params`.
 
     Every number is that of the regression with the dummies. `params` has the slopes and no
     intercept, and `rank` and `df_resid` count the levels that are not redundant. A column that the
     factors explain is aliased.
+
+    Attributes
+    ----------
+    params : ndarray
+        The slopes, in the order of `param_names`.
+    {rank, df_resid}
 
     Examples
     --------

@@ -14,11 +14,13 @@ from lsq.inputs.checks import fraction
 from lsq.inputs.model_data import FitData
 from lsq.report.tables import frame
 from lsq.results.base import Fit, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.covariance import Covariance
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.inference.hypotheses import FTest, Wald
 from lsq.results.inference.wald import WaldTests
 from lsq.results.linear.diagnostics import Deletion
+from lsq.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,8 +125,14 @@ class LeastSquaresFit(WaldTests, Fit):
         """−2 loglik + (rank + 1) log n."""
         return -2 * self.loglik + math.log(self.n_obs) * (self.rank + 1)
 
+    @documented(RESULT)
     def sigma2_confint(self, *, level: float = 0.95) -> Floats:
-        """(lower, upper) for σ²: RSS over the quantiles of χ²(n − rank)."""
+        """(lower, upper) for σ²: RSS over the quantiles of χ²(n − rank).
+
+        Parameters
+        ----------
+        {level}
+        """
         tail = (1 - fraction(level, "level")) / 2
         return np.asarray(self.rss / special.chdtri(self.df_resid or np.nan, [tail, 1 - tail]))
 

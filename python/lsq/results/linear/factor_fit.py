@@ -140,15 +140,12 @@ class FactorFit(OLSFit):
         return cov
 
     def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
-        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
         return self._tests.contrast(c, level=level)
 
     def test(self, C: Data, d: Data = 0) -> FTest:
-        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names."""
         return self._tests.test(C, d)
 
     def confidence_region(self, names: Data = None, *, level: float = 0.95) -> ConfidenceRegion:
-        """The joint confidence ellipsoid for the named parameters, or for all of them."""
         if names is not None:
             return self._tests.confidence_region(names, level=level)
         dense = OLSFit(self._data, self._solution)
@@ -198,7 +195,6 @@ class FactorFit(OLSFit):
         return prediction, t
 
     def predict(self, new: Data) -> Floats:
-        """The fitted mean for each row of `new`, whose columns are matched by name."""
         return self._new_rows(read_new(self._data, new))[0]
 
     def _unit_prediction(self, new: Data) -> Prediction:
@@ -207,7 +203,6 @@ class FactorFit(OLSFit):
         return Prediction(fit, rows.to_all_rows(self._unit_errors(t) ** 2), rows.rows)
 
     def robust(self, kind: str = "HC3", *, groups: Data = None) -> OLSFit:
-        """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`."""
         require_robust_options(kind, groups)
         sandwich = _SparseSandwich(self._coded, self._data)
         if kind == "cluster":

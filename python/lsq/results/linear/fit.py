@@ -15,6 +15,7 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.matrix.guard import require_unchanged
 from lsq.report.tables import frame, matrix_frame
 from lsq.results.base import derived
+from lsq.results.docstrings import POSTERIOR, RESULT, SANDWICH
 from lsq.results.inference.covariance import Covariance, Sandwich, require_robust_options
 from lsq.results.inference.hypotheses import FTest
 from lsq.results.inference.intervals import Prediction
@@ -22,6 +23,7 @@ from lsq.results.linear import diagnostics
 from lsq.results.linear.base import LeastSquaresFit
 from lsq.results.linear.prediction import plot_curve, single_predictor, unit_variances
 from lsq.results.linear.summary import summarize
+from lsq.runtime.docstrings import documented
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
@@ -32,11 +34,23 @@ if TYPE_CHECKING:
     from lsq.results.posterior import Posterior
 
 
+@documented(RESULT)
 class OLSFit(LeastSquaresFit):
     """A least-squares fit. `se`, `t`, `p` and `cov` line up with `params`.
 
     An aliased parameter is NaN. With no residual degrees of freedom the standard errors are NaN;
     in a perfect fit they are 0, and t and p are NaN.
+
+    Attributes
+    ----------
+    {params, rank, df_resid}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.ols("Hwt ~ Bwt", lsq.datasets.cats())
+    >>> fit.confint().round(2).tolist(), round(fit.r2, 3)
+    ([[-1.73, 1.01], [3.54, 4.53]], 0.647)
     """
 
     def __init__(
@@ -77,21 +91,29 @@ class OLSFit(LeastSquaresFit):
     def _predict(self, rows: NewRows) -> Floats:
         return rows.predict(self._predictor, self._data)[:, 0]
 
+    @documented(RESULT)
     def predict(self, new: Data) -> Floats:
-        """The fitted mean for each row of `new`, whose columns are matched by name."""
+        """The fitted mean for each row of `new`.
+
+        Parameters
+        ----------
+        {new}
+        """
         rows = read_new(self._data, new)
         prediction = self._predict(rows)
         if self.rank < len(self.params):
             self._unit_variances(rows)  # refuses what is not estimable
         return prediction
 
+    @documented(RESULT)
     def predict_interval(
         self, new: Data, *, kind: str = "prediction", level: float = 0.95, weights: Data = None
     ) -> pd.DataFrame:
         """Columns fit, se, lower and upper. `se` is that of the fitted mean, as in R.
 
-        A "confidence" interval covers the mean, and a "prediction" interval a new observation,
-        whose variance is σ²/weight. A weighted fit needs the `weights` of the new rows for it.
+        Parameters
+        ----------
+        {new, kind, level, weights}
         """
         prediction = self._unit_prediction(new)
         return prediction.table(self._data, self._sigma, self._test_df, kind, level, weights)
@@ -102,8 +124,14 @@ class OLSFit(LeastSquaresFit):
         variances = self._row_variances(rows.X, self._unit_variances(rows))
         return Prediction(fit, rows.to_all_rows(variances), rows.rows)
 
+    @documented(POSTERIOR)
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
-        """The posterior under a flat prior: normal if `sigma2` is given, and otherwise t."""
+        """The posterior under a flat prior.
+
+        Parameters
+        ----------
+        {sigma2}
+        """
         from lsq.results.posterior import Posterior, RootCovariance
 
         classical = OLSFit(self._data, self._solution)
@@ -158,10 +186,15 @@ class OLSFit(LeastSquaresFit):
         adjusted = gvif ** (0.5 / np.maximum(df, 1))
         return frame({"gvif": gvif, "df": df, "adjusted": adjusted}, [t.name for t in terms])
 
+    @documented(RESULT, SANDWICH)
     def robust(self, kind: str = "HC3", *, groups: Data = None) -> OLSFit:
         """The same fit with a sandwich covariance: "HC0" to "HC3", or "cluster" with `groups`.
 
         A variance that is 0 but for rounding, as that of a cluster's own mean is, gives NaN.
+
+        Parameters
+        ----------
+        {kind, groups}
         """
         require_robust_options(kind, groups)
         self._require_same_x()
@@ -177,8 +210,14 @@ class OLSFit(LeastSquaresFit):
         """The residuals, the coefficients and the overall test, as R lays them out."""
         return summarize(self)
 
+    @documented(RESULT)
     def plot_line(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-        """The data, the fitted curve and both bands, for a model of one numeric predictor."""
+        """The data, the fitted curve and both bands, for a model of one numeric predictor.
+
+        Parameters
+        ----------
+        {level, ax}
+        """
         self._require_same_x()
         data = self._data.in_memory()
         return plot_curve(self.predict_interval, data, *single_predictor(data), level, ax)

@@ -18,6 +18,7 @@ from lsq.matrix.guard import Guard, require_unchanged
 from lsq.report.summary import Grid, Summary, listing, number
 from lsq.report.tables import frame, rows_note
 from lsq.results.base import Described, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import (
     f_p_value,
     q_values,
@@ -31,6 +32,7 @@ from lsq.results.inference.wald import not_estimable
 from lsq.results.linear.many_hypotheses import Evidence, shared_evidence, with_own_covariances
 from lsq.results.linear.moderation import variance_prior
 from lsq.results.linear.prediction import unit_variances
+from lsq.runtime.docstrings import documented
 from lsq.solvers.least_squares import Factorization, ManySolutions
 from lsq.solvers.many import WeightedResponses
 
@@ -38,11 +40,31 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@documented(RESULT)
 class ManyFit(TTests, Described):
-    """`params`, `se`, `t` and `p` have one row per response and one column per parameter.
+    """The regressions of many responses on one design.
 
-    `sigma2`, `df_resid` and `n_used` have one entry per response. After `moderate()`, the tests
-    use `posterior_sigma2` on `df` degrees of freedom, from the prior `prior_sigma2`, `prior_df`.
+    `params`, `se`, `t` and `p` have one row per response and one column per parameter.
+
+    Attributes
+    ----------
+    {params}
+    sigma2 : ndarray
+        Each response's residual variance.
+    df_resid, n_used : ndarray
+        Each response's residual degrees of freedom, and the number of rows that it has.
+    posterior_sigma2, df : ndarray
+        The variance and the degrees of freedom that the tests use. `moderate` changes them.
+    prior_sigma2, prior_df : float
+        The prior that `moderate` fitted; NaN and 0 before. With a trend, each response has its own
+        `prior_sigma2`.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> many = lsq.ols_many("lpsa + lcavol ~ svi", lsq.datasets.prostate())
+    >>> many.responses, many.table("svi").t.round(2).tolist()
+    (['lpsa', 'lcavol'], [6.7, 6.23])
     """
 
     _data: ModelData
@@ -147,8 +169,11 @@ class ManyFit(TTests, Described):
         The posterior variance is (d₀s₀² + d s²)/(d₀ + d), and t then has d₀ + d degrees of freedom.
         Responses that the model fits exactly, such as constant ones, stay out of the prior.
 
-        With `trend=True`, s₀² is a smooth function of each response's mean, as in limma-trend, and
-        `prior_sigma2` has an entry per response. `trend` may also be a covariate of the responses.
+        Parameters
+        ----------
+        trend : bool or vector
+            With True, s₀² is a smooth function of each response's mean, as in limma-trend. A
+            vector, with a value for each response, takes the place of those means.
         """
         df = self.df_resid
         varies = self.sigma2 > 0
@@ -177,10 +202,15 @@ class ManyFit(TTests, Described):
             return np.asarray(np.nansum(Y, axis=0) / np.where(counts > 0, counts, np.nan))
         return read_params(trend, self.responses, "trend")
 
+    @documented(RESULT)
     def table(self, name: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
-        """One row per response, in order, for the parameter `name` (the only one, by default).
+        """One row per response: estimate, se, t, p, q, neg_log10_p, lower, upper, df and n.
 
-        Columns: estimate, se, t, p, q, neg_log10_p, lower, upper, df and n.
+        Parameters
+        ----------
+        name : str, optional
+            The parameter. It may be left out if X has one column.
+        {level}
         """
         names = self.param_names
         if name is None and len(self.names) <= 1:
@@ -224,12 +254,19 @@ class ManyFit(TTests, Described):
         estimates[np.isnan(found.statistic)] = np.nan
         return estimates, found
 
+    @documented(RESULT)
     def contrast(self, c: Data, *, level: float = 0.95) -> pd.DataFrame:
         """Estimate and test c'β for each response, with the columns of `table`.
 
-        `c` is a vector over `params`, or `{name: weight}`. A response's standard error is exact for
-        its own rows and weights, and is NaN if those cannot estimate the contrast.
+        A response's standard error is exact for its own rows and weights, and is NaN if those
+        cannot estimate the contrast.
 
+        Parameters
+        ----------
+        {c, level}
+
+        Examples
+        --------
         >>> import lsq
         >>> many = lsq.ols_many("lpsa + lcavol ~ lcp + svi", lsq.datasets.prostate())
         >>> many.contrast({"svi": 1, "lcp": -1}).shape
@@ -242,11 +279,16 @@ class ManyFit(TTests, Described):
         unit_se = np.where(self.n_used > 0, found.unit_se, np.nan)
         return self._t_table(estimates[:, 0], unit_se, level)
 
+    @documented(RESULT)
     def test(self, C: Data) -> pd.DataFrame:
         """The F test of Cβ = 0 for each response: columns f, df_num, df_den, p, q and n.
 
-        `C` is a list of names or of `{name: weight}`, or a matrix over `params`. After `moderate()`
-        this is the moderated F. It is NaN for a response that cannot estimate every row of C.
+        After `moderate()` this is the moderated F. It is NaN for a response that cannot estimate
+        every row of C.
+
+        Parameters
+        ----------
+        {C}
         """
         matrix = hypothesis_matrix(C, self.param_names, "C")
         matrix, _ = near_the_data(matrix, np.zeros(len(matrix)), self._factorization.x_shift)
@@ -257,8 +299,14 @@ class ManyFit(TTests, Described):
         columns = {"f": f, "df_num": found.rank, "df_den": self.df, "p": p, "q": q_values(p)}
         return frame({**columns, "n": self.n_used}, self.responses)
 
+    @documented(RESULT)
     def predict(self, new: Data) -> Floats:
-        """One column per response. A response that lost a parameter to its NaNs gets NaN."""
+        """One column per response. A response that lost a parameter to its NaNs gets NaN.
+
+        Parameters
+        ----------
+        {new}
+        """
         rows = read_new(self._data, new)
         if self._factorization.aliased.size:
             unit_variances(

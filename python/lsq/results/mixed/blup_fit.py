@@ -13,16 +13,34 @@ from lsq.linalg.dense import product
 from lsq.report.summary import Summary
 from lsq.report.tables import heading, rows_note
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.mixed.fit import MixedFit, NewEffects
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.docstrings import documented
 from lsq.solvers.mixed.gls import Gls
 from lsq.solvers.mixed.known import KnownEffects
 
 
+@documented(RESULT)
 class BlupFit(MixedFit):
-    """`random_effects` is the vector b̂. With the variances known, `df` is infinite.
+    """A mixed model with known covariances, from `blup`.
 
-    `sigma2` is R if that is a multiple of the identity, and otherwise 1.
+    Attributes
+    ----------
+    {params}
+    random_effects : ndarray
+        b̂, with one entry per column of Z.
+    sigma2 : float
+        R if that is a multiple of the identity, and otherwise 1.
+    df : ndarray
+        Infinite, since the variances are known.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.blup(None, [1, 3, 5, 7], Z=[[1, 0], [1, 0], [0, 1], [0, 1]], G=0.5)
+    >>> fit.fitted.round(6)
+    array([3., 3., 5., 5.])
     """
 
     random_effects: Floats
@@ -68,8 +86,17 @@ class BlupFit(MixedFit):
         storage, own, _ = self._z_schema.read(Z, "Z")
         return NewEffects(rows, read_z(storage, own.labels, self._z_schema, rows.rows))
 
+    @documented(RESULT)
     def predict(self, new: Data, *, Z: Data = None, random: bool = True) -> Floats:
-        """Xβ̂ + Zb̂, or with `random=False` Xβ̂."""
+        """Xβ̂ + Zb̂, or with `random=False` Xβ̂.
+
+        Parameters
+        ----------
+        {new}
+        Z : matrix or frame, optional
+            The rows of Z for `new`. They are needed unless `random` is False.
+        {random}
+        """
         return self._mean(self._read(new, Z, random))
 
     def summary(self) -> Summary:

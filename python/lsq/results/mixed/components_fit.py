@@ -14,9 +14,11 @@ from lsq.inputs.kinship_matrix import centred_diagonal
 from lsq.inputs.new_rows import read_new, with_covariates
 from lsq.linalg.dense import product
 from lsq.report.summary import Grid, aligned
+from lsq.results.docstrings import RESULT
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fit import NewEffects
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.docstrings import documented
 from lsq.solvers.mixed.components import ComponentsModel
 from lsq.solvers.mixed.gls import Curvature, Estimate, spherical_modes
 from lsq.solvers.mixed.known import KnownEffects
@@ -27,11 +29,24 @@ def _indicators(component: Component, codes: Ints, loadings: Floats) -> sparse.c
     return sparse.csr_array(entries, (len(codes), len(component.labels)))
 
 
+@documented(RESULT)
 class ComponentsFit(EstimatedFit):
     """A mixed model in which each kinship, and each grouping term, has one variance.
 
     `random_effects` has a table for each, with the BLUP of every individual in a kinship, whether
     or not it had a record.
+
+    Attributes
+    ----------
+    {params, df, sigma2, reml, loglik, singular}
+
+    Examples
+    --------
+    >>> import lsq, numpy as np
+    >>> families = np.kron(np.eye(3), np.ones((2, 2)))
+    >>> fit = lsq.lmm(None, [1, 2, 5, 6, 9, 10], kinship={"family": families})
+    >>> round(fit.variance_components["family"].item(), 2), round(fit.sigma2, 2)
+    (15.75, 0.5)
     """
 
     _components: list[Component]
@@ -155,11 +170,15 @@ class ComponentsFit(EstimatedFit):
             )
         return NewEffects(found, sparse.hstack(blocks, format="csr"), unseen_variance)
 
+    @documented(RESULT)
     def predict(self, new: Data, *, random: bool = True, allow_new_groups: bool = False) -> Floats:
         """With every component's BLUP, or with `random=False` the population values.
 
-        Individuals are looked up in the kinships as they were for the fit. A group that the fit has
-        not seen is an error unless `allow_new_groups`; its effect is then 0.
+        Individuals are looked up in the kinships as they were for the fit.
+
+        Parameters
+        ----------
+        {new, random, allow_new_groups}
         """
         return self._mean(self._read(new, random, flag(allow_new_groups, "allow_new_groups")))
 

@@ -13,9 +13,11 @@ from lsq.linalg.dense import row_norms
 from lsq.report.summary import Grid, Summary, aligned, fixed
 from lsq.report.tables import heading, matrix_frame, residual_quantiles, rows_note
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.mixed.fit import MixedFit
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.runtime.progress import Progress
 from lsq.solvers.mixed.gls import Curvature, Estimate
 from lsq.solvers.mixed.profile import Profile, variance_intervals
@@ -120,10 +122,15 @@ class EstimatedFit(MixedFit):
         """Satterthwaite's degrees of freedom for each fixed effect."""
         return self._df_of(self._cov_root)
 
+    @documented(MODEL, RESULT)
     def variance_confint(self, *, level: float = 0.95, progress: bool = True) -> pd.DataFrame:
         """Profile-likelihood intervals for the standard deviations and correlations.
 
         Columns estimate, lower and upper. The likelihood is the fit's own: restricted if `reml`.
+
+        Parameters
+        ----------
+        {level, progress}
         """
         terms = self._reported_terms()
         transforms = [transform for _, _, transform in terms]
@@ -164,8 +171,14 @@ class EstimatedFit(MixedFit):
         parts += self._fixed_effects_parts("Fixed effects (Satterthwaite df):", self.df)
         return Summary(parts)
 
+    @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
-        """The caterpillar plot of the random effects. `ax` serves a single panel."""
+        """The caterpillar plot of the random effects. `ax` serves a single panel.
+
+        Parameters
+        ----------
+        {level, ax}
+        """
         from lsq.report.figures.mixed import caterpillar
 
         quantile = t_quantile(level, np.inf)

@@ -15,6 +15,7 @@ from lsq.linalg.dense import product, row_norms
 from lsq.report.summary import STAR_LEGEND, Grid, listing
 from lsq.report.tables import coefficient_grid, frame
 from lsq.results.base import Fit, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.distributions import f_p_value
 from lsq.results.inference.hypotheses import (
     Contrast,
@@ -28,6 +29,7 @@ from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
 from lsq.results.mixed.fixed_part import FixedPart
 from lsq.results.posterior import Posterior
+from lsq.runtime.docstrings import documented
 from lsq.solvers.mixed.gls import Effects, Gls, spherical_modes
 
 if TYPE_CHECKING:
@@ -126,17 +128,28 @@ class MixedFit(TTests, Fit):
         least_squares = self._fixed.fit._solution.estimate(matrix)
         return t, least_squares + t @ self._gls.coefs * self._fixed.scale
 
+    @documented(RESULT)
     def contrast(self, c: Data, *, level: float = 0.95) -> Contrast:
-        """Estimate c'β. `c` is a vector over `params`, or `{name: weight}`."""
+        """Estimate c'β, with its test against 0 and its confidence interval.
+
+        Parameters
+        ----------
+        {c, level}
+        """
         t, estimate = self._estimate(read_contrast(c, self.param_names), "c")
         root = t @ self._gls.root
         se = math.sqrt(self.sigma2) * float(row_norms(root)[0])
         return Contrast.of(float(estimate[0]), se, float(self._df_of(root)[0]), level)
 
+    @documented(RESULT)
     def test(self, C: Data, d: Data = 0) -> FTest:
-        """The F test of Cβ = d. `C` is a matrix over `params`, or a list of names.
+        """The F test of Cβ = d.
 
         Its denominator df are Satterthwaite's, combined over rows as in Fai and Cornelius (1996).
+
+        Parameters
+        ----------
+        {C, d}
         """
         matrix, target = read_hypothesis(C, d, self.param_names, self._fixed.fit._solution.shift)
         t, estimate = self._estimate(matrix, "C")
@@ -163,6 +176,7 @@ class MixedFit(TTests, Fit):
             df = 2 * mean / (mean - 1)
         return FTest(f, form.rank, df, float(f_p_value(f, form.rank, df)))
 
+    @documented(RESULT)
     def predict_interval(
         self,
         new: Data,
@@ -174,8 +188,14 @@ class MixedFit(TTests, Fit):
     ) -> pd.DataFrame:
         """Columns fit, se, lower and upper: for a new observation, or for its mean ("confidence").
 
-        `options` are those of `predict`. The intervals allow for the errors in β̂ and in the random
-        effects, and for the effects of unseen groups, but take the variances as known.
+        The intervals allow for the errors in β̂ and in the random effects, and for the effects of
+        unseen groups, but take the variances as known.
+
+        Parameters
+        ----------
+        {new, kind, level, weights}
+        **options
+            Those of `predict`.
         """
         posterior = self.posterior()
         return posterior.predict_interval(new, kind=kind, level=level, weights=weights, **options)

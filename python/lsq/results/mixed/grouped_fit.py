@@ -14,15 +14,32 @@ from lsq.inputs.grouping import RandomTerm
 from lsq.inputs.new_rows import with_covariates
 from lsq.report.summary import Grid, fixed
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fit import NewEffects
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.docstrings import documented
 from lsq.solvers.mixed import grouped
 from lsq.solvers.mixed.gls import Curvature, Estimate, spherical_modes
 
 
+@documented(RESULT)
 class GroupedFit(EstimatedFit):
-    """A mixed model with terms such as (x | g)."""
+    """A mixed model with terms such as (x | g). Its tests use Satterthwaite's degrees of freedom.
+
+    `fitted` and `residuals` include the random effects.
+
+    Attributes
+    ----------
+    {params, df, sigma2, reml, loglik, singular}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.lmm("Reaction ~ Days + (1 | Subject)", lsq.datasets.sleepstudy())
+    >>> fit.random_effects["Subject"].shape, round(fit.sigma2)
+    ((18, 1), 960)
+    """
 
     _terms: list[RandomTerm]
     _z: list[grouped.Term]  # the same terms, on the fitted rows
@@ -140,11 +157,13 @@ class GroupedFit(EstimatedFit):
             blocks.append(sparse.csr_array(entries, (n, term.grouping.n_levels * width)))
         return NewEffects(found, sparse.hstack(blocks, format="csr"), unseen_variance)
 
+    @documented(RESULT)
     def predict(self, new: Data, *, random: bool = True, allow_new_groups: bool = False) -> Floats:
         """With the groups' effects, or with `random=False` the population values.
 
-        A group that the fit has not seen is an error unless `allow_new_groups`; its effects are
-        then 0.
+        Parameters
+        ----------
+        {new, random, allow_new_groups}
         """
         return self._mean(self._read(new, random, allow_new_groups))
 

@@ -18,20 +18,38 @@ from lsq.inputs.samples import sample_positions
 from lsq.linalg.dense import product
 from lsq.report.summary import Grid, number
 from lsq.report.tables import frame
+from lsq.results.docstrings import RESULT
 from lsq.results.mixed.estimated import EstimatedFit
 from lsq.results.mixed.fit import NewEffects
 from lsq.results.mixed.fixed_part import FixedPart
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.mixed.gls import Curvature, Estimate, spherical_modes
 from lsq.solvers.mixed.kinship import KinshipModel
 from lsq.solvers.mixed.known import KnownEffects
 
 
+@documented(RESULT)
 class KinshipFit(EstimatedFit):
-    """`heritability` is v_g m/(v_g m + v_e), with m the mean diagonal of the centred kinship.
+    """A mixed model with one kinship matrix.
 
     `random_effects["kinship"]` holds the genomic BLUP of every individual in the matrix, whether or
     not it had a phenotype.
+
+    Attributes
+    ----------
+    {params, df, sigma2, reml, loglik, singular}
+    genetic_variance : float
+        v, where the genetic values have the covariance v K.
+    heritability : float
+        v m/(v m + σ²), with m the mean diagonal of the centred kinship.
+
+    Examples
+    --------
+    >>> import lsq, numpy as np
+    >>> families = np.kron(np.eye(3), np.ones((2, 2)))
+    >>> round(lsq.lmm(None, [1, 2, 5, 6, 9, 10], kinship=families).heritability, 3)
+    0.955
     """
 
     genetic_variance: float
@@ -166,11 +184,19 @@ class KinshipFit(EstimatedFit):
         positions = sample_positions(self._labels(), rows.index(), "new", "kinship")
         return NewEffects(found, self._indicators(positions))
 
+    @documented(RESULT)
     def predict(self, new: Data = None, *, kinship: Data = None, random: bool = True) -> Floats:
-        """The fixed effects of `new` (None if there are none) plus the genomic BLUP.
+        """The fixed effects of `new` plus the genomic BLUP.
 
-        `kinship` has a row per new individual and a column per fitted one. Without it, the labels
-        of `new` are looked up in the fit's own matrix.
+        Parameters
+        ----------
+        new : matrix or frame, optional
+            The new rows, or None if the fit has no columns of X. With neither this nor `kinship`,
+            every individual in the fit's matrix is predicted.
+        kinship : matrix or frame, optional
+            A row per new individual and a column per fitted one. Without it, the labels of `new`
+            are looked up in the fit's own matrix.
+        {random}
         """
         return self._mean(self._read(new, kinship, random))
 

@@ -18,9 +18,11 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.report.summary import Grid, Summary, aligned, listing, number
 from lsq.report.tables import bias_variance_frame, frame, heading, rows_note
 from lsq.results.base import Fit, derived
+from lsq.results.docstrings import POSTERIOR, RESULT, TRUTH
 from lsq.results.inference.distributions import t_quantile
 from lsq.results.inference.intervals import Prediction
 from lsq.results.posterior import Posterior, RootCovariance
+from lsq.runtime.docstrings import documented
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
 if TYPE_CHECKING:
@@ -28,10 +30,25 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@documented(RESULT)
 class QuadraticFit(Fit):
-    """`se` and `cov` are those of the posterior, σ̂² (X'X + λK)⁻¹, so they allow for the bias.
+    """A fit with a quadratic penalty, from `penalized`.
 
-    `sigma2` is `rss`/(n − `edf`). An unpenalised column that earlier ones explain is NaN.
+    `se` and `cov` are those of the posterior, σ̂² (X'X + λK)⁻¹, so they allow for the bias. An
+    unpenalised column that earlier ones explain is NaN.
+
+    Attributes
+    ----------
+    {params, lam, edf, rss}
+    sigma2 : float
+        `rss`/(n − `edf`).
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.penalized("lpsa ~ lcavol + lcp", lsq.datasets.prostate(), penalty=[1, 1], lam=50)
+    >>> fit.coef.round(2), round(fit.edf, 2)
+    (array([0.43, 0.17]), 2.35)
     """
 
     lam: Any
@@ -121,24 +138,42 @@ class QuadraticFit(Fit):
         root = product(self._problem.directions, self._solution.root)
         return Prediction(mean, rows.to_all_rows(self._design(rows).row_squares(root)), rows.rows)
 
+    @documented(RESULT)
     def predict_interval(
         self, new: Data, *, kind: str = "prediction", level: float = 0.95, weights: Data = None
     ) -> pd.DataFrame:
-        """Columns fit, se, lower and upper, as for `ols`, from the posterior covariance."""
+        """Columns fit, se, lower and upper, as for `ols`, from the posterior covariance.
+
+        Parameters
+        ----------
+        {new, kind, level, weights}
+        """
         sigma = math.sqrt(self.sigma2)
         return self._unit_prediction(new).table(
             self._data, sigma, self.df_resid, kind, level, weights
         )
 
+    @documented(POSTERIOR)
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
-        """The posterior under the prior ∝ exp(−λ β'Kβ/2σ²), with λ held at its value."""
+        """The posterior under the prior ∝ exp(−λ β'Kβ/2σ²), with λ held at its value.
+
+        Parameters
+        ----------
+        {sigma2}
+        """
         covariance = RootCovariance(self._param_root, self._unit_prediction)
         rss = self._solution.penalized_rss
         df = self.n_obs - np.count_nonzero(self._solution.penalty == 0)
         return Posterior(self._data, self.params, covariance, rss, int(df), sigma2, self.lam)
 
+    @documented(TRUTH)
     def bias_variance(self, params: Data, sigma2: float) -> pd.DataFrame:
-        """The exact bias, variance and MSE of each parameter, if `params` and `sigma2` are true."""
+        """The exact bias, variance and MSE of each parameter, if `params` and `sigma2` are true.
+
+        Parameters
+        ----------
+        {params, sigma2}
+        """
         if self._to_params.shape[0] != self._to_params.shape[1]:
             raise ValueError("with aliased columns the parameters have no bias to speak of")
         theta = np.linalg.solve(self._to_params, read_params(params, self.param_names, "params"))
@@ -170,8 +205,14 @@ class QuadraticFit(Fit):
             ]
         )
 
+    @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
-        """The coefficients in column order, with their credible band."""
+        """The coefficients in column order, with their credible band.
+
+        Parameters
+        ----------
+        {level, ax}
+        """
         from lsq.report.figures.smooths import coefficient_band
 
         half = t_quantile(level, self.df_resid) * self.se[int(self._data.intercept) :]

@@ -18,12 +18,14 @@ from lsq.matrix.arrays import numeric_array
 from lsq.report.summary import STAR_LEGEND, Grid, Summary, fixed, number, p_value, stars
 from lsq.report.tables import coefficient_grid, frame, heading
 from lsq.results.base import derived
+from lsq.results.docstrings import RESULT
 from lsq.results.inference.intervals import Prediction
 from lsq.results.inference.t_tests import TTests
 from lsq.results.linear.prediction import plot_curve
 from lsq.results.quadratic.fit import QuadraticFit
 from lsq.results.quadratic.lam_uncertainty import added_df
 from lsq.results.quadratic.smooth_tests import wald_test
+from lsq.runtime.docstrings import documented
 from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
 if TYPE_CHECKING:
@@ -180,8 +182,18 @@ class SmoothFit(QuadraticFit):
     def _term_times(self, k: int, z: Floats, theta: Floats) -> Floats:
         return np.asarray(self._smooths[k].basis.matrix(z) @ self._spline_coefficients(k, theta))
 
+    @documented(RESULT)
     def smooth_interval(self, name: str, z: Data, *, level: float = 0.95) -> pd.DataFrame:
-        """One smooth, which has mean zero over the data, at z: columns fit, se, lower and upper."""
+        """One smooth, which has mean zero over the data, at z: columns fit, se, lower and upper.
+
+        Parameters
+        ----------
+        name : str
+            The smooth, as in the index of `smooths`.
+        z : vector
+            The values of its variable.
+        {level}
+        """
         names = [smooth.name for smooth in self._smooths]
         one_of(name, "name", names)
         k, z = names.index(name), np.ravel(numeric_array(z, "z")).astype(np.float64)
@@ -203,8 +215,21 @@ class SmoothFit(QuadraticFit):
         )
 
 
+@documented(RESULT)
 class SplineFit(SmoothFit):
-    """The result of `spline`."""
+    """A penalised spline in one variable, from `spline`.
+
+    Attributes
+    ----------
+    {params, lam, edf, rss, sigma2}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.spline("Hwt ~ Bwt", lsq.datasets.cats())
+    >>> fit.predict({"Bwt": [2.0, 3.0]}).round(1)
+    array([ 7.9, 11.6])
+    """
 
     @property
     def knots(self) -> Floats:
@@ -218,14 +243,36 @@ class SplineFit(SmoothFit):
             [title, self._smooth_grid(), f"R-squared: {number(self.r2)}\n{self._closing_lines()}"]
         )
 
+    @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-        """The data, the curve, and its confidence and prediction bands."""
+        """The data, the curve, and its confidence and prediction bands.
+
+        Parameters
+        ----------
+        {level, ax}
+        """
         smooth = self._smooths[0]
         return plot_curve(self.predict_interval, self._data, smooth.variable, smooth.z, level, ax)
 
 
+@documented(RESULT)
 class GamFit(TTests, SmoothFit):
-    """`lam` has one entry per smooth. `t` and `p` are NaN for the coefficients of smooths."""
+    """An additive model, from `gam`. `t` and `p` are NaN for the coefficients of smooths.
+
+    Attributes
+    ----------
+    {params}
+    lam : ndarray
+        One λ per smooth.
+    {edf, rss, sigma2}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.gam("Hwt ~ s(Bwt) + Sex", lsq.datasets.cats())
+    >>> fit.smooth_interval("s(Bwt)", [2.0, 3.0]).fit.round(1).tolist()
+    [-2.7, 1.0]
+    """
 
     def _reported(self, lams: Floats) -> Any:
         return lams
@@ -266,8 +313,14 @@ class GamFit(TTests, SmoothFit):
             ]
         )
 
+    @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
-        """A panel per smooth, with its band and the partial residuals. `ax` serves a single one."""
+        """A panel per smooth, with its band and the partial residuals. `ax` serves a single one.
+
+        Parameters
+        ----------
+        {level, ax}
+        """
         from lsq.report.figures.smooths import SmoothPanel, smooth_panels
 
         panels = []

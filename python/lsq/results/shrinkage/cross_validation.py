@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -10,23 +10,48 @@ from lsq._types import Data, Floats, Ints
 from lsq.report.summary import Grid, Summary, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results.base import Described
+from lsq.results.docstrings import RESULT
 from lsq.results.shrinkage.fits import ShrunkFit
-from lsq.results.shrinkage.paths import Path
+from lsq.results.shrinkage.paths import FitT, Path
+from lsq.runtime.docstrings import documented
 from lsq.solvers.shrinkage.folds import HeldOutErrors
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+PathT = TypeVar("PathT", bound=Path[ShrunkFit], covariant=True)
 
-class CrossValidation(Described):
-    """The mean held-out `deviance` and its standard error `deviance_se` at each of `lams`.
 
-    For least squares that is the squared error, and they are also named `mse` and `mse_se`.
+@documented(RESULT)
+class CrossValidation(Described, Generic[PathT, FitT]):
+    """The held-out error at each λ, and the fit at the best, from `ridge_cv` or `lasso_cv`.
 
-    `lam_min` has the least error, and `fit` is the full data's fit there. `lam_1se` is the largest
-    λ within one standard error of it. Where there are folds, `folds` gives each row's, and
-    `fold_deviance` has one row of errors for each.
+    Attributes
+    ----------
+    {lams}
+    deviance, deviance_se : ndarray
+        The mean held-out deviance at each λ, and its standard error. For least squares that is the
+        squared error, and they are also named `mse` and `mse_se`.
+    lam_min : float
+        The λ with the least error.
+    lam_1se : float
+        The largest λ whose error is within one standard error of the least.
+    path : RidgePath or LassoPath
+        The full data's coefficients at each λ.
+    fit : RidgeFit or LassoFit
+        The full data's fit at `lam_min`.
+    folds : ndarray or None
+        Each row's fold, where there are folds.
+    fold_deviance : ndarray or None
+        One row of errors for each fold, where there are folds.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> cv = lsq.lasso_cv("lpsa ~ .", lsq.datasets.prostate())
+    >>> cv.path.at(cv.lam_1se).selected
+    ['lcavol', 'lweight', 'svi']
     """
 
     lams: Floats
@@ -34,15 +59,15 @@ class CrossValidation(Described):
     deviance_se: Floats
     lam_min: float
     lam_1se: float
-    path: Path
-    fit: ShrunkFit
+    path: PathT
+    fit: FitT
     folds: Ints | None
     fold_deviance: Floats | None
     _method: str
     _unpredictable: int
 
     def __init__(
-        self, path: Path, fit: ShrunkFit, errors: HeldOutErrors, method: str, folds: Ints | None
+        self, path: PathT, fit: FitT, errors: HeldOutErrors, method: str, folds: Ints | None
     ) -> None:
         self._set(_data=path._data, path=path, fit=fit, lams=path.lams, folds=folds)
         self._set(deviance=errors.mean, deviance_se=errors.se, fold_deviance=errors.by_fold)
@@ -79,8 +104,14 @@ class CrossValidation(Described):
         """Whether `lam_min` is the smallest or the largest λ that was tried."""
         return self.lam_min in (self.lams.min(), self.lams.max())
 
+    @documented(RESULT)
     def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
-        """Predictions of `fit`."""
+        """Predictions of `fit`.
+
+        Parameters
+        ----------
+        {new, covariates, scale}
+        """
         return self.fit.predict(new, covariates=covariates, scale=scale)
 
     def _columns(self) -> dict[str, Any]:
@@ -110,8 +141,14 @@ class CrossValidation(Described):
         title = heading(self.path._training.title(self.path._title()), self._data)
         return Summary([title, Grid(caption, ["lam_min", "lam_1se"], cells), *notes])
 
+    @documented(RESULT)
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """The error with one standard error either side, against λ."""
+        """The error with one standard error either side, against λ.
+
+        Parameters
+        ----------
+        {ax}
+        """
         from lsq.report.figures.shrinkage import error_curve
 
         marks = {"lam_min": self.lam_min, "lam_1se": self.lam_1se}

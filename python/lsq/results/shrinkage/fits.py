@@ -14,9 +14,11 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.report.summary import Grid, Summary, aligned, listing, number
 from lsq.report.tables import bias_variance_frame, frame, heading, rows_note
 from lsq.results.base import Fit, derived
+from lsq.results.docstrings import POSTERIOR, RESULT, TRUTH
 from lsq.results.posterior import Posterior
 from lsq.results.shrinkage.posterior import ridge_posterior
 from lsq.results.shrinkage.training import Training
+from lsq.runtime.docstrings import documented
 from lsq.solvers.shrinkage.lasso import lasso_edf
 from lsq.solvers.shrinkage.ridge import RidgeSolution, ridge_edf
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
@@ -97,8 +99,14 @@ class ShrunkFit(Fit):
         """One name per column that the covariates became."""
         return [] if self._data.covariates is None else self._data.covariates.schema.names()
 
+    @documented(RESULT)
     def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
-        """The mean for each row of `new`, or with `scale="link"` its log odds or logarithm."""
+        """The mean for each row of `new`, or with `scale="link"` its log odds or logarithm.
+
+        Parameters
+        ----------
+        {new, covariates, scale}
+        """
         predictions = self._training.predict(self._predictor, new, covariates, scale)
         return self._by_response(predictions.T).T
 
@@ -166,8 +174,20 @@ class ShrunkFit(Fit):
         return Summary([title, self._coefficient_grid(), "\n".join(lines)])
 
 
+@documented(RESULT)
 class RidgeFit(ShrunkFit):
-    """A ridge fit. With several responses, `params` and `coef` have one row for each."""
+    """A ridge fit. With several responses, `params` and `coef` have one row for each.
+
+    Attributes
+    ----------
+    {params, lam}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> round(lsq.ridge("lpsa ~ .", lsq.datasets.prostate(), 50).edf, 2)
+    5.39
+    """
 
     _solution: RidgeSolution
 
@@ -192,10 +212,15 @@ class RidgeFit(ShrunkFit):
     def _title(self) -> str:
         return "Ridge"
 
+    @documented(TRUTH)
     def bias_variance(self, params: Data, sigma2: float) -> pd.DataFrame:
         """The exact bias, variance and MSE of each parameter, if `params` and `sigma2` are true.
 
         With A = (X'X + λK)⁻¹, the bias is (A X'X − I)β and the covariance σ² A X'X A.
+
+        Parameters
+        ----------
+        {params, sigma2}
         """
         self._training.require_gaussian("bias_variance")
         coef = read_params(params, self.param_names, "params")[int(self._data.intercept) :]
@@ -211,15 +236,36 @@ class RidgeFit(ShrunkFit):
         variance *= non_negative(sigma2, "sigma2")
         return bias_variance_frame(bias, variance, self.param_names)
 
+    @documented(POSTERIOR)
     def posterior(self, *, sigma2: float | None = None) -> Posterior:
-        """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients."""
+        """The posterior under the prior θ ~ N(0, σ²/λ) on the standardised coefficients.
+
+        Parameters
+        ----------
+        {sigma2}
+        """
         self._training.require_gaussian("the posterior")
         self._training.require_same_problem()
         return ridge_posterior(self._training, self._svd, self.lam, sigma2)
 
 
+@documented(RESULT)
 class LassoFit(ShrunkFit):
-    """A lasso or elastic-net fit. `gap` is its duality gap over the null model's criterion."""
+    """A lasso or elastic-net fit.
+
+    Attributes
+    ----------
+    {params, lam}
+    gap : float
+        The duality gap over the null model's criterion, which bounds the excess over the minimum.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> fit = lsq.lasso("lpsa ~ .", lsq.datasets.prostate(), 40)
+    >>> fit.support.tolist(), bool(fit.gap <= 1e-7)
+    ([0, 1, 4], True)
+    """
 
     gap: float
 

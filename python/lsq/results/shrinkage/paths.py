@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from lsq.linalg.predictor import LinearPredictor, used_columns
 from lsq.report.summary import Grid, Summary, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results.base import Described, derived
+from lsq.results.docstrings import RESULT
 from lsq.results.shrinkage.fits import LassoFit, RidgeFit, ShrunkFit, lasso_title
 from lsq.results.shrinkage.training import Training
+from lsq.runtime.docstrings import MODEL, documented
 from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, lasso_edf
 from lsq.solvers.shrinkage.ridge import solve_ridge
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
@@ -24,8 +26,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+FitT = TypeVar("FitT", bound=ShrunkFit, covariant=True)
 
-class Path(Described):
+
+class Path(Described, Generic[FitT]):
     """Solutions at each of `lams`, in the order given. `coefs` has one row for each."""
 
     lams: Floats
@@ -66,20 +70,32 @@ class Path(Described):
         self._training.require_same_x()
         return self._by_lam(self._training.deviance_explained(self._solved))
 
+    @documented(RESULT)
     def predict(self, new: Data, *, covariates: Data = None, scale: str = "response") -> Floats:
-        """One row per row of `new`, and one column per λ. `scale` is "response" or "link"."""
+        """One row per row of `new`, and one column per λ.
+
+        Parameters
+        ----------
+        {new, covariates, scale}
+        """
         predictions = self._training.predict(self._predictor, new, covariates, scale)
         return np.moveaxis(self._by_lam(predictions.T), -1, 0)
 
-    def at(self, lam: float, *, progress: bool = True) -> ShrunkFit:
-        """The fit at `lam`, solved exactly whether or not it is on the grid."""
+    @documented(MODEL, RESULT)
+    def at(self, lam: float, *, progress: bool = True) -> FitT:
+        """The fit at `lam`, solved exactly whether or not it is on the grid.
+
+        Parameters
+        ----------
+        {lam, progress}
+        """
         lam = non_negative(lam, "lam")
         with Fitting(self._data, progress):
             self._training.require_same_x()
             return self._fit_at(lam)
 
     @abstractmethod
-    def _fit_at(self, lam: float) -> ShrunkFit: ...
+    def _fit_at(self, lam: float) -> FitT: ...
 
     @abstractmethod
     def _title(self) -> str: ...
@@ -102,8 +118,14 @@ class Path(Described):
         title = heading(self._training.title(f"{self._title()} path"), self._data)
         return Summary([title, Grid(caption, [], cells), self.stop_reason or ""])
 
+    @documented(RESULT)
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Each coefficient, per standard deviation of its column, against λ."""
+        """Each coefficient, per standard deviation of its column, against λ.
+
+        Parameters
+        ----------
+        {ax}
+        """
         from lsq.report.figures.shrinkage import coefficient_paths
 
         if self._training.several_responses:
@@ -118,8 +140,23 @@ class Path(Described):
         return f"<{type(self).__name__}: {len(self.lams)} values of λ, {self.n_obs} rows>"
 
 
-class RidgePath(Path):
-    """With several responses, `coefs` is (lams × responses × p)."""
+@documented(RESULT)
+class RidgePath(Path[RidgeFit]):
+    """Ridge at each of `lams`. With several responses, `coefs` is (lams × responses × p).
+
+    Attributes
+    ----------
+    {lams}
+    edf : ndarray
+        The effective degrees of freedom at each λ.
+    {stop_reason}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> lsq.ridge_path("lpsa ~ .", lsq.datasets.prostate(), [0, 50]).edf.round(2)
+    array([9.  , 5.39])
+    """
 
     edf: Floats
     _svd: RidgeSvd
@@ -162,8 +199,24 @@ class RidgePath(Path):
         return {"lam": self.lams, "edf": self.edf}
 
 
-class LassoPath(Path):
-    """`coefs` is a SciPy sparse array, and `gaps` holds each solution's certificate."""
+@documented(RESULT)
+class LassoPath(Path[LassoFit]):
+    """The lasso at each of `lams`. `coefs` is a SciPy sparse array, with a row for each.
+
+    Attributes
+    ----------
+    {lams}
+    gaps : ndarray
+        Each solution's duality gap, over the null model's criterion.
+    {stop_reason}
+
+    Examples
+    --------
+    >>> import lsq
+    >>> path = lsq.lasso_path("lpsa ~ .", lsq.datasets.prostate())
+    >>> path.coefs.shape, path.at(40).selected
+    ((100, 8), ['lcavol', 'lweight', 'svi'])
+    """
 
     gaps: Floats
     _known: LinearPredictor

@@ -11,6 +11,8 @@ from lsq.inputs.model_data import FitData
 from lsq.report.summary import Grid, Summary, number
 from lsq.report.tables import frame, heading, rows_note
 from lsq.results.base import Described
+from lsq.results.docstrings import RESULT
+from lsq.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,10 +20,27 @@ if TYPE_CHECKING:
 
 
 class Stability(Described):
-    """`frequency` is the share of half-samples that picked each column of X.
+    """How often the lasso picked each column, from `stability_selection`.
 
-    `selected` names those at `threshold` or above, most frequent first, and `support` gives their
-    indices. `expected_false` bounds the expected number of them that have no effect.
+    Attributes
+    ----------
+    frequency : ndarray
+        The share of half-samples that picked each column of X.
+    support : ndarray
+        The indices of the columns at `threshold` or above, most frequent first.
+    expected_false : float
+        A bound on the expected number of those that have no effect.
+    q : int
+        How many columns each half-sample picked.
+    threshold : float
+        The least `frequency` of a selected column.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> found = lsq.stability_selection("lpsa ~ .", lsq.datasets.prostate(), q=2)
+    >>> found.selected, round(found.expected_false, 2)
+    (['lcavol'], 1.0)
     """
 
     frequency: Floats
@@ -62,8 +81,14 @@ class Stability(Described):
             ]
         )
 
+    @documented(RESULT)
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """The most frequent columns against the threshold."""
+        """The most frequent columns against the threshold.
+
+        Parameters
+        ----------
+        {ax}
+        """
         from lsq.report.figures.shrinkage import selection_frequencies
 
         title = f"Stability selection: at most {self.expected_false:.2g} false expected"
