@@ -29,6 +29,13 @@ def cats() -> pd.DataFrame:
 
     Fisher (1947), Biometrics 3, 65–68, as distributed in Venables and Ripley's MASS.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Columns Sex (a category), Bwt and Hwt.
+
+    Examples
+    --------
     >>> cats().shape
     (144, 3)
     """
@@ -41,6 +48,13 @@ def prostate() -> pd.DataFrame:
     Stamey et al. (1989), Journal of Urology 141, 1076–1083, as distributed in Faraway's package,
     with the weights of subjects 32 and 89 corrected.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Columns lcavol, lweight, age, lbph, svi, lcp, gleason, pgg45 and lpsa.
+
+    Examples
+    --------
     >>> prostate().shape
     (97, 9)
     """
@@ -52,6 +66,13 @@ def sleepstudy() -> pd.DataFrame:
 
     Belenky et al. (2003), Journal of Sleep Research 12, 1–12, as distributed in lme4.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Columns Reaction, Days and Subject (a category).
+
+    Examples
+    --------
     >>> sleepstudy().shape
     (180, 3)
     """

@@ -32,14 +32,24 @@ _COVARIATE_EFFECT = 0.15
 
 
 class SimulatedCohort(NamedTuple):
-    """What `simulate_cohort` returns. The frames are indexed by sample ID."""
+    """What `simulate_cohort` returns. The frames are indexed by sample ID.
+
+    Attributes
+    ----------
+    genotypes : Genotypes
+        The calls. Siblings share their `fid`.
+    traits : pandas.DataFrame
+        Columns trait (a quantity) and disease (0 or 1).
+    covariates : pandas.DataFrame
+        Columns c1, c2, ….
+    effects : numpy.ndarray
+        The true effect of each variant on the trait, per copy.
+    """
 
     genotypes: Genotypes
     traits: pd.DataFrame
-    """Columns trait (a quantity) and disease (0 or 1)."""
     covariates: pd.DataFrame
     effects: Floats
-    """The true effect of each variant on the trait, per copy."""
 
 
 def simulate_cohort(
@@ -65,29 +75,38 @@ def simulate_cohort(
 
     Parameters
     ----------
-    n, p
+    n, p : int
         The numbers of samples and variants.
-    chromosomes
+    chromosomes : int
         How many there are, of equal length.
-    populations, admixed
+    populations : int
+        How many there are.
+    admixed : bool
         Each family comes from one population, or if `admixed` from its own mixture of them.
-    related, family_size
-        The share of the samples that are in families (`fid`), and the full siblings in each.
-    missing
+    related : float
+        The share of the samples that are in families (`fid`).
+    family_size : int
+        The number of full siblings in each.
+    missing : float
         The share of calls that are removed.
-    covariates
+    covariates : int
         How many there are. The first ones measure ancestry, as principal components would.
-    heritability
+    heritability : float
         Of the trait and of the liability to the disease, given the covariates.
-    prevalence
+    prevalence : float
         The share of the samples that have the disease.
-    seed
+    seed : int
         Of the random numbers.
 
     Returns
     -------
     SimulatedCohort
         With `genotypes`, `traits`, `covariates` and the true `effects`.
+
+    Raises
+    ------
+    MemoryError
+        If the calls would not fit.
 
     Examples
     --------

@@ -22,8 +22,28 @@ def simulate_genotypes(n: int, p: int, *, seed: int = 0, missing: float = 0.0) -
     """Genotypes with linkage, population structure and families, on up to 22 chromosomes.
 
     Each block of 25 variants has ten founder haplotypes, whose frequencies differ between three
-    populations. Families (`fid`) are four full siblings. A share `missing` of calls is removed.
+    populations. Families (`fid`) are four full siblings.
 
+    Parameters
+    ----------
+    n, p : int
+        The numbers of samples and variants.
+    seed : int
+        Of the random numbers.
+    missing : float
+        The share of calls that are removed.
+
+    Returns
+    -------
+    Genotypes
+
+    Raises
+    ------
+    MemoryError
+        If the calls would not fit.
+
+    Examples
+    --------
     >>> simulate_genotypes(8, 100).samples.fid.nunique()
     2
     """

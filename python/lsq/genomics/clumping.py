@@ -10,11 +10,14 @@ from lsq.genomics.chromosomes import standard_names
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.hits import read_hits
 from lsq.genomics.matching import KEY, match_variants
+from lsq.genomics.parameters import GENOMICS
 from lsq.inputs.checks import fraction, non_negative
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.progress import Progress
 
 
+@documented(GENOMICS)
 def clump(
     hits: Data,
     G: Genotypes,
@@ -24,12 +27,37 @@ def clump(
     window_kb: float | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """The lead variants of a scan, strongest first, with `n_clumped` others behind each.
+    """Reduce a scan to its lead variants, one for each group of linked signals.
 
-    Going down the variants with p ≤ `max_p`, each joins the strongest lead on its chromosome with
-    which its squared correlation in G passes `r2`, or becomes a lead. `window_kb` limits the
-    distance; an unplaced variant is near its whole chromosome.
+    From the strongest down, each variant joins the strongest lead on its chromosome to which it is
+    linked, or becomes a lead.
 
+    Parameters
+    ----------
+    hits : table
+        One trait's scan, with the columns chrom, pos, id, effect_allele, other_allele and p.
+    G : Genotypes
+        The samples in which linkage is measured.
+    r2 : float
+        Two variants are linked if their squared correlation is above this.
+    max_p : float
+        Only variants with p at most this take part.
+    window_kb : float, optional
+        The greatest distance to a lead. An unplaced variant is near its whole chromosome.
+    {progress}
+
+    Returns
+    -------
+    pandas.DataFrame
+        The leads' rows of `hits`, strongest first. `n_clumped` counts the others behind each.
+
+    Raises
+    ------
+    InputError
+        If `hits` lacks a column or has several traits, or G lacks a variant that takes part.
+
+    Examples
+    --------
     >>> import lsq, numpy as np
     >>> G = lsq.datasets.simulate_genotypes(300, 1000)
     >>> y = G[:, 40].to_numpy()[:, 0] + np.random.default_rng(0).standard_normal(300)

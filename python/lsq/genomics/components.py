@@ -11,10 +11,12 @@ from lsq._types import AnyArray, Bools, Data, Floats, Ints
 from lsq.genomics.eigenpairs import Eigenpairs, leading_by_lanczos, leading_of_matrix
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import match_on_one_strand
+from lsq.genomics.parameters import GENOMICS
 from lsq.genomics.relatedness import Markers
 from lsq.genomics.storage import CALL_THRESHOLD, GenotypeStorage
 from lsq.inputs.checks import flag, fraction, whole_number
 from lsq.results.base import Frozen
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -61,11 +63,21 @@ class _Fingerprints(NamedTuple):
 
 
 class Components(Frozen):
-    """`scores` is Z `loadings`/√p, so each column's sum of squares is its entry of `eigenvalues`,
-    those of the standardized kinship matrix. `variance_explained` gives them as shares.
+    """Principal components of genotypes, from `pca`.
 
-    Fitted scores include noise that the loadings were fitted to. Under the same loadings, new
-    samples score closer to 0, by the factors `shrinkage`, which `project` undoes.
+    With Z the standardised calls at p variants, `scores` is Z `loadings`/√p.
+
+    Attributes
+    ----------
+    eigenvalues : numpy.ndarray
+        Of the kinship matrix ZZ'/p. Each is the sum of squares of its column of `scores`.
+    variance_explained : numpy.ndarray
+        The eigenvalues as shares of the whole variance.
+    loadings : numpy.ndarray
+        Variants × components, with 0 for a variant that was not used.
+    shrinkage : numpy.ndarray
+        Fitted scores include noise that the loadings were fitted to. Under the same loadings, new
+        samples score closer to 0 by these factors, which `project` undoes.
     """
 
     eigenvalues: Floats
@@ -109,11 +121,26 @@ class Components(Frozen):
     def project(
         self, other: Genotypes, *, rescale: bool = True, min_overlap: float = 0.1
     ) -> pd.DataFrame:
-        """The scores of other samples, on the scale of `scores`.
+        """The scores of other samples, fitted by least squares to the variants that they have.
 
-        They are fitted by least squares to the variants that `other` has, which must be the share
-        `min_overlap` of those used. `rescale` makes up for `shrinkage` and for missing calls,
-        except in samples that the components were fitted to.
+        Parameters
+        ----------
+        other : Genotypes
+            Its variants are matched by ID and alleles.
+        rescale : bool
+            Make up for `shrinkage` and for missing calls, except in the samples of the fit.
+        min_overlap : float
+            The least share of the components' variants that `other` must have.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns and the scale of `scores`.
+
+        Raises
+        ------
+        InputError
+            If `other` has too few of the variants, or has them on the other strand.
         """
         require_genotypes(other)
         matches = match_on_one_strand(self._variants, other._variants, "other")
@@ -142,9 +169,20 @@ class Components(Frozen):
         return other._labelled(pd.DataFrame(scores, columns=self._scores.columns.copy()))
 
     def plot(self, x: int = 1, y: int = 2, *, color: Data = None, ax: Axes | None = None) -> Axes:
-        """The samples on two components, which are numbered from 1.
+        """Draw the samples on two components.
 
-        `color` gives each sample a group or a number. A Series is matched by sample ID.
+        Parameters
+        ----------
+        x, y : int
+            The components, numbered from 1.
+        color : vector, optional
+            A group or a number for each sample. A Series is matched by sample ID.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         from lsq.report.figures.components import draw_scores
 
@@ -165,14 +203,33 @@ def _shrinkage(pairs: Eigenpairs, n: int) -> Floats:
     return np.asarray(np.minimum(1 / (pairs.values * np.abs(transform)), 1))
 
 
+@documented(GENOMICS)
 def pca(
     G: Genotypes, count: int = 10, *, autosomes_only: bool = True, progress: bool = True
 ) -> Components:
     """The leading eigenvectors of the kinship matrix ZZ'/p, scaled by their eigenvalues' roots.
 
-    Z holds the standardised calls, without X, Y and MT unless `autosomes_only` is False. Prune
-    linked variants first.
+    Z holds the standardised calls, with missing ones at the mean.
 
+    Parameters
+    ----------
+    G : Genotypes
+        Prune its linked variants first.
+    count : int
+        The number of components.
+    {autosomes_only, progress}
+
+    Returns
+    -------
+    Components
+
+    Raises
+    ------
+    InputError
+        If the calls have fewer than `count` components.
+
+    Examples
+    --------
     >>> import lsq
     >>> pca(lsq.datasets.simulate_genotypes(40, 500), 2).scores.columns.tolist()
     ['PC1', 'PC2']

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
 from lsq._types import Data, Floats, Missing
 from lsq.genomics.ld import adjusted_correlations, variants_of
 from lsq.genomics.locus_statistics import LocusStatistics, read_statistics, refuse
+from lsq.genomics.parameters import GENOMICS
 from lsq.inputs.checks import flag, fraction, real_number, second_argument, whole_number
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.read import read_model
@@ -16,6 +17,7 @@ from lsq.linalg.dense import row_norms
 from lsq.linalg.predictor import LinearPredictor
 from lsq.results.finemap import FineMapping, FineMappingFit, Locus
 from lsq.results.inference.distributions import t_neg_log10_p, t_p_value
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -40,6 +42,42 @@ class _Options(NamedTuple):
         return Locus(effects, sets, self.level, self.max_effects)
 
 
+@overload
+def finemap(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    covariates: Data = None,
+    weights: Data = None,
+    missing: Missing = None,
+    family: str | None = None,
+    max_effects: int = 10,
+    level: float = 0.95,
+    min_correlation: float = 0.5,
+    tol: float = 1e-3,
+    progress: bool = True,
+) -> FineMappingFit: ...
+@overload
+def finemap(
+    X: Data,
+    y: Data = None,
+    *,
+    data: Data = None,
+    covariates: Data = None,
+    weights: Data = None,
+    missing: Missing = None,
+    family: str | None = None,
+    ld: Data = None,
+    n: int | None = None,
+    check_ld: bool = True,
+    max_effects: int = 10,
+    level: float = 0.95,
+    min_correlation: float = 0.5,
+    tol: float = 1e-3,
+    progress: bool = True,
+) -> FineMapping: ...
+@documented(GENOMICS)
 def finemap(
     X: Data,
     y: Data = None,
@@ -89,8 +127,7 @@ def finemap(
         A set is reported only if every pair of its members has at least this |r|.
     tol : float
         The fit ends when a sweep over the effects raises the bound by less.
-    progress : bool
-        Whether long work shows a bar.
+    {progress}
 
     Returns
     -------

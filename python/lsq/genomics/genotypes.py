@@ -17,6 +17,7 @@ from lsq.genomics.formats.writing import write_pgen, write_plink
 from lsq.genomics.inheritance import FEMALE, MALE, Inheritance
 from lsq.genomics.matching import VariantSchema
 from lsq.genomics.missing_codes import refuse_centred_coding
+from lsq.genomics.parameters import GENOMICS
 from lsq.genomics.scores import Match, Strand, score
 from lsq.genomics.storage import CALL_THRESHOLD, GenotypeStorage
 from lsq.inputs.checks import flag, fraction, non_negative, whole_number
@@ -24,6 +25,7 @@ from lsq.inputs.frames import read_matrix
 from lsq.inputs.samples import Table, label_by_sample, sample_positions
 from lsq.inputs.schema import Cohort, Schema
 from lsq.results.base import Frozen, derived
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -38,6 +40,8 @@ class Genotypes(Frozen, Cohort):
     Make one with `read_genotypes` or `Genotypes.from_numpy`. `G[rows, columns]` is a view, chosen
     by positions, slices, masks or IDs. Every model takes it as X.
 
+    Examples
+    --------
     >>> G = Genotypes.from_numpy([[0, 1], [2, float("nan")], [1, 1]])
     >>> G[1:, :].variant_stats().freq.tolist()
     [0.75, 0.5]
@@ -64,9 +68,32 @@ class Genotypes(Frozen, Cohort):
 
     @classmethod
     def from_numpy(cls, calls: Data, *, variants: Data = None, samples: Data = None) -> Genotypes:
-        """From counts or dosages from 0 to 2, with NaN (or −1, −9 or −127) for a missing one.
+        """Genotypes from a matrix in memory.
 
-        `variants` and `samples` are frames with any of the usual columns.
+        Parameters
+        ----------
+        calls : matrix or frame
+            Samples × variants, from 0 to 2, with NaN (or −1, −9 or −127) for a missing one. A
+            frame's labels become the IDs.
+        variants, samples : frame, optional
+            A row for each, in the order of `calls`, with any of the columns of the property of that
+            name. By default the variants are v1, v2, … on chromosome 1, and the samples s1, s2, ….
+
+        Returns
+        -------
+        Genotypes
+
+        Raises
+        ------
+        InputError
+            If a value is out of range, the calls seem to be coded −1, 0 and 1, or a frame has the
+            wrong number of rows.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> lsq.Genotypes.from_numpy([[0, 1], [2, -9]]).to_numpy().tolist()
+        [[0.0, 1.0], [2.0, nan]]
         """
         storage, names, labels = read_matrix(calls, "calls")
         n, p = storage.shape
@@ -181,19 +208,49 @@ class Genotypes(Frozen, Cohort):
         return np.asarray(self.to_numpy(), dtype)
 
     def region(self, region: str) -> Genotypes:
-        """A view of the variants in a region, such as "22:16,000,000-17,000,000", "22:500" or "X".
+        """A view of the variants in a region.
 
-        Both ends are included, and "22:500-" runs to the end of the chromosome.
+        Parameters
+        ----------
+        region : str
+            Such as "22:16,000,000-17,000,000", "22:500" or "X". Both ends are included, and
+            "22:500-" runs to the end of the chromosome.
 
-        >>> Genotypes.from_numpy([[0, 1, 2]]).region("chr1:2-3").variants.pos.tolist()
+        Returns
+        -------
+        Genotypes
+
+        Raises
+        ------
+        InputError
+            If no variant is on that chromosome.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> lsq.Genotypes.from_numpy([[0, 1, 2]]).region("chr1:2-3").variants.pos.tolist()
         [2, 3]
         """
         return self[:, in_region(region, self._variants["chrom"], self._variants["pos"])]
 
+    @documented(GENOMICS)
     def hard_calls(self, threshold: float = CALL_THRESHOLD, *, progress: bool = True) -> Genotypes:
-        """Each dosage within `threshold` of 0, 1 or 2 as that call, and the others as missing.
+        """Round the dosages that are near 0, 1 or 2, and make the others missing.
 
-        >>> Genotypes.from_numpy([[0.05, 0.5, 1.9]]).hard_calls().to_numpy().tolist()
+        Parameters
+        ----------
+        threshold : float
+            The greatest distance from a call, from 0 to 0.5.
+        {progress}
+
+        Returns
+        -------
+        Genotypes
+
+        Examples
+        --------
+        >>> import lsq
+        >>> lsq.Genotypes.from_numpy([[0.05, 0.5, 1.9]]).hard_calls().to_numpy().tolist()
         [[0.0, nan, 2.0]]
         """
         if non_negative(threshold, "threshold") > 0.5:
@@ -203,29 +260,67 @@ class Genotypes(Frozen, Cohort):
         calls._set(_inheritance=self._inheritance, _removed=self._removed)
         return calls
 
+    @documented(GENOMICS)
     def to_plink(self, prefix: str | os.PathLike[str], *, progress: bool = True) -> None:
-        """Write a .bed fileset. Dosages are refused; see `hard_calls`.
+        """Write a .bed fileset. The files appear together, and only once they are complete.
 
-        The files appear together, and only once they are complete.
+        Parameters
+        ----------
+        {prefix, progress}
+
+        Raises
+        ------
+        InputError
+            If there are dosages (see `hard_calls`), or an ID is empty or has white space.
+        ValueError
+            If these genotypes are read from that fileset.
         """
         with Progress(progress):
             write_plink(self._storage, self._variants, self._samples, prefix)
 
+    @documented(GENOMICS)
     def to_pgen(self, prefix: str | os.PathLike[str], *, progress: bool = True) -> None:
         """Write a .pgen fileset, with ALT as the effect allele and dosages rounded to 1/16384.
 
         The files appear together, and only once they are complete.
+
+        Parameters
+        ----------
+        {prefix, progress}
+
+        Raises
+        ------
+        InputError
+            If an ID is empty or has white space, or an effect allele has a comma.
+        ValueError
+            If these genotypes are read from that fileset.
+        ImportError
+            Without ``pip install 'lsq-core[formats]'``.
         """
         with Progress(progress):
             write_pgen(self._storage, self._variants, self._samples, prefix)
 
+    @documented(GENOMICS)
     def variant_stats(self, *, founders_only: bool = True, progress: bool = True) -> pd.DataFrame:
-        """Per variant: id, n, freq, maf, mac, info, missing, het and hwe_p.
+        """Allele frequencies, missing calls and the Hardy–Weinberg test for each variant.
 
-        `freq` is of the effect allele, and `mac` counts the minor one. `info` is the variance of
-        the dosages over that of known genotypes (MaCH's r²). `het` and `hwe_p` use `hard_calls()`.
-        As in plink2, the frequencies and the test use the samples that name no parent, unless
-        `founders_only` is False. With hardly any of those, the frequencies use everyone.
+        Parameters
+        ----------
+        {founders_only, progress}
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns id, n, freq, maf, mac, info, missing, het and hwe_p. `freq` is of the effect
+            allele, and `mac` counts the minor one. `info` is the variance of the dosages over that
+            of known genotypes (MaCH's r²). `het` and `hwe_p` use `hard_calls()`. With
+            `founders_only`, the test uses the founders however few they are.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> lsq.Genotypes.from_numpy([[0, 2], [1, 2]]).variant_stats().maf.tolist()
+        [0.25, 0.0]
         """
         inputs = self._storage, self._inheritance, flag(founders_only, "founders_only")
         with Progress(progress):
@@ -234,13 +329,13 @@ class Genotypes(Frozen, Cohort):
             columns |= quality.frequencies(*inputs) | rates
             return pd.DataFrame({**columns, "hwe_p": quality.hardy_weinberg(*inputs)})
 
+    @documented(GENOMICS)
     def sample_stats(self, *, founders_only: bool = True, progress: bool = True) -> pd.DataFrame:
         """Missing calls, heterozygosity and a sex check for each sample.
 
         Parameters
         ----------
-        founders_only : bool
-            Whether the allele frequencies come from the founders, as in `variant_stats`.
+        {founders_only, progress}
 
         Returns
         -------
@@ -256,8 +351,15 @@ class Genotypes(Frozen, Cohort):
         with Progress(progress):
             return self._labelled(pd.DataFrame(sample_qc.statistics(*inputs)))
 
+    @documented(GENOMICS)
     def related_pairs(self, *, min_kinship: float = 0.0884, progress: bool = True) -> pd.DataFrame:
-        """The pairs of samples whose KING-robust kinship on the autosomes is above `min_kinship`.
+        """The pairs of close relatives, by the KING-robust kinship on the autosomes.
+
+        Parameters
+        ----------
+        min_kinship : float
+            Pairs above this are listed. The default reaches second-degree relatives.
+        {progress}
 
         Returns
         -------
@@ -274,6 +376,7 @@ class Genotypes(Frozen, Cohort):
         with Progress(progress):
             return sample_qc.related_pairs(*inputs, min_kinship)
 
+    @documented(GENOMICS)
     def unrelated(self, *, max_kinship: float = 0.0884, progress: bool = True) -> Genotypes:
         """A view in which no two samples are among the `related_pairs` above `max_kinship`.
 
@@ -281,12 +384,18 @@ class Genotypes(Frozen, Cohort):
         ----------
         max_kinship : float
             0.354 parts duplicates, 0.177 first-degree relatives too, and 0.0884 second-degree ones.
+        {progress}
 
         Returns
         -------
         Genotypes
             Every sample in its `removed` has a relative that stayed. Samples with few relatives
             are kept first, and then those with few missing calls.
+
+        Raises
+        ------
+        InputError
+            As `related_pairs` does.
 
         Examples
         --------
@@ -298,6 +407,7 @@ class Genotypes(Frozen, Cohort):
             related = sample_qc.surplus_relatives(self._storage, self._inheritance, max_kinship)
         return self._without("sample", {"related": related})
 
+    @documented(GENOMICS)
     def filter(
         self,
         *,
@@ -312,8 +422,36 @@ class Genotypes(Frozen, Cohort):
     ) -> Genotypes:
         """A view without the samples, and then the variants, that fail the given limits.
 
-        With no limit given it applies the first four (0.01, 0.05, 0.1 and 1e-10), and raises if
-        one of them would remove most of the data. The view's `removed` tells what went, and why.
+        With no limit given, it applies the first four at 0.01, 0.05, 0.1 and 1e-10.
+
+        Parameters
+        ----------
+        min_maf : float, optional
+            The least frequency of a variant's minor allele.
+        max_missing, max_sample_missing : float, optional
+            The greatest share of missing calls in a variant, and in a sample.
+        min_hwe_p : float, optional
+            The least p-value of the exact Hardy–Weinberg test.
+        min_mac, min_info : float, optional
+            The least `mac` and `info`, as in `variant_stats`.
+        {founders_only, progress}
+
+        Returns
+        -------
+        Genotypes
+            Its `removed` tells what went, and why.
+
+        Raises
+        ------
+        InputError
+            If no limit is given, and a default would remove most of the data.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> G = lsq.Genotypes.from_numpy([[0, 2], [1, 2]])
+        >>> G.filter(min_maf=0.05).removed.to_numpy().tolist()
+        [['variant', 'v2', 'min_maf']]
         """
         flag(founders_only, "founders_only")
         given = {
@@ -343,6 +481,7 @@ class Genotypes(Frozen, Cohort):
                 view = view._without(kind, reasons)
         return view
 
+    @documented(GENOMICS)
     def prune(
         self,
         *,
@@ -351,10 +490,30 @@ class Genotypes(Frozen, Cohort):
         founders_only: bool = True,
         progress: bool = True,
     ) -> Genotypes:
-        """A view in which no two variants within `window` of each other on a chromosome pass `r2`.
+        """A view in which no two nearby variants are linked, as `pca` needs.
 
         Of a linked pair the commoner variant stays, and variants that do not vary are left out.
-        Linkage is measured in the founders, if there are 50 and `founders_only` is True.
+
+        Parameters
+        ----------
+        r2 : float
+            Two variants are linked if their squared correlation is above this.
+        window : int
+            How many variants apart, on one chromosome, a pair may be and still be compared.
+        founders_only : bool
+            Measure linkage in the samples that name no parent, if there are at least 50.
+        {progress}
+
+        Returns
+        -------
+        Genotypes
+            Its `removed` tells what went, and why.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> lsq.Genotypes.from_numpy([[0, 0], [1, 1], [2, 2]]).prune().shape
+        (3, 1)
         """
         with Progress(progress):
             reasons = pruning.prune(
@@ -377,12 +536,37 @@ class Genotypes(Frozen, Cohort):
     ) -> pd.Series[Any]:
         """Σ weight × copies of the effect allele, per sample, over the variants that match.
 
-        `weights` is a table from `score_weights()` or the PGS Catalog, or the path of one. Variants
-        match on their alleles, and on "id", "position" or "either", as `match` says. If some match
-        only on the other strand, `strand` must decide: "same" leaves them out, "flip" uses them
-        and leaves out A/T and C/G variants, and "flip_keep_palindromic" takes those as written.
-        The result's `attrs` count what matched. As in plink2, Y and MT have one copy, and Y counts
-        in males alone.
+        As in plink2, Y and MT have one copy, and Y counts in males alone. A missing call counts as
+        twice the `freq` of the weights, or without that column as the mean of these samples.
+
+        Parameters
+        ----------
+        weights : table or path
+            From `score_weights()` or the PGS Catalog.
+        min_overlap : float
+            The least share of the weights that must match.
+        strand : {"same", "flip", "flip_keep_palindromic"}, optional
+            Needed if some variants match only on the other strand. "same" leaves them out, "flip"
+            uses them and leaves out A/T and C/G variants, and the last takes those as written.
+        match : {"id", "position", "either"}, optional
+            What variants match on, beside their alleles. The default follows the kind of table.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by sample ID. Its `attrs` count what matched, and what did not by reason.
+
+        Raises
+        ------
+        InputError
+            If too few weights match, a variant is listed twice, or `strand` is needed.
+
+        Examples
+        --------
+        >>> import lsq
+        >>> G = lsq.Genotypes.from_numpy([[0, 1], [2, 1]])
+        >>> G.score(G.variants.assign(beta=[0.5, 2.0])).to_dict()
+        {'s1': 2.0, 's2': 3.0}
         """
         result = score(
             self._storage,

@@ -10,6 +10,7 @@ import pandas as pd
 from lsq import _core
 from lsq._types import AnyArray, Data, Floats
 from lsq.genomics.matching import KEY, PLACE, VariantSchema
+from lsq.genomics.parameters import GENOMICS
 from lsq.inputs.checks import whole_number
 from lsq.inputs.formula.covariates import read_covariates
 from lsq.inputs.in_memory import filter_rows, read_columns
@@ -19,6 +20,7 @@ from lsq.inputs.side_arrays import RowFilter
 from lsq.linalg.projection import Projection
 from lsq.matrix.storage import DenseStorage
 from lsq.results.base import Frozen
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.solvers.finemap_correlations import DataCorrelations
 
@@ -43,10 +45,22 @@ class LD(Frozen):
 
     Attributes
     ----------
-    matrix, n_obs
-        As given. `np.asarray` gives the matrix too.
+    matrix : numpy.ndarray
+        The correlations, which `np.asarray` gives too.
+    n_obs : int
+        As given.
     n_covariates : int
         How many covariates were taken out, beside the mean.
+
+    Raises
+    ------
+    InputError
+        If `matrix` is not symmetric, with 1 on its diagonal and a row for each of `variants`.
+
+    Examples
+    --------
+    >>> LD([[1, 0.5], [0.5, 1]], {"id": ["rs1", "rs2"]}, 1000)
+    <LD: 2 variants in 1000 samples>
     """
 
     matrix: Floats
@@ -102,6 +116,7 @@ class LD(Frozen):
         return f"<LD: {self.shape[0]} variants in {self.n_obs} samples>"
 
 
+@documented(GENOMICS)
 def ld(G: Data, *, covariates: Data = None, progress: bool = True) -> LD:
     """The signed correlation of every pair of variants, for `finemap`.
 
@@ -113,8 +128,7 @@ def ld(G: Data, *, covariates: Data = None, progress: bool = True) -> LD:
         One locus, in the samples of the scan or in a panel of the same ancestry.
     covariates : frame or matrix, optional
         Taken out of each variant first, as in the scan. Samples that lack one are left out.
-    progress : bool
-        Whether long work shows a bar.
+    {progress}
 
     Returns
     -------

@@ -23,11 +23,11 @@ def marker_effects(
 
     Parameters
     ----------
-    fit
+    fit : KinshipFit or ComponentsFit
         A result of `lmm` whose kinship is `lsq.kinship(G)`, by any of its options.
-    G
+    G : Genotypes
         The genotypes that the kinship was made from, with all of its samples.
-    component
+    component : str
         The name of that kinship, if the model has several.
 
     Returns

@@ -47,16 +47,39 @@ def read_phenotypes(
     missing_values: MissingValues | None = None,
     samples: Genotypes | None = None,
 ) -> pd.DataFrame:
-    r"""Read traits or covariates into a frame indexed by sample ID, which stays text.
+    r"""Read a text file of traits or covariates.
 
     What is not given is found from the file, and a file with two readings is refused.
 
-    `sep` is one character, or " " for any white space. `header` says whether the first row has
-    names. `id_columns` names the column of IIDs, or lists those of FID and IID by name or position,
-    or is the number of ID columns at the left. `missing_values` are the codes that are missing
-    beside `NA`, by default −9. A file without IDs needs `samples`, the genotypes whose order it
-    follows.
+    Parameters
+    ----------
+    path : path
+        The file, with a row per sample.
+    sep : str, optional
+        One character, or " " for any white space.
+    header : bool, optional
+        Whether the first row has names. Without one, the columns are pheno1, pheno2, ….
+    id_columns : str, int or list, optional
+        The name of the column of IIDs, a list of those of FID and IID by name or position, or the
+        number of ID columns at the left.
+    missing_values : number, str or list, optional
+        The codes that are missing beside `NA`, by default −9.
+    samples : Genotypes, optional
+        For a file without IDs, the genotypes whose order it follows.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample ID, which stays text.
+
+    Raises
+    ------
+    InputError
+        If a sample is listed twice, or the header, the IDs or a −9 can be read in two ways. The
+        message then names the option that decides.
+
+    Examples
+    --------
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     file = pathlib.Path(folder, "pheno.txt")

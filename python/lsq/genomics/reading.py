@@ -17,8 +17,10 @@ from lsq.genomics.formats.pgen import read_pgen
 from lsq.genomics.formats.vcf import Field, VcfFile
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import BedFile, PackedStorage
+from lsq.genomics.parameters import GENOMICS
 from lsq.genomics.streamed import StreamedStorage
 from lsq.inputs.checks import one_of
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -26,6 +28,7 @@ from lsq.runtime.progress import Progress
 _VCF_SUFFIXES = (".vcf", ".vcf.gz", ".vcf.bgz", ".bcf")
 
 
+@documented(GENOMICS)
 def read_genotypes(
     path: Prefix | Sequence[Prefix],
     *,
@@ -48,8 +51,7 @@ def read_genotypes(
         one, and otherwise the BGEN file's own IDs are used.
     field : {"DS", "GT"}, optional
         What to read from a VCF or BCF file. By default DS where it is given, and GT elsewhere.
-    progress : bool
-        Whether to show a bar after two seconds.
+    {progress}
 
     Returns
     -------

@@ -9,7 +9,9 @@ from lsq import _core
 from lsq._types import Floats, Ints
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.inheritance import Kind
+from lsq.genomics.parameters import GENOMICS
 from lsq.inputs.checks import flag, one_of
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -72,6 +74,7 @@ class Markers:
         return self.storage.times(weights, self.mean) / np.count_nonzero(self.scale)
 
 
+@documented(GENOMICS)
 def kinship(
     G: Genotypes,
     *,
@@ -79,12 +82,33 @@ def kinship(
     autosomes_only: bool = True,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """ZZ'/p, as a frame indexed by sample ID on both sides.
+    """The genomic relationship matrix ZZ'/p, for `lmm` and `scan`.
 
-    Z holds the calls about their means, with missing ones at the mean. "standardized" also divides
-    by the standard deviation, and skips variants that do not vary; "centered" does neither.
-    Variants on X, Y and MT are left out, unless `autosomes_only` is False.
+    Z holds the calls at p variants about their means, with missing ones at the mean.
 
+    Parameters
+    ----------
+    G : Genotypes
+        At least two samples.
+    method : {"standardized", "centered"}
+        "standardized" also divides by the standard deviation, and skips variants that do not vary;
+        "centered" does neither.
+    {autosomes_only, progress}
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample ID on both sides.
+
+    Raises
+    ------
+    InputError
+        If none of the variants varies.
+    MemoryError
+        If the matrix would not fit. `polygenic` needs none.
+
+    Examples
+    --------
     >>> import lsq
     >>> K = kinship(lsq.datasets.simulate_genotypes(40, 500))
     >>> round(float(K.to_numpy().diagonal().mean()), 9)

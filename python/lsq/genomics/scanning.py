@@ -16,6 +16,7 @@ from lsq.genomics.inheritance import Kind
 from lsq.genomics.missing_codes import CodeSearch
 from lsq.genomics.mixed_scan import Relatives
 from lsq.genomics.null_model import LinearNull
+from lsq.genomics.parameters import GENOMICS
 from lsq.genomics.scan_passes import Group, Passes
 from lsq.genomics.scan_table import ScanRows, ScanTable
 from lsq.genomics.scan_traits import Adjustment, Traits
@@ -28,6 +29,7 @@ from lsq.inputs.model_data import missing_rows
 from lsq.inputs.schema import Schema
 from lsq.inputs.side_arrays import RowFilter
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress, step
@@ -41,6 +43,7 @@ _SHORTEST_CHUNK = 2**12
 _MIXED_CHUNK_VARIANTS = 2**20
 
 
+@documented(GENOMICS)
 def scan(
     G: Data,
     y: Data,
@@ -68,8 +71,7 @@ def scan(
     y : vector or table
         One trait or several. Of two values or labels, the later one is the case. Samples that
         lack a trait or a covariate are left out of its scan, and counted in `attrs`.
-    covariates : matrix or table, optional
-        An intercept is always added.
+    {covariates}
     kinship : matrix or Genotypes, optional
         Makes it a mixed model, in which missing calls take the mean. A quantity gets the Wald
         test, with the variance ratio estimated anew for each variant.
@@ -88,8 +90,7 @@ def scan(
         runs. With several traits, "{trait}" in the path stands for each name.
     client : distributed.Client, optional
         Spreads the variants over its workers.
-    progress : bool
-        Show a bar once the work passes two seconds.
+    {progress}
 
     Returns
     -------

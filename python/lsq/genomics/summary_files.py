@@ -66,12 +66,28 @@ def write_summary(
     metadata: Mapping[str, Any] | None = None,
     chromosomes: Data = None,
 ) -> None:
-    """Write one trait's scan as GWAS-SSF, gzipped if `path` ends in .gz, with `path`-meta.yaml.
+    """Write one trait's scan as GWAS-SSF, with its metadata in `path`-meta.yaml.
 
-    `hits` is a table, or yields its parts. Variants that were not tested are left out, as the
-    format has no place for them. `metadata` adds fields such as `genome_assembly`. `chromosomes`,
-    the labels of the whole genome, shows whether a part's 25 and 26 are autosomes.
+    Variants that were not tested are left out, as the format has no place for them.
 
+    Parameters
+    ----------
+    hits : table, or iterable of tables
+        The scan, whole or in parts.
+    path : path
+        The file, which is gzipped if its name ends in .gz.
+    metadata : mapping, optional
+        Fields to add or replace, such as `genome_assembly`.
+    chromosomes : vector, optional
+        The labels of the whole genome, which show whether a part's 25 and 26 are autosomes.
+
+    Raises
+    ------
+    InputError
+        If `hits` lacks a column that the format needs, or has several traits.
+
+    Examples
+    --------
     >>> import lsq, tempfile
     >>> hits = lsq.scan(lsq.datasets.simulate_genotypes(50, 20), range(50))
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -186,9 +202,26 @@ def _yaml_lines(fields: Mapping[str, Any]) -> dict[str, str]:
 def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read GWAS-SSF, or the output of plink2 --glm, regenie or BOLT-LMM, as a scan's table.
 
-    An odds or hazard ratio becomes its logarithm, `beta`. `neg_log10_p` keeps a p-value that is
-    too small for a float. Of several tests for each variant, the additive one is read.
+    Of several tests for each variant, the additive one is read.
 
+    Parameters
+    ----------
+    path : path
+        The file, which may be gzipped. Its columns are known by their titles.
+
+    Returns
+    -------
+    pandas.DataFrame
+        An odds or hazard ratio becomes its logarithm, `beta`. `neg_log10_p` keeps a p-value that is
+        too small for a float.
+
+    Raises
+    ------
+    InputError
+        If the file lacks chromosomes, positions or p-values, or a p-value is outside 0 to 1.
+
+    Examples
+    --------
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "hits.tsv")

@@ -131,6 +131,11 @@ def manhattan(
     -------
     matplotlib.axes.Axes
 
+    Raises
+    ------
+    InputError
+        If `hits` has several traits or no p-value, or lacks one of `leads`.
+
     Examples
     --------
     >>> import lsq
@@ -195,6 +200,11 @@ def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If `hits` has several traits or no p-value, or comes from a scan with `max_p`.
 
     Examples
     --------

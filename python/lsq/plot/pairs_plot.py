@@ -18,8 +18,22 @@ _MOST_COLUMNS = 20
 def pairs(frame: Data) -> Figure:
     """Scatterplots below the diagonal, histograms on it and correlations above it.
 
-    Columns that are not numeric are left out. Each panel uses the rows that have both its values.
+    Parameters
+    ----------
+    frame : frame or matrix
+        Columns that are not numeric are left out. Each panel uses the rows that have both values.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Raises
+    ------
+    ValueError
+        Unless there are 2 to 20 numeric columns.
+
+    Examples
+    --------
     >>> import lsq
     >>> len(pairs(lsq.datasets.cats()).axes)
     4

@@ -10,6 +10,7 @@ import pandas as pd
 from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.genotypes import Genotypes, require_genotypes
 from lsq.genomics.matching import KEY, PLACE
+from lsq.genomics.parameters import GENOMICS
 from lsq.genomics.polygenic.files import Contents
 from lsq.genomics.polygenic.model import PolygenicFit
 from lsq.genomics.polygenic.scales import on_linear_scale, on_logit_scale
@@ -23,6 +24,7 @@ from lsq.inputs.rows import Rows
 from lsq.inputs.side_arrays import RowFilter
 from lsq.linalg.projection import Projection
 from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
@@ -36,6 +38,7 @@ _HELD_OUT_SHARE = 0.1
 _LARGEST_FAMILY = 0.02
 
 
+@documented(GENOMICS)
 def polygenic(
     G: Genotypes,
     y: Data,
@@ -61,8 +64,7 @@ def polygenic(
     y : vector or table
         One trait or several, each a quantity or binary. Samples that lack a trait or a covariate
         are left out of its fit. Traits with the same samples share their passes over G.
-    covariates : matrix or table, optional
-        An intercept is always added.
+    {covariates}
     prior : {"auto", "normal"}
         "normal" spreads the heritability evenly, as a kinship does. "auto" takes a mixture in which
         few variants carry most of it, if that predicts a tenth of the samples clearly better.
@@ -72,8 +74,7 @@ def polygenic(
         Of more variants than this, the model takes common ones at even steps.
     seed : int
         Of the random vectors and the held-out samples.
-    progress : bool
-        Show a bar once the work passes two seconds.
+    {progress}
 
     Returns
     -------

@@ -126,6 +126,11 @@ class PolygenicFit(Frozen):
         -------
         numpy.ndarray
             A value per sample, with a column per trait if there are several.
+
+        Raises
+        ------
+        InputError
+            If `new` lacks a variant of the model.
         """
         predictions = [self._predict(trait, new, covariates) for trait in self._contents.traits]
         return np.asarray(self._by_trait(predictions).T)
@@ -157,7 +162,18 @@ class PolygenicFit(Frozen):
         return BINOMIAL.mean(linear) if trait.family == "binomial" else linear
 
     def score_weights(self, trait: str | None = None) -> pd.DataFrame:
-        """The effects as a table for `Genotypes.score`. With several traits, name one."""
+        """The effects as a table for `Genotypes.score`.
+
+        Parameters
+        ----------
+        trait : str, optional
+            One of `trait_names`. Needed if there are several.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns id, effect_allele, other_allele, beta, freq, chrom and pos.
+        """
         names = self.trait_names
         trait = names[0] if trait is None and len(names) == 1 else trait
         one_of(trait, "trait", names)
@@ -167,7 +183,10 @@ class PolygenicFit(Frozen):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `read_polygenic`. The file appears only once it is complete.
 
-        It holds the IDs and the traits of the samples, so guard it as you would those.
+        Parameters
+        ----------
+        path : path
+            The file. It holds the IDs and the traits of the samples, so guard it as you do those.
         """
         write_contents(self._contents, Path(path))
 
@@ -179,9 +198,23 @@ class PolygenicFit(Frozen):
     def adjustment(
         self, samples: pd.DataFrame, y: Floats, covariates: Storage, name: str
     ) -> Adjustment:
-        """What `scan` needs for one trait. Raises unless the model was fitted to these very data.
+        """What `scan` needs for one trait; `scan(polygenic=)` calls this itself.
 
-        The trait is known by its values, whatever its name and the order of the samples.
+        Parameters
+        ----------
+        samples, y, covariates
+            The scan's samples, in any order, with their trait and covariates.
+        name : str
+            The trait's name, which is tried first. A trait is known by its values.
+
+        Returns
+        -------
+        Adjustment
+
+        Raises
+        ------
+        InputError
+            Unless the model was fitted to these very data.
         """
         rows = locate_samples(self._sample_ids, full_ids(samples), "G", "the polygenic model")
         complaints = []
