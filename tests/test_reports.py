@@ -77,3 +77,82 @@ def test_plots_show_the_numbers_of_the_fit():
     assert {"0.281", "0.675", "0.752"} <= texts
     with pytest.raises(ValueError, match="one numeric predictor"):
         lsq.ols("lpsa ~ .", data).plot_line()
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+@pytest.mark.parametrize("n", [1000, 20_000])
+def test_a_smooth_is_not_flattened_by_its_residuals(n):
+    random = np.random.default_rng(0)
+    x = random.random(n)
+    fit = lsq.gam("y ~ s(x)", {"x": x, "y": np.sin(6 * x) + random.standard_t(3, n)})
+    (ax,) = fit.plot().axes
+    curve = ax.lines[0].get_ydata()
+    assert np.ptp(curve) > 0.2 * np.ptp(ax.get_ylim())
+    (note,) = texts(ax)
+    assert note.endswith(f"of {n:,} residuals, off the scale")
+    if n == 1000:
+        assert f"Not drawn: {n - len(ax.collections[0].get_offsets())} of" in note
+
+
+def test_legends_cover_neither_data_nor_titles():
+    X, y = regression(30, 2)
+    X[0] = 10
+    for ax in (
+        lsq.ols(X[:, 0], y).plot_line(),
+        lsq.lasso_cv(X, y).plot(),
+        lsq.ols(X, y).plot().axes[3],
+    ):
+        ax.figure.draw_without_rendering()
+        legend = ax.get_legend().get_window_extent()
+        assert ax.bbox.y1 - 1e-6 <= legend.y0 < legend.y1 <= ax.figure.bbox.y1
+        assert not (ax.get_title() and legend.overlaps(ax.title.get_window_extent()))
+
+
+def test_the_labels_of_extreme_rows_cover_no_point():
+    figure = lsq.ols("lpsa ~ .", lsq.datasets.prostate()).plot()
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        points = ax.transData.transform(ax.collections[0].get_offsets())
+        boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]
+        assert [box.count_contains(points) for box in boxes] == [0, 0, 0]
+
+
+def test_a_row_of_leverage_one_is_mentioned():
+    figure = lsq.ols("lpsa ~ lcavol + C(gleason)", lsq.datasets.prostate()).plot()
+    note = "Not drawn: 1 of 97 points, which are undefined"
+    assert [note in texts(ax) for ax in figure.axes] == [False, True, True, True]
+    figure.draw_without_rendering()
+    box = figure.axes[3].texts[0].get_window_extent()
+    assert 0 <= box.y0 < box.y1 <= figure.axes[3].xaxis.label.get_window_extent().y0
+
+
+@pytest.mark.parametrize("draw", [lsq.plot.manhattan, lsq.plot.qq])
+def test_p_values_that_cannot_be_drawn_are_mentioned(draw):
+    hits = pd.DataFrame({"chrom": "1", "pos": range(1, 6), "p": [0.5, np.nan, np.nan, 0, 0.1]})
+    assert texts(draw(hits))[0].splitlines() == [
+        "Not drawn, with no p-value: 2 of 5 variants",
+        "Too small, and drawn at p = 2e-308: 1 of 5 variants",
+    ]
+    assert texts(draw(hits[hits.p > 0])) == []
+
+
+def test_what_other_plots_leave_out_is_mentioned():
+    X, y = regression(1000, 100)
+    gaps = np.where(np.arange(1000) < 7, np.nan, y)
+    pairs = lsq.plot.pairs(np.column_stack([X[:, 0], gaps]))
+    assert "7 of 1,000 rows" in pairs.get_supxlabel()
+    mixed = lsq.lmm("y ~ (1 | g)", {"y": y, "g": np.arange(1000) // 2})
+    assert texts(mixed.plot().axes[0]) == ["400 of 500 levels, at even ranks"]
+    components = lsq.pca(lsq.datasets.simulate_genotypes(40, 100), 2)
+    assert texts(components.plot(color=gaps[:40])) == ["Grey: 7 with no value"]
+    stable = lsq.stability_selection(X[:100], y[:100], q=20, n_pairs=5)
+    ax = stable.plot()
+    assert f"Not drawn: {np.count_nonzero(stable.frequency) - len(ax.patches)} more" in texts(ax)[0]
+
+
+def test_a_path_to_zero_shows_no_negative_penalty():
+    left, right = lsq.ridge_path(*regression(30, 2), [0, 1, 100]).plot().get_xlim()
+    assert left > 100 > 0 > right > -0.5

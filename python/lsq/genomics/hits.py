@@ -12,7 +12,7 @@ from lsq.inputs.frames import is_frame
 from lsq.runtime.errors import InputError
 
 # Below this a float64 loses digits, and then becomes 0.
-_SMALLEST_P = float(np.finfo(float).tiny)
+SMALLEST_P = float(np.finfo(float).tiny)
 
 
 def read_hits(hits: Data, needed: tuple[str, ...] = ()) -> tuple[pd.DataFrame, Floats]:
@@ -36,8 +36,8 @@ def read_hits(hits: Data, needed: tuple[str, ...] = ()) -> tuple[pd.DataFrame, F
     if (invalid := (p < 0) | (p > 1)).any():
         row = np.argmax(invalid)
         raise InputError(f"hits has p = {p[row]} in row {row}, but a p-value is from 0 to 1")
-    strength = -np.log10(np.maximum(p, _SMALLEST_P))
+    strength = -np.log10(np.maximum(p, SMALLEST_P))
     if "neg_log10_p" in hits:
         stored = hits["neg_log10_p"].to_numpy(float, na_value=np.nan)
-        strength = np.where((p < _SMALLEST_P) & (strength < stored), stored, strength)
+        strength = np.where((p < SMALLEST_P) & (strength < stored), stored, strength)
     return hits, strength

@@ -17,7 +17,7 @@ import pandas as pd
 
 from lsq._types import AnyArray, Bools, Data, Floats
 from lsq.genomics.chromosomes import has_more_autosomes, plain_names, standard_names
-from lsq.genomics.hits import read_hits
+from lsq.genomics.hits import SMALLEST_P, read_hits
 from lsq.inputs.frames import is_frame
 from lsq.inputs.named_columns import NamedColumns
 from lsq.inputs.spreadsheets import escaped, unescaped
@@ -54,7 +54,6 @@ _NUMBERS = {
 # The mandatory columns before p_value, in the standard's order.
 _MANDATORY = ["chrom", "pos", "effect_allele", "other_allele", "beta", "se", "freq"]
 _STANDARD_NUMBERS = {"X": "23", "XY": "23", "Y": "24", "MT": "25"}
-_SMALLEST_P = float(np.finfo(float).tiny)
 # Marks the rows of a scan with `max_p`, which a Q-Q plot must not take for the whole.
 _CUT_NOTE = "only the variants with p <= "
 
@@ -169,7 +168,7 @@ def _standard_rows(table: pd.DataFrame, strength: Floats, genome: list[Any]) -> 
     rows["base_pair_location"] = table["pos"].astype("Int64")
     p = table["p"].to_numpy(float) if "p" in table else 10**-strength
     p_text = p.astype(object)
-    for row in np.flatnonzero((p < _SMALLEST_P) & np.isfinite(strength)):
+    for row in np.flatnonzero((p < SMALLEST_P) & np.isfinite(strength)):
         exponent = np.ceil(strength[row])
         p_text[row] = f"{10 ** (exponent - strength[row]):.12g}E-{exponent:.0f}"
     rows["p_value"] = p_text
@@ -275,7 +274,7 @@ def _p_values(table: NamedColumns) -> tuple[Floats, Floats]:
     with np.errstate(divide="ignore"):
         from_p = 0.0 - np.log10(p)
     text = table.text("p")
-    for row in np.flatnonzero((p < _SMALLEST_P) & np.isnan(strength)):
+    for row in np.flatnonzero((p < SMALLEST_P) & np.isnan(strength)):
         mantissa, _, exponent = text[row].lower().replace(",", ".").partition("e")
         if float(mantissa) > 0:
             from_p[row] = -np.log10(float(mantissa)) - float(exponent or 0)

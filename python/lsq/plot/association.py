@@ -9,7 +9,7 @@ import pandas as pd
 
 from lsq._types import Bools, Data, Floats, Ints
 from lsq.genomics.chromosomes import UNPLACED, sort_key, standard_names
-from lsq.genomics.hits import read_hits
+from lsq.genomics.hits import SMALLEST_P, read_hits
 from lsq.inputs.checks import fraction
 from lsq.runtime.errors import InputError
 
@@ -20,15 +20,26 @@ if TYPE_CHECKING:
 _CELLS = 1500, 400
 # A peak reaches this far each way: the usual half of a locus, or what looks like one column.
 _PEAK_BASES, _PEAK_SHARE = 500_000, 0.01
+# The height that `read_hits` gives a p-value which has underflowed.
+_CEILING = -np.log10(SMALLEST_P)
 
 
-def _tested(hits: Data, needed: tuple[str, ...] = ()) -> tuple[pd.DataFrame, Floats]:
-    """The needed columns, any IDs, and −log₁₀ p, in the rows that have a p-value."""
+def _tested(hits: Data, needed: tuple[str, ...] = ()) -> tuple[pd.DataFrame, Floats, str]:
+    """The needed columns, any IDs and −log₁₀ p of the rows with a p-value; a note on the rest."""
     hits, strength = read_hits(hits, needed)
     tested = np.isfinite(strength)
     if not tested.any():
         raise InputError("hits has no p-values to draw")
-    return hits.filter([*needed, "id"])[tested], strength[tested]
+    notes = [
+        f"{fault}: {count:,} of {len(strength):,} variants"
+        for fault, count in (
+            ("Not drawn, with no p-value", np.isnan(strength).sum()),
+            ("Not drawn, with an infinite −log₁₀ p", np.isinf(strength).sum()),
+            (f"Too small, and drawn at p = {SMALLEST_P:.0e}", (strength == _CEILING).sum()),
+        )
+        if count
+    ]
+    return hits.filter([*needed, "id"])[tested], strength[tested], "\n".join(notes)
 
 
 class _Genome(NamedTuple):
@@ -140,13 +151,13 @@ def manhattan(
     --------
     >>> import lsq
     >>> hits = lsq.scan(lsq.datasets.simulate_genotypes(50, 600), range(50))
-    >>> [text.get_text() for text in manhattan(hits, leads=["rs7"]).texts]
-    ['rs7']
+    >>> manhattan(hits, leads=["rs7"]).texts[0].get_text()
+    'rs7'
     """
     from lsq.report.figures import canvas, labels
 
     line = None if threshold is None else -np.log10(fraction(threshold, "threshold"))
-    hits, height = _tested(hits, ("chrom", "pos"))
+    hits, height, note = _tested(hits, ("chrom", "pos"))
     genome = _lay_out(hits)
     if leads is True:
         chosen = pd.DataFrame({"row": _peaks(genome, height, line or 0, canvas.MOST_LABELS)})
@@ -182,6 +193,8 @@ def manhattan(
         ids = _names(hits.take(rows))
         texts = [canvas.plain(text, 24) for text in chosen.get("label", ids).fillna(ids)]
         labels.PointLabels(ax, points[rows], texts, points[shown])
+    if note:
+        canvas.footnote(ax, note)
     return ax
 
 
@@ -222,7 +235,8 @@ def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
             f"hits has only the rows with p <= {max_p:g}, but a Q-Q plot needs them all; scan "
             "without max_p"
         )
-    observed = np.sort(_tested(hits)[1])[::-1]
+    _, strength, note = _tested(hits)
+    observed = np.sort(strength)[::-1]
     n = len(observed)
     shown = canvas.thinned(n, 3000)
     expected = -np.log10((shown + 0.5) / n)
@@ -240,4 +254,6 @@ def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
         ylabel="Observed −log₁₀ p",
         title=f"Inflation factor λ = {inflation:.3f}",
     )
+    if note:
+        canvas.footnote(ax, note)
     return ax

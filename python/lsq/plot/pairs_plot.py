@@ -78,6 +78,9 @@ def pairs(frame: Data) -> Figure:
             ax.set_ylabel(canvas.plain(names[i], 18))
         if j > 0 or i == 0:
             ax.set_yticks([])
+    if incomplete := np.count_nonzero(~present.all(axis=1)):
+        note = f"Not in every panel: {incomplete:,} of {len(values):,} rows, which lack a value"
+        figure.supxlabel(note, fontsize=8)
     return figure
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsq._types import Floats, Ints
+from lsq._types import Bools, Floats, Ints
 
 try:
     import matplotlib.pyplot as plt
@@ -57,6 +57,34 @@ def plain(text: object, longest: int = 40) -> str:
     return text.replace("$", r"\$")
 
 
+def footnote(ax: Axes, text: str) -> None:
+    """Small text under the x label, where it covers nothing."""
+    ax.annotate(
+        text,
+        (0.5, 0),
+        xycoords=ax.xaxis.label,
+        xytext=(0, -3),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        fontsize=8,
+    )
+
+
+def note_undrawn(ax: Axes, drawn: Bools, things: str, reason: str) -> None:
+    if not drawn.all():
+        footnote(ax, f"Not drawn: {(~drawn).sum():,} of {len(drawn):,} {things}, {reason}")
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend in one row, between the axes and their title."""
+    handles = ax.get_legend_handles_labels()[0]
+    if handles:
+        place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+        ax.legend(ncols=len(handles), fontsize=8, frameon=False, borderaxespad=0, **place)
+        ax.set_title(ax.get_title(), pad=18)
+
+
 def bin_numbers(values: Floats, bins: int) -> tuple[Ints, float, float]:
     """The bin of each value among `bins` equal ones, and the range that they cover."""
     low, high = float(values.min()), float(values.max())
@@ -69,6 +97,7 @@ def scatter(ax: Axes, x: Floats, y: Floats, size: float = 14, bins: int = 160) -
     """Points, or for many of them their density, in which a lone outlier stays visible."""
     finite = np.isfinite(x) & np.isfinite(y)
     if not finite.all():
+        note_undrawn(ax, finite, "points", "which are undefined")
         x, y = x[finite], y[finite]
     if len(x) <= _MOST_POINTS:
         crowded = len(x) > 500
@@ -119,22 +148,3 @@ def trend(ax: Axes, x: Floats, y: Floats) -> None:
     centred = offsets - mean[:, None]
     slope = (weights * centred) @ y / ((weights * centred**2).sum(axis=1) + 1e-6)
     ax.plot(x, weights @ y - slope * mean, color=ACCENT, lw=1.2)
-
-
-def label_points(ax: Axes, x: Floats, y: Floats, labels: list[Any]) -> None:
-    """Marks some points, and names those whose labels would not overlap."""
-    ax.plot(x, y, "o", color=INK, ms=3)
-    middle, placed = np.mean(ax.get_xlim()), np.zeros((0, 2))
-    reach = 0.2 * np.ptp(ax.get_xlim()), 0.04 * np.ptp(ax.get_ylim())
-    for point, label in zip(np.column_stack([x, y])[::-1], labels[::-1], strict=True):
-        if np.isfinite(point).all() and not (np.abs(placed - point) < reach).all(axis=1).any():
-            placed, side = np.vstack([placed, point]), 1 if point[0] < middle else -1
-            ax.annotate(
-                plain(label, 20),
-                (point[0], point[1]),
-                xytext=(4 * side, 0),
-                textcoords="offset points",
-                ha="left" if side > 0 else "right",
-                va="center",
-                fontsize=8,
-            )

@@ -60,6 +60,8 @@ def _draw_colored(ax: canvas.Axes, points: Floats, values: pd.Series[Any]) -> No
         x, y = points[shown].T
         drawn = ax.scatter(x, y, c=values[shown].to_numpy(float), **style)
         ax.figure.colorbar(drawn, ax=ax, label=title)
+        if rest:
+            canvas.footnote(ax, f"Grey: {(~shown).sum():,} with no value")
         return
     marks = [
         ax.scatter(*points[values.isin([group]).to_numpy()].T, color=shade, **style)

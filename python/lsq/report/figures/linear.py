@@ -15,18 +15,21 @@ from lsq.report.figures.canvas import (
     Axes,
     Figure,
     axes,
-    label_points,
+    legend_above,
     new_figure,
+    note_undrawn,
     plain,
     scatter,
     thinned,
     trend,
 )
+from lsq.report.figures.labels import PointLabels
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _LABELLED = 3  # extreme points in each panel, as in R
+_MOST_AVOIDED = 500  # among more points than this, a label might find no free place
 
 
 def diagnostic_panels(
@@ -49,8 +52,7 @@ def diagnostic_panels(
     def draw(ax: Axes, x: Floats, y: Floats, sizes: Floats) -> None:
         scatter(ax, x, y)
         trend(ax, x, y)
-        extreme = np.argpartition(np.nan_to_num(sizes), -min(_LABELLED, len(x)))[-_LABELLED:]
-        label_points(ax, x[extreme], y[extreme], influence.index[extreme].tolist())
+        _label_extremes(ax, x, y, sizes, influence.index)
 
     draw(first, fitted, residuals, np.abs(residuals))
     first.set(title="Residuals against fitted", xlabel="Fitted value", ylabel="Residual")
@@ -87,6 +89,16 @@ def residual_panels(fitted: Floats, scaled: Floats, labels: Any) -> Figure:
     return figure
 
 
+def _label_extremes(ax: Axes, x: Floats, y: Floats, sizes: Floats, labels: Any) -> None:
+    """Marks and names the points with the largest `sizes`."""
+    extreme = np.argpartition(np.nan_to_num(sizes), -min(_LABELLED, len(x)))[-_LABELLED:][::-1]
+    extreme = extreme[np.isfinite(x[extreme] + y[extreme])]
+    points = np.column_stack([x[extreme], y[extreme]])
+    avoided = np.column_stack([x, y]) if len(x) <= _MOST_AVOIDED else points
+    ax.plot(*points.T, "o", color=INK, ms=3)
+    PointLabels(ax, points, [plain(label, 20) for label in labels[extreme]], avoided)
+
+
 def _normal_quantiles(ax: Axes, residuals: Floats, labels: Any) -> None:
     order = np.argsort(residuals)[: np.count_nonzero(~np.isnan(residuals))]
     n = len(order)
@@ -98,8 +110,8 @@ def _normal_quantiles(ax: Axes, residuals: Floats, labels: Any) -> None:
     quartiles = np.quantile(residuals[order], [0.25, 0.75])
     normal = special.ndtri([0.25, 0.75])
     ax.axline((normal[0], quartiles[0]), (normal[1], quartiles[1]), color=ACCENT, lw=1.2)
-    extreme = np.argsort(np.abs(y))[-_LABELLED:]
-    label_points(ax, x[extreme], y[extreme], labels[order[shown[extreme]]].tolist())
+    note_undrawn(ax, ~np.isnan(residuals), "points", "which are undefined")
+    _label_extremes(ax, x, y, np.abs(y), labels[order[shown]])
     ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardised residual")
 
 
@@ -114,8 +126,7 @@ def _cook_contours(ax: Axes, rank: int) -> None:
             ax.plot(h, r, color=FAINT, lw=0.9, ls=style, label=f"Cook's distance {distance}")
             ax.plot(h, -r, color=FAINT, lw=0.9, ls=style)
     ax.set(xlim=(0, right), ylim=(bottom, top))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize=8, frameon=False, loc="best")
+    legend_above(ax)
 
 
 def fitted_line(
@@ -135,10 +146,9 @@ def fitted_line(
         ax.fill_between(
             grid, band["lower"], band["upper"], color=ACCENT, alpha=alpha, lw=0, label=label
         )
-    curve = bands["confidence"]["fit"].to_numpy()
-    ax.plot(grid, curve, color=ACCENT)
+    ax.plot(grid, bands["confidence"]["fit"].to_numpy(), color=ACCENT)
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
-    ax.legend(frameon=False, loc="upper left" if curve[-1] > curve[0] else "upper right")
+    legend_above(ax)
     return ax
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsq.report.figures.canvas import ACCENT, INK, MOST_LABELS, Axes, panels_on, plain
+from lsq.report.figures.canvas import ACCENT, INK, MOST_LABELS, Axes, footnote, panels_on, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,4 +39,6 @@ def caterpillar(
             panel.tick_params(axis="y", labelsize=8)
             panel.set_yticks(ranks, [plain(label, 20) for label in table.index[order]])
         panel.set(xlabel=plain(column), ylabel=plain(group) + ("" if labelled else ", by rank"))
+        if len(ranks) < len(table):
+            footnote(panel, f"{len(ranks)} of {len(table):,} levels, at even ranks")
     return ax or panels[0].figure

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsq._types import Floats
-from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, axes, plain
+from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, axes, footnote, legend_above, plain
 
 _MOST_LINES = 300
 _MOST_NAMED = 10
@@ -23,6 +23,7 @@ def _lambda_axis(ax: Axes, lams: Floats) -> None:
             ax.xaxis.set_major_formatter("{x:g}")
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive.min())
+        ax.set_xlim(-0.1 * positive.min(), 1.2 * positive.max())
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("λ")
 
@@ -69,7 +70,7 @@ def error_curve(
         ax.axvline(lam, color=ACCENT, lw=1, ls=style, label=f"{name} = {lam:.3g}")
     _lambda_axis(ax, lams)
     ax.set(ylabel=f"Held-out mean {loss}", title=title)
-    ax.legend(frameon=False)
+    legend_above(ax)
     return ax
 
 
@@ -86,4 +87,6 @@ def selection_frequencies(
     ax.set_yticks(positions, [plain(names[j], 24) for j in shown])
     ax.axvline(threshold, color=ACCENT, ls="--", lw=1)
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xlabel="Share of half-samples", title=title)
+    if hidden := np.count_nonzero(frequency) - len(shown):
+        footnote(ax, f"Not drawn: {hidden:,} more that were chosen no more often")
     return ax

@@ -10,6 +10,10 @@ from lsq._types import Floats
 from lsq.report.figures import canvas
 from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, plain
 
+# Residuals that span more than this many heights of a smooth's band would flatten it. Then only
+# those within one height of the band are drawn.
+_WIDEST_RESIDUALS = 5
+
 
 def coefficient_band(
     names: list[str], coefs: Floats, half_width: Floats, level: float, ax: Axes | None
@@ -38,7 +42,12 @@ class SmoothPanel(NamedTuple):
 def smooth_panels(smooths: list[SmoothPanel], ax: Axes | None) -> Any:
     panels = canvas.panels_on(len(smooths), ax, (4.2, 3.4))
     for panel, (variable, edf, z, partial, grid, band) in zip(panels, smooths, strict=True):
-        canvas.scatter(panel, z, partial, size=9)
+        low, high = band["lower"].min(), band["upper"].max()
+        flattened = 0 < _WIDEST_RESIDUALS * (high - low) < np.ptp(partial)
+        margin = high - low if flattened else np.inf
+        near = (partial >= low - margin) & (partial <= high + margin)
+        canvas.scatter(panel, z[near], partial[near], size=9)
+        canvas.note_undrawn(panel, near, "residuals", "off the scale")
         panel.fill_between(grid, band["lower"], band["upper"], color=ACCENT, alpha=0.3, lw=0)
         panel.plot(grid, band["fit"], color=ACCENT)
         panel.set(xlabel=plain(variable), ylabel=f"s({plain(variable)}), {edf:.1f} df")
