@@ -44,6 +44,12 @@ class SimulatedCohort(NamedTuple):
         Columns c1, c2, ….
     effects : numpy.ndarray
         The true effect of each variant on the trait, per copy.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> lsq.datasets.simulate_cohort(100, 200).traits.columns.tolist()
+    ['trait', 'disease']
     """
 
     genotypes: Genotypes

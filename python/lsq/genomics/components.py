@@ -78,6 +78,13 @@ class Components(Frozen):
     shrinkage : numpy.ndarray
         Fitted scores include noise that the loadings were fitted to. Under the same loadings, new
         samples score closer to 0 by these factors, which `project` undoes.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> G = lsq.datasets.simulate_genotypes(60, 500)
+    >>> lsq.pca(G[:40], 2).project(G[40:]).shape
+    (20, 2)
     """
 
     eigenvalues: Floats

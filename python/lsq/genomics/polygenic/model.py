@@ -36,6 +36,13 @@ class PolygenicFit(Frozen):
     """A whole-genome model, from `polygenic` or `read_polygenic`.
 
     With several traits, each number becomes an array with an entry for each.
+
+    Examples
+    --------
+    >>> import lsq
+    >>> G, traits, _, _ = lsq.datasets.simulate_cohort(300, 400)
+    >>> lsq.polygenic(G[:250], traits.trait.iloc[:250]).predict(G[250:]).shape
+    (50,)
     """
 
     _contents: Contents
