@@ -67,22 +67,18 @@ PUBLIC = [
     for name in module.__all__
     if callable(getattr(module, name))
 ]
-GENOMIC = [v for v in PUBLIC if re.match(r"lsq.(genomics|plot|datasets)", v.__module__)]
-PUBLIC = [v for v in PUBLIC if v not in GENOMIC]
 CLASSES = [value for value in PUBLIC if isinstance(value, type)]
 FUNCTIONS = [value for value in PUBLIC if value not in CLASSES]
 METHODS = list(dict.fromkeys(method for kind in CLASSES for method in methods(kind)))
 
 
-@pytest.mark.parametrize(
-    "value", PUBLIC + [v for v in GENOMIC if not is_result_class(v)], ids=qualified_name
-)
+@pytest.mark.parametrize("value", PUBLIC, ids=qualified_name)
 def test_the_example_runs(value):
     namespace = {value.__name__: value}
     test = doctest.DocTestParser().get_doctest(value.__doc__, namespace, value.__name__, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted > failed == 0
-    assert value in GENOMIC or section(value, "Examples")
+    assert section(value, "Examples")
 
 
 @pytest.mark.parametrize("function", FUNCTIONS + METHODS, ids=qualified_name)

@@ -154,7 +154,14 @@ class LinearRegression(_Exact, linear_model.LinearRegression):
     array([2.])
     """
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit each target, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        """
         X, y, options = self._read(X, y, sample_weight)
         if is_sparse(X) and min(X.shape) > 2000:
             raise ValueError(
@@ -186,7 +193,14 @@ class Ridge(_Exact, linear_model.Ridge):
     array([1.])
     """
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit each target, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        """
         X, y, options = self._read(X, y, sample_weight)
         alphas = np.ravel(self.alpha)
         Y = y.reshape(len(y), -1)
@@ -225,7 +239,16 @@ class RidgeCV(_Exact, linear_model.RidgeCV):
     0.1
     """
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        """Choose alpha, fit all rows with it, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        **params
+            Passed to the grid search's `fit`, such as `groups`. Without `cv` they are refused.
+        """
         X, y, options = self._read(X, y, sample_weight)
         alphas = np.ravel(self.alphas).astype(np.float64)
         if self.store_cv_results or (self.scoring is not None and self.cv is None):
@@ -524,7 +547,14 @@ class LogisticRegression(_Logistic, linear_model.LogisticRegression):
     array([[0.958]])
     """
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the two classes of y, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        """
         X, y, options = self._read(X, y, sample_weight)
         weights = self._read_classes(y, options["weights"])
         C = np.inf if self.penalty is None else self.C
@@ -558,7 +588,16 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
     (10,)
     """
 
+    @documented(_OPTIONS)
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        """Choose the penalty, fit the two classes of y with it, and return the estimator.
+
+        Parameters
+        ----------
+        {X, y, sample_weight}
+        **params
+            Refused. For grouped folds, pass the splits themselves as `cv`.
+        """
         X, y, options = self._read(X, y, sample_weight)
         _refuse_routed(params)
         sample_weight = options["weights"]

@@ -97,7 +97,7 @@ class FineMapping(Frozen):
         """A row per credible set, numbered from 1.
 
         Columns: lead (its likeliest variant), size, probability (that it holds its effect), purity
-        (the least |r| in it) and log10_bayes_factor.
+        (the least absolute correlation in it) and log10_bayes_factor.
         """
         sets = self._locus.sets
         factors = self._locus.effects.log_bayes_factors[[each.effect for each in sets]]

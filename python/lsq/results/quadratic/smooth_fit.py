@@ -317,6 +317,8 @@ class GamFit(TTests, SmoothFit):
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
         """A panel per smooth, with its band and the partial residuals. `ax` serves a single one.
 
+        Residuals that would flatten the curve are left out, and counted in a footnote.
+
         Parameters
         ----------
         {level, ax}
