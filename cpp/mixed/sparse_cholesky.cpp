@@ -1,7 +1,6 @@
 #include "mixed/sparse_cholesky.hpp"
 
 #include <Eigen/OrderingMethods>
-#include <ranges>
 
 #include "runtime/parallel.hpp"
 
@@ -279,7 +278,7 @@ void SparseCholesky::invert() {
   tail_ = Gram::inverse_of(*tail_factor_);
   values_.resize(factor_.size());
   parallel_for(std::ssize(tasks_), 2 * sparse_flops_, [&](Index task) {
-    for (const Index j : std::views::reverse(tasks_[task])) invert_column(j);
+    for (auto j = tasks_[task].rbegin(); j != tasks_[task].rend(); ++j) invert_column(*j);
   });
 }
 
@@ -307,7 +306,8 @@ RowMajor SparseCholesky::solve(const RowMajor& rhs) const {
   });
   x.bottomRows(tail_size()) = tail_factor_->solve_normal(x.bottomRows(tail_size()));
   parallel_for(std::ssize(tasks_), flops, [&](Index task) {
-    for (const Index j : std::views::reverse(tasks_[task])) {
+    for (auto at = tasks_[task].rbegin(); at != tasks_[task].rend(); ++at) {
+      const Index j = *at;
       for (Index k = starts_[j] + 1; k < starts_[j + 1]; ++k) subtract(j, factor_[k], rows_[k]);
       divide_by_pivot(j);
     }
