@@ -22,7 +22,8 @@ class Streams {
     for (int s = 0; s < Count; ++s)
       line_[s] = data + (x.subset ? x.subset[first + s] : first + s) * x.stride;
     // Short lines are followed by those of a later call.
-    const Index calls = ceil_div(4 * kPrefetchBytes, Count * x.length * sizeof(T));
+    const Index bytes = Count * std::max<Index>(x.length, 1) * sizeof(T);
+    const Index calls = ceil_div(4 * kPrefetchBytes, bytes);
     ahead_ =
         x.length < kSegment && !x.subset ? calls * Count * x.stride : kPrefetchBytes / sizeof(T);
   }

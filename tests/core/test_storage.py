@@ -100,6 +100,15 @@ def test_entries_and_products(views, shape):
         close(_core.Design((storage.core(),)).row_squares(b), np.square(X @ b).sum(axis=1), 1e-12)
 
 
+@pytest.mark.parametrize("width", [1, 3])
+def test_products_of_a_storage_with_no_columns(views, width):
+    for storage, X, _ in views((20, 5)):
+        empty = storage.take_columns(np.arange(0))
+        product = empty.times(np.empty((0, width)), np.empty(0))
+        assert np.array_equal(product, np.zeros((len(X), width)))
+        assert empty.cross(np.ones((len(X), width)), np.empty(0)).shape == (0, width)
+
+
 @pytest.mark.parametrize("shape", [*SHAPES, (40_000, 3)])
 def test_moments_put_missing_entries_at_the_mean(views, shape):
     random = np.random.default_rng(1)
