@@ -119,7 +119,8 @@ void PackedMatrix::transpose_line(Range columns, Index first_word,
     read_line(j, first_word, out + (j - columns.begin) * kLineWords);
   }
   std::fill(out + columns.size() * kLineWords, out + kWordCalls * kLineWords, 0);
-  using Line = std::uint64_t __attribute__((vector_size(8 * kLineWords), aligned(8), may_alias));
+  // A typedef, for the reason given at `load`.
+  typedef std::uint64_t Line __attribute__((vector_size(8 * kLineWords), aligned(8), may_alias));
   Line* lines = reinterpret_cast<Line*>(out);
   std::uint64_t low_blocks = 0xffffffff;
   LSQ_UNROLL

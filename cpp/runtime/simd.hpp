@@ -51,7 +51,8 @@ using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
 LSQ_INLINE Lanes splat(double x) { return x - Lanes{}; }
 
 LSQ_INLINE Lanes load(const double* source) {
-  using Unaligned = double __attribute__((vector_size(sizeof(Lanes)), aligned(8), may_alias));
+  // Clang lowers the alignment in a typedef, but not in an alias declaration.
+  typedef double Unaligned __attribute__((vector_size(sizeof(Lanes)), aligned(8), may_alias));
   return *reinterpret_cast<const Unaligned*>(source);
 }
 
