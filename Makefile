@@ -8,21 +8,26 @@ INSTALL = $(BIN)/pip install --quiet --no-build-isolation --editable '.[plot]'
 ALL_LEVELS = -Cbuild-dir=build/all -Ccmake.define.LSQ_WARNINGS_AS_ERRORS=ON -Ccmake.define.LSQ_TESTS=ON
 BEST_LEVEL = -Ccmake.define.LSQ_LEVELS=best
 CTEST = ctest --output-on-failure --no-tests=error
+SPHINX = $(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
 COMMA = ,
 
-.PHONY: demo test search dev build lint format check-wheel dist sanitize bench clean
+.PHONY: demo test search docs dev build lint format check-wheel dist sanitize bench clean
 .PHONY: test-baseline test-avx2 test-avx512 test-arm test-clang
 .NOTPARALLEL:
 
 demo: dev
 	$(BIN)/python examples/demo.py
 
-test: .venv/test.installed build lint check-wheel
+test: .venv/test.installed .venv/docs.installed build lint check-wheel
+	$(SPHINX)
 	$(CTEST) --test-dir build/all
 	$(BIN)/pytest -q
 
 search: .venv/test.installed dev
 	LSQ_FULL_SEARCH=1 $(BIN)/pytest -q -m search
+
+docs: .venv/docs.installed dev
+	$(SPHINX)
 
 # Builds the core and its test program without the Python modules, and runs it. $(1) is the level,
 # and $(2) holds further CMake options.

@@ -124,7 +124,7 @@ def finemap(
     level : float
         The probability that a credible set holds its effect.
     min_correlation : float
-        A set is reported only if every pair of its members has at least this |r|.
+        A set is reported only if every pair of its members has at least this `|r|`.
     tol : float
         The fit ends when a sweep over the effects raises the bound by less.
     {progress}

@@ -275,7 +275,7 @@ class LassoFit(ShrunkFit):
 
     @property
     def l1_ratio(self) -> float:
-        """The share of the penalty that is on |β|."""
+        """The share of the penalty that is on `|β|`."""
         return self._training.problem.penalty.l1_ratio or 0.0
 
     @derived
