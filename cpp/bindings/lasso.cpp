@@ -9,7 +9,7 @@ using OptionalVector = std::optional<Vector>;
 LassoProblem make_problem(Vector root_weights, Array2d basis, Vector y, Vector center, Vector scale,
                           Vector l1_factor, Vector l2_factor, const OptionalVector& imputed,
                           const OptionalVector& imputation_error,
-                          std::optional<Likelihood> likelihood) {
+                          std::optional<Likelihood> likelihood, bool positive) {
   return {.root_weights = std::move(root_weights),
           .basis = std::move(basis),
           .y = std::move(y),
@@ -19,7 +19,8 @@ LassoProblem make_problem(Vector root_weights, Array2d basis, Vector y, Vector c
           .l2_factor = std::move(l2_factor),
           .imputed = imputed.value_or(Vector()),
           .imputation_error = imputation_error.value_or(Vector()),
-          .likelihood = std::move(likelihood)};
+          .likelihood = std::move(likelihood),
+          .positive = positive};
 }
 
 Likelihood make_likelihood(const std::string& family, Vector y, Vector weights, Vector offset,
@@ -58,7 +59,7 @@ void bind_lasso(py::module_& module) {
   py::class_<LassoProblem>(module, "LassoProblem", py::module_local())
       .def(py::init(&make_problem), py::kw_only(), "root_weights"_a, "basis"_a, "y"_a, "center"_a,
            "scale"_a, "l1_factor"_a, "l2_factor"_a, "imputed"_a = py::none(),
-           "imputation_error"_a = py::none(), "likelihood"_a = py::none());
+           "imputation_error"_a = py::none(), "likelihood"_a = py::none(), "positive"_a = false);
   py::class_<LassoSolutions>(module, "LassoSolutions", py::module_local())
       .def_property_readonly("values", &field_as_array<&LassoSolutions::values>)
       .def_property_readonly("columns", &field_as_array<&LassoSolutions::columns>)

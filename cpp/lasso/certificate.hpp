@@ -5,6 +5,8 @@
 // feasible for ρ = max(1, maxⱼ |cⱼ|/(l1 uⱼ)). Written without cancellation, the duality gap is
 //
 //   ‖r̃‖² (1 − 1/ρ)² + 2 Σⱼ (l1 uⱼ |bⱼ| − bⱼ cⱼ/ρ).
+//
+// Under b ≥ 0 the dual bounds cⱼ only from above, so ρ has cⱼ in place of |cⱼ|.
 #pragma once
 
 #include "lasso/working_set.hpp"
@@ -34,13 +36,14 @@ inline Certificate certify(const WorkingSet& set, Penalty penalty, const Vector&
     const double threshold = penalty.l1 * set[s].l1_factor;
     const double ridge = penalty.l2 * set[s].l2_factor;
     const double gradient = products[s] - ridge * coefficient;
-    rho = std::max(rho, std::abs(gradient) / threshold);
+    const double steepness = set.problem().steepness(gradient);
+    rho = std::max(rho, steepness / threshold);
     rss += ridge * coefficient * coefficient;
     l1_term += threshold * std::abs(coefficient);
     inner += coefficient * gradient;
     result.violation =
         std::max(result.violation,
-                 coefficient == 0 ? std::abs(gradient) - threshold
+                 coefficient == 0 ? steepness - threshold
                                   : std::abs(gradient - std::copysign(threshold, coefficient)));
     result.smallest_threshold = std::min(result.smallest_threshold, threshold);
   }

@@ -31,7 +31,7 @@ class Sweeper {
       gradient += z ? dot(z, raw_.data(), n) : sparse_dot(slot.view(), raw_.data());
       for (std::size_t k = 0; k < slot.basis_coordinates.size(); ++k)
         gradient += slot.basis_coordinates[k] * coordinates_[k];
-      const double updated = soft_threshold(gradient, penalty_.l1 * slot.l1_factor,
+      const double updated = soft_threshold(set_.problem(), gradient, penalty_.l1 * slot.l1_factor,
                                             slot.squared_norm + penalty_.l2 * slot.l2_factor);
       const double change = updated - std::exchange(b[s], updated);
       if (change == 0) continue;

@@ -20,7 +20,9 @@ constexpr int kBisections = 16;
 double bytes_for(Index rows) { return 32.0 * rows * rows; }
 
 // The b that belongs to the products Z'r.
-ArrayXd coefficients(const ArrayXd& products, const ArrayXd& thresholds, const ArrayXd& ridges) {
+ArrayXd coefficients(const LassoProblem& problem, const ArrayXd& products,
+                     const ArrayXd& thresholds, const ArrayXd& ridges) {
+  if (problem.positive) return (products - thresholds).max(0.0) / ridges;
   return (products - products.min(thresholds).max(-thresholds)) / ridges;
 }
 
@@ -111,6 +113,7 @@ bool DualNewtonSolver::refine(Penalty penalty, const ArrayXd& thresholds, const 
     const Vector scaled = signs.abs() * gradient / ridges;
     const Vector correction = set_.products(factor_.solve(set_.combination(scaled)));
     b.array() += scaled.array() - signs.abs() * correction.array() / ridges;
+    if (set_.problem().positive) b = b.cwiseMax(0.0);
   }
 }
 
@@ -125,7 +128,7 @@ bool DualNewtonSolver::solve(Penalty penalty, Vector& b) {
   match_factor(penalty.l2, b);
   Vector residual = factor_.solve(set_.residual(-thresholds * b.array().sign() / ridges));
   ArrayXd products = set_.products(residual);
-  Vector current = coefficients(products, thresholds, ridges);
+  Vector current = coefficients(set_.problem(), products, thresholds, ridges);
   bool settled = (current.array().sign() == b.array().sign()).all();
   for (int iteration = 0; !settled; ++iteration) {
     if (iteration == kMaxSteps) return false;
@@ -133,7 +136,7 @@ bool DualNewtonSolver::solve(Penalty penalty, Vector& b) {
     const Vector step = factor_.solve(set_.residual(current) - residual);
     const ArrayXd change = set_.products(step);
     const auto at = [&](double length) {
-      return coefficients(products + length * change, thresholds, ridges);
+      return coefficients(set_.problem(), products + length * change, thresholds, ridges);
     };
     settled = (at(1).sign() == current.array().sign()).all();
     const double start = (residual - set_.problem().y).dot(step);

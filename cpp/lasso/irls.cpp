@@ -275,10 +275,10 @@ Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
 }
 
 void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
-  if (std::exchange(l1_, penalty.l1) != penalty.l1) {
+  if (std::exchange(penalty_, penalty) != penalty) {
     path_step_ = std::exchange(steps_here_, {});
     last_step_ = {};
-    steps_at_l1_ = 0;
+    steps_at_penalty_ = 0;
   }
   for (bool moved = true;;) {
     match_slots();
@@ -287,9 +287,9 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     const double target = margin_ * tolerance * std::min(1.0, 10 * score_size_ / null_score_);
     const bool optimal = found.gap <= target || found.violation <= gradient_noise(b) || !moved;
     if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
-    if (++steps_at_l1_ % kMaxSteps == 0) return;
+    if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
-    if (steps_at_l1_ > kUsefulSteps) ++wasted_steps_;
+    if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
     const Index patience = 1 + std::min(set_.size(), fit_.size()) / kColumnsPerStep;
     if (!fresh_weights_ && (!exact_ || wasted_steps_ > patience)) reweight();
     last_step_ = next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);

@@ -77,8 +77,8 @@ class Irls {
   Step last_step_;
   Step path_step_;  // all the steps at the last penalty
   Step steps_here_;
-  double l1_ = 0;
-  Index steps_at_l1_ = 0;
+  Penalty penalty_{0, 0};
+  Index steps_at_penalty_ = 0;
   Index wasted_steps_ = 0;  // since the weights were set
   bool fresh_weights_ = true;
   bool exact_ = true;  // whether the least-squares solver keeps a Gram matrix

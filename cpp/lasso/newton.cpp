@@ -185,14 +185,14 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   const double noise = gradient_noise(b);
   std::vector<std::pair<double, Index>> violators;
   for (Index s = 0; s < b.size(); ++s) {
-    const double excess = std::abs(gradient_[s]) - penalty.l1 * set_[s].l1_factor;
+    const double excess = set_.problem().steepness(gradient_[s]) - penalty.l1 * set_[s].l1_factor;
     if (b[s] == 0 && excess > noise && set_[s].squared_norm > 0) violators.emplace_back(-excess, s);
   }
   std::sort(violators.begin(), violators.end());
   bool entered = false;
   for (const auto& [excess, s] : violators) {
     gradient_point_[s] = b[s] =
-        soft_threshold(gradient_[s], penalty.l1 * set_[s].l1_factor,
+        soft_threshold(set_.problem(), gradient_[s], penalty.l1 * set_[s].l1_factor,
                        set_[s].squared_norm + penalty.l2 * set_[s].l2_factor);
     if (b[s] == 0) continue;
     axpy(-b[s], gram_.col(s).data(), gradient_.data(), b.size());

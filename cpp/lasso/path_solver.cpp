@@ -83,7 +83,7 @@ void PathSolver::screen_candidates(const Vector& residual) {
       const Index j = outside[first + c];
       const double error = errors[c] + (imputes ? problem_.imputation_error[j] : 0.0);
       candidate_gradients_[positions[first + c]] =
-          (std::abs(products(c, 0)) + error * norm) * gradient_scale_[j];
+          (problem_.steepness(products(c, 0)) + error * norm) * gradient_scale_[j];
     }
   });
 }
@@ -163,7 +163,9 @@ void PathSolver::screen_block(Index first, const ArrayView& products, Vector err
   const auto scale = gradient_scale_.segment(first, count).array();
   auto priorities = priorities_.segment(first, count).array();
   const auto gradient_bounds = [&](Index t) {
-    return (products.col(t).array().abs() + errors.array() * trials_[t].weighted_norm) * scale;
+    return (problem_.steepness(products.col(t).array()) +
+            errors.array() * trials_[t].weighted_norm) *
+           scale;
   };
   priorities = gradient_bounds(last);
   if (!started_) return;
@@ -177,7 +179,7 @@ void PathSolver::screen_block(Index first, const ArrayView& products, Vector err
   if (const double behind = trials_[base].penalty.l1 - l1; behind > 0) {
     const double ahead = std::min((l1 - l1_ahead) / behind, 4.0);
     const auto expected = (1 + ahead) * products.col(last) - ahead * products.col(base);
-    priorities = priorities.max(expected.array().abs() * scale * (l1 / l1_ahead));
+    priorities = priorities.max(problem_.steepness(expected.array()) * scale * (l1 / l1_ahead));
   }
 
   Eigen::ArrayXd worst_ratio = Eigen::ArrayXd::Zero(count);
@@ -206,7 +208,7 @@ void PathSolver::find_l1_max() {
     add(std::move(larger));
     const Array2d products = set_.products(problem_.y);
     for (Index s = 0; s < set_.size(); ++s)
-      l1_max_ = std::max(l1_max_, std::abs(products(s, 0)) / set_[s].l1_factor);
+      l1_max_ = std::max(l1_max_, problem_.steepness(products(s, 0)) / set_[s].l1_factor);
   }
 }
 
@@ -269,7 +271,7 @@ void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
   Vector ratios(set_.size());
   for (Index s = 0; s < set_.size(); ++s) {
     if (b_[s] == 0 && set_[s].column != WorkingSet::kEmpty) inactive.push_back(s);
-    ratios[s] = std::abs(products[s]) / (l1 * set_[s].l1_factor);
+    ratios[s] = problem_.steepness(products[s]) / (l1 * set_[s].l1_factor);
   }
   Indices nearest = inactive;
   keep_largest(nearest, 64 + nonzeros(b_) / 2, ratios);

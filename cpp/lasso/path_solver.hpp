@@ -8,8 +8,8 @@
 //   candidates.
 //
 // The solutions of a batch are accepted up to the first that fails its certificate, and the next
-// batch starts from there. The "gradient" of column j here is |zⱼ'r|/uⱼ: a coefficient of 0 is
-// optimal as long as that is at most l1.
+// batch starts from there. The "gradient" of column j here is |zⱼ'r|/uⱼ, or under b ≥ 0 the same
+// with its sign: a coefficient of 0 is optimal as long as that is at most l1.
 #pragma once
 
 #include "lasso/irls.hpp"

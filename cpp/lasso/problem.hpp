@@ -35,21 +35,32 @@ struct LassoProblem {
   Vector imputed;
   Vector imputation_error;
   std::optional<Likelihood> likelihood = {};
+  bool positive = false;  // whether b ≥ 0 is required
+
+  // What a threshold is compared with. It is negative where only the bound keeps a column out.
+  double steepness(double gradient) const { return positive ? gradient : std::abs(gradient); }
+  template <typename Derived>
+  auto steepness(const Eigen::ArrayBase<Derived>& gradients) const {
+    return gradients.derived().max(gradients.derived() * (positive ? 1.0 : -1.0));
+  }
 };
 
 struct Penalty {
   double l1;
   double l2;
+
+  bool operator==(const Penalty&) const = default;
 };
 
 struct NotConverged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The minimiser of  curvature b² − 2 gradient b + 2 threshold |b|.  A gradient that passes the
-// threshold by rounding alone, as that of an active column's duplicate does, leaves b at 0.
-inline double soft_threshold(double gradient, double threshold, double curvature) {
-  const double excess = std::abs(gradient) - threshold;
+// The allowed b that minimises  curvature b² − 2 gradient b + 2 threshold |b|.  A gradient that
+// passes the threshold by rounding alone, as that of an active column's duplicate does, gives 0.
+inline double soft_threshold(const LassoProblem& problem, double gradient, double threshold,
+                             double curvature) {
+  const double excess = problem.steepness(gradient) - threshold;
   return excess > 1e-10 * threshold ? std::copysign(excess / curvature, gradient) : 0.0;
 }
 

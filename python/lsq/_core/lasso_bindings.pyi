@@ -31,6 +31,7 @@ class LassoProblem:
         imputed: Floats | None = None,
         imputation_error: Floats | None = None,
         likelihood: LassoLikelihood | None = None,
+        positive: bool = False,
     ) -> None: ...
 
 class LassoSolutions:

@@ -15,6 +15,9 @@ max_nonzero : int, optional
 l1_ratio : float
     The share of the penalty that is on the absolute values: 1 is the lasso, and less is the
     elastic net.
+positive : bool
+    Keep every coefficient of X at 0 or more. The intercept and the covariates may take either
+    sign, and no `penalty_factor` may be 0.
 tol : float
     The largest duality gap allowed, over the null model's criterion. It is at least 1e-14.
 penalty_factor : vector or dict, optional

@@ -36,6 +36,7 @@ def lasso(
     *,
     data: Data = None,
     l1_ratio: float = 1.0,
+    positive: bool = False,
     tol: float = 1e-7,
     intercept: bool = True,
     weights: Data = None,
@@ -53,8 +54,8 @@ def lasso(
 
     Parameters
     ----------
-    {X, y, lam, data, l1_ratio, tol, intercept, weights, missing, standardize, penalty_factor}
-    {covariates, convention, family, progress}
+    {X, y, lam, data, l1_ratio, positive, tol, intercept, weights, missing, standardize}
+    {penalty_factor, covariates, convention, family, progress}
 
     Returns
     -------
@@ -78,7 +79,15 @@ def lasso(
     lam = read_lam(lam, "lasso")
     tol = _read_tol(tol)
     options = Options(
-        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
     )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
@@ -93,6 +102,7 @@ def lasso_path(
     *,
     data: Data = None,
     l1_ratio: float = 1.0,
+    positive: bool = False,
     tol: float = 1e-7,
     n_lams: int = 100,
     min_ratio: float | None = None,
@@ -114,8 +124,8 @@ def lasso_path(
 
     Parameters
     ----------
-    {X, y, lams, data, l1_ratio, tol, n_lams, min_ratio, max_nonzero, intercept, weights}
-    {missing, standardize, penalty_factor, covariates, convention, family, progress}
+    {X, y, lams, data, l1_ratio, positive, tol, n_lams, min_ratio, max_nonzero, intercept}
+    {weights, missing, standardize, penalty_factor, covariates, convention, family, progress}
 
     Returns
     -------
@@ -140,7 +150,15 @@ def lasso_path(
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
     options = Options(
-        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
     )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
@@ -162,6 +180,7 @@ def lasso_cv(
     groups: Data = None,
     seed: int = 0,
     l1_ratio: float = 1.0,
+    positive: bool = False,
     tol: float = 1e-7,
     n_lams: int = 100,
     min_ratio: float | None = None,
@@ -188,8 +207,8 @@ def lasso_cv(
     {X, y, lams, data}
     folds : int, vector or str
         A count of random folds, a label for each row, or the name of their column.
-    {groups, seed, l1_ratio, tol, n_lams, min_ratio, max_nonzero, intercept, weights, missing}
-    {standardize, penalty_factor, covariates, convention, family, progress}
+    {groups, seed, l1_ratio, positive, tol, n_lams, min_ratio, max_nonzero, intercept, weights}
+    {missing, standardize, penalty_factor, covariates, convention, family, progress}
 
     Returns
     -------
@@ -215,7 +234,15 @@ def lasso_cv(
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
     options = Options(
-        intercept, weights, missing, standardize, penalty_factor, covariates, family, convention
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
     )
     rule = FoldRule(folds, groups, seed)
     model = PenalizedData.read(

@@ -43,6 +43,7 @@ class Options(NamedTuple):
     covariates: Data
     family: str | None
     convention: str = "rss"
+    positive: bool = False
 
 
 class Split(NamedTuple):
@@ -79,6 +80,7 @@ class PenalizedData:
         convention = options.convention
         one_of(convention, "convention", ("rss", "glmnet", "sklearn"))
         standardize = flag(options.standardize, "standardize")
+        positive = flag(options.positive, "positive")
         name = read_family(options.family, ("gaussian", *FAMILIES) if any_family else ("gaussian",))
         family = FAMILIES.get(name or "gaussian")
         shared = {
@@ -103,8 +105,15 @@ class PenalizedData:
             )
         factors = _read_factors(options.penalty_factor, data, convention)
         roles = ColumnRoles.of(factors)
+        if positive and roles.free.size:
+            free = data.schema.names()[roles.free[0]]
+            raise ValueError(
+                f"penalty_factor is 0 for {free!r}, and positive=True can bound only a penalised "
+                "column; give it a small factor to keep it at 0 or more, or move it to covariates, "
+                "which may take either sign"
+            )
         penalty = Penalty(
-            l1_ratio, convention, standardize, data.intercept, factors[roles.penalized]
+            l1_ratio, convention, standardize, data.intercept, factors[roles.penalized], positive
         )
         return cls(data, roles, penalty, family, classes)
 

@@ -20,6 +20,7 @@ from lsq.results.shrinkage.posterior import ridge_posterior
 from lsq.results.shrinkage.training import Training
 from lsq.runtime.docstrings import documented
 from lsq.solvers.shrinkage.lasso import lasso_edf
+from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.ridge import RidgeSolution, ridge_edf
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 from lsq.solvers.shrinkage.sampling import RidgeVariation, ridge_bias
@@ -296,12 +297,13 @@ class LassoFit(ShrunkFit):
         return lasso_edf(self._training.problem, support, self.lam, lambda: self._eta)
 
     def _title(self) -> str:
-        return lasso_title(self.l1_ratio)
+        return lasso_title(self._training.problem.penalty)
 
     def _notes(self) -> list[str]:
         count = f"{len(self.support)} of {len(self.coef)}"
         return [f"{count} columns selected; duality gap {self.gap:.1e}"]
 
 
-def lasso_title(l1_ratio: float | None) -> str:
-    return "Lasso" if l1_ratio == 1 else f"Elastic net (l1_ratio = {l1_ratio:g})"
+def lasso_title(penalty: Penalty) -> str:
+    name = "Lasso" if penalty.l1_ratio == 1 else f"Elastic net (l1_ratio = {penalty.l1_ratio:g})"
+    return f"Non-negative {name.lower()}" if penalty.positive else name

@@ -274,7 +274,7 @@ class LassoPath(Path[LassoFit]):
         )
 
     def _title(self) -> str:
-        return lasso_title(self._training.problem.penalty.l1_ratio)
+        return lasso_title(self._training.problem.penalty)
 
     def _columns(self) -> dict[str, Any]:
         return {"lam": self.lams, "nonzero": self.n_nonzero, "gap": self.gaps}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,11 @@ from lsq.linalg.predictor import LinearPredictor
 from lsq.runtime import routes
 from lsq.runtime.settings import cache_bytes
 from lsq.runtime.tasks import map_tasks
-from lsq.solvers.shrinkage.lasso_limit import require_optimal, solve_near_zero
+from lsq.solvers.shrinkage.lasso_limit import (
+    non_negative_likelihood,
+    require_optimal,
+    solve_near_zero,
+)
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.problem import Problem
 from lsq.solvers.shrinkage.reweighted_ridge import ReweightedRidge
@@ -26,8 +31,12 @@ from lsq.solvers.shrinkage.ridge import ridge_edf, solve_ridge
 _FACTOR_CONDITION_LIMIT = 1e6
 # Below this share of λmax, rounding spoils the dual point, and the problem is solved directly.
 _SMALLEST_CERTIFIED = 1e-11
+# The direct solver may need the support at this share of λmax to start from.
+_START = 100 * _SMALLEST_CERTIFIED
 # A longer step between two λ is split: warm starts cost less than the working set of a cold one.
 _LONGEST_STEP = 0.75
+# The path solver needs thresholds above 0. This one is under the rounding of any gradient.
+_NEGLIGIBLE_THRESHOLD = 1e-18
 
 
 def reduction_limit(rows: Observations, whole_path: bool) -> float | None:
@@ -95,6 +104,12 @@ class _UnitProblem:
         factors = self._l1_factor[self.problem.varies]
         return float(factors.min() / factors.max()) if factors.size else 1.0
 
+    def l1(self, lams: Floats) -> Floats:
+        """The core's l1. It is asked to do ridge only under β ≥ 0."""
+        if self.l1_per_lam > 0:
+            return lams * float(self.l1_per_lam)
+        return np.full(len(lams), _NEGLIGIBLE_THRESHOLD / self._l1_factor.max(initial=1e-100))
+
     def core(self, shared: SharedScreen) -> _core.LassoProblem:
         problem = self.problem
         with np.errstate(over="ignore"):
@@ -111,6 +126,7 @@ class _UnitProblem:
             imputed=means if shared.X.imputes else None,
             imputation_error=shared.X.imputation_slack(means) if shared.X.imputes else None,
             likelihood=self._core_likelihood(),
+            positive=problem.penalty.positive,
         )
 
     def _core_likelihood(self) -> _core.LassoLikelihood | None:
@@ -140,9 +156,22 @@ class _UnitProblem:
         if problem.likelihood is None:
             coefs, errors = solve_near_zero(problem, lams, start, tol)
             return LassoSolutions(sparse.csr_array(coefs), errors, np.zeros((len(lams), 0)))
-        fits = ReweightedRidge(problem).solve(lams * problem.l2_per_lam)
+        if problem.penalty.positive:
+            fits = non_negative_likelihood(problem, _limiting_support(problem, tol))
+        else:
+            fits = ReweightedRidge(problem).solve(lams * problem.l2_per_lam)
         require_optimal(fits.errors, lams, tol)
         return LassoSolutions(sparse.csr_array(fits.coefs), fits.errors, fits.along_basis.T)
+
+
+def _limiting_support(problem: Problem, tol: float) -> Ints:
+    """The support of the plain lasso on standardised columns, as λ nears 0."""
+    columns = replace(problem.columns, factors=np.ones(problem.shape[1]))
+    penalty = problem.penalty._replace(standardize=True)
+    plain = replace(problem, columns=columns, penalty=penalty, l1_per_lam=1.0, l2_per_lam=0.0)
+    solver = LassoSolver([plain])
+    (found,) = solver.solve(np.array([_START * (solver.lam_max[0] or 1.0)]), tol)
+    return np.asarray(found.coefs.indices, np.int64)
 
 
 def _center(problem: Problem) -> Floats:
@@ -178,11 +207,11 @@ class LassoSolver:
         self._problems = map_tasks(_UnitProblem, problems)
         cores = map_tasks(lambda problem: problem.core(shared), self._problems)
         self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
-        self._l1 = np.array([problem.l1_per_lam for problem in self._problems])
+        l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
         self._reached = np.inf  # the last λ that was solved
         self.lam_max = np.full(len(problems), np.inf)  # with no L1 part, no λ empties the support
-        np.divide(self._solver.l1_max(), self._l1, self.lam_max, where=self._l1 > 0)
+        np.divide(self._solver.l1_max(), l1, self.lam_max, where=l1 > 0)
 
     def solve(
         self, lams: Floats, tol: float, max_nonzero: int | None = None
@@ -194,12 +223,15 @@ class LassoSolver:
         top = float(self.lam_max.max())
         ratios = [problem.factor_ratio for problem in self._problems]
         floor = _SMALLEST_CERTIFIED * float((self.lam_max * ratios).max())
-        if self._problems[0].problem.likelihood and np.isfinite(top):
+        problem = self._problems[0].problem
+        if problem.penalty.positive and problem.l1_per_lam == 0:
+            top = 1 / self._l2.min()  # where ridge halves the coefficient of a lone column
+            floor = 0.0
+        elif problem.likelihood and np.isfinite(top):
             floor = 0.0  # near separation, the solution keeps changing however small λ is
         certified = lams[(lams > 0) & (lams >= floor)]
         near_zero = lams[len(certified) :]
-        # The direct solver may need the support at a small λ to start from.
-        start = 100 * _SMALLEST_CERTIFIED * top
+        start = _START * top
         wanted = certified.tolist()
         if near_zero.any() and 0 < start < certified.min(initial=np.inf):
             wanted.append(start)
@@ -217,7 +249,7 @@ class LassoSolver:
 
     def _follow(self, lams: Floats, tol: float, max_nonzero: int | None) -> list[LassoSolutions]:
         p = self._problems[0].problem.shape[1]
-        l1 = np.outer(lams, self._l1)
+        l1 = np.column_stack([problem.l1(lams) for problem in self._problems])
         l2 = np.outer(lams, self._l2)
         try:
             paths = self._solver.solve(l1, l2, tol, max_nonzero or p)

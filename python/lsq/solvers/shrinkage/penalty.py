@@ -13,6 +13,7 @@ class Penalty(NamedTuple):
     standardize: bool
     intercept: bool
     factors: Floats  # f, positive and finite, for the penalised columns
+    positive: bool = False  # whether their coefficients must be 0 or more
 
     def per_lam(self, total_weight: float, y_sd: float, share: float) -> tuple[float, float]:
         """λ₁ and λ₂ for `lam` = 1, on rows that hold `share` of the full data's weight."""
