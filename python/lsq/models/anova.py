@@ -79,6 +79,7 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     if any(isinstance(fit, SmoothFit) for fit in fits):
         return smooth_anova(fits, type)
     if len(fits) == 1 and isinstance(fits[0], EstimatedFit):
+        _require_testable(fits[0], kind)
         return mixed_term_tests(fits[0], kind)
     is_glm = any(isinstance(fit, GLMFit) for fit in fits)
     if not fits or not all(isinstance(fit, GLMFit if is_glm else OLSFit) for fit in fits):
@@ -89,10 +90,7 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
         raise ValueError(
             "these tests assume the model's own variances; use a robust fit's test() instead"
         )
-    if kind == 3 and fits[0].aliased:
-        raise ValueError(
-            f"type 3 tests are not defined with aliased columns ({fits[0].aliased[0]}); use type=2"
-        )
+    _require_testable(fits[0], kind)
     if is_glm:
         for fit in fits:
             fit._require_same_x()
@@ -103,6 +101,13 @@ def anova(*fits: Any, type: int | None = None) -> pd.DataFrame:
     if isinstance(fits[0]._data, ModelData):
         fits[0]._data.require_squarable()
     return _compare(fits) if len(fits) > 1 else _by_term(fits[0], kind)
+
+
+def _require_testable(fit: OLSFit | GLMFit | EstimatedFit, kind: int) -> None:
+    if kind == 3 and fit.aliased:
+        raise ValueError(
+            f"type 3 tests are not defined with aliased columns ({fit.aliased[0]}); use type=2"
+        )
 
 
 def _compare(fits: tuple[OLSFit, ...]) -> pd.DataFrame:

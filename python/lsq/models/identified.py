@@ -7,9 +7,7 @@ from typing import TypeVar
 
 from lsq.inputs.model_data import FitData
 from lsq.runtime.errors import InputError
-from lsq.solvers.least_squares import (
-    Factorization,
-)
+from lsq.solvers.least_squares import Factorization
 
 Factored = TypeVar("Factored", bound=Factorization)
 

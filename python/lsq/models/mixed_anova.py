@@ -69,10 +69,6 @@ def _after(columns: Floats, noise: Floats, before: Ints, own: Ints) -> Floats:
 def _summing_to_zero(fit: EstimatedFit, given: Floats) -> Floats:
     """The columns that X has with factors coded to sum to zero, in the same coordinates."""
     data = fit._data
-    if fit.aliased:
-        raise ValueError(
-            f"type 3 tests are not defined with aliased columns ({fit.aliased[0]}); use type=2"
-        )
     if not isinstance(data.schema, FormulaSchema):
         return given
     X = data.schema.summing_to_zero(data.variables).predictors(data.variables, data.rows).X

@@ -43,7 +43,7 @@ class FixedPart(NamedTuple):
         return self.data.weighted(self.fit.residuals) / self.scale
 
     def matrix(self) -> Floats:
-        """B. A column of zeros in the product makes room for e, and saves a copy of Q."""
+        """B. A column of zeros in the product holds the place of e, and saves a copy of Q."""
         to_q = self.fit._solution.to_orthonormal()
         B = np.asfortranarray(self._design().times(np.hstack([to_q, np.zeros((len(to_q), 1))])))
         B[:, -1] = self._unit_residuals()
