@@ -27,27 +27,26 @@ class Projection(NamedTuple):
     @classmethod
     def of(cls, columns: Storage, intercept: bool, weights: Floats | None = None) -> Projection:
         n, count = columns.shape
-        root_weights = np.ones((n, 1)) if weights is None else np.sqrt(weights)[:, None]
         if count == 0:
+            root_weights = np.ones((n, 1)) if weights is None else np.sqrt(weights)[:, None]
             ones = root_weights[:, : int(intercept)]
             norm = row_norms(ones.T)
             return cls(ones / norm, np.diag(1 / norm), np.zeros(0))
         factor = RFactor.of([columns, DenseStorage(np.zeros((n, 0)))], weights, condition_limit=0)
         factor = factor if intercept else factor.unshifted()
         chosen = slice(0 if intercept else 1, None)
-        shift = factor.shift[1:]
-        rows = np.hstack([root_weights, (columns.to_array() - shift) * root_weights])[:, chosen]
+        design = _core.Design((columns.core(),), intercept, factor.shift[chosen], weights=weights)
         to_coefs = _orthonormalizer(factor.r[:, chosen], factor.noise()[chosen])
-        return cls._from_first_guess(rows, to_coefs, shift)
+        return cls._from_first_guess(design.times(to_coefs), to_coefs, factor.shift[1:])
 
     @classmethod
     def of_rows(cls, rows: Floats, noise: Floats, shift: Floats) -> Projection:
         """From √w U itself, and a bound on the error in each of its columns."""
-        return cls._from_first_guess(rows, _orthonormalizer(rows, noise), shift)
+        to_coefs = _orthonormalizer(rows, noise)
+        return cls._from_first_guess(product(rows, to_coefs), to_coefs, shift)
 
     @classmethod
-    def _from_first_guess(cls, rows: Floats, to_coefs: Floats, shift: Floats) -> Projection:
-        basis = product(rows, to_coefs)
+    def _from_first_guess(cls, basis: Floats, to_coefs: Floats, shift: Floats) -> Projection:
         if basis.shape[1] == 0:
             return cls(basis, to_coefs, shift)
         basis, correction = reorthogonalized(basis)
