@@ -14,6 +14,7 @@ from lsq.inputs.formula.columns import Columns
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.frames import column_at, column_names, is_frame, pandas_column, row_labels
 from lsq.inputs.in_memory import drops_missing
+from lsq.inputs.levels import compress, factorize
 from lsq.inputs.model_data import ModelData
 from lsq.inputs.read import read_model
 from lsq.inputs.rows import Rows
@@ -36,31 +37,8 @@ class Labels(NamedTuple):
         """With only the levels that those rows have."""
         if rows is None:
             return self
-        codes, occurs = _compress(self.codes[rows], len(self.levels))
+        codes, occurs = compress(self.codes[rows], len(self.levels))
         return self._replace(codes=codes, levels=self.levels[occurs])
-
-
-def _compress(numbers: AnyArray, count: int) -> tuple[AnyArray, Ints]:
-    """The rank of each of some numbers from 0 to `count` − 1, and those that occur."""
-    occurs = np.zeros(count, bool)
-    occurs[numbers] = True
-    ranks = np.cumsum(occurs, dtype=np.int32) - np.int32(1)
-    return ranks.take(numbers), np.flatnonzero(occurs)
-
-
-def _factorize(column: pd.Series[Any]) -> tuple[AnyArray, pd.Index[Any]]:
-    """Sorted levels. Whole numbers in a short range need no hash table, which is much slower."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column):
-        numbers = column.to_numpy(np.int64)
-        least = int(numbers.min())
-        count = int(numbers.max()) - least + 1
-        if count <= 4 * len(numbers):
-            codes, levels = _compress(numbers - least if least else numbers, count)
-            return codes, pd.Index(levels + least)
-    codes, found = pd.factorize(column, sort=True)
-    return codes.astype(np.int32), pd.Index(
-        found.to_numpy() if column.dtype == "category" else found
-    )
 
 
 def _named(absorb: Data) -> list[tuple[str, Data]]:
@@ -100,10 +78,10 @@ def _read_labels(name: str, values: Data, rows: Rows, table: Columns | None) -> 
                 f"absorb names the column {values!r}, which needs a formula and its data; with X "
                 "and y, pass the labels themselves, as in absorb=[labels]"
             )
-        return Labels(name, *_factorize(table[values]), in_data=name == values)
+        return Labels(name, *factorize(table[values]), in_data=name == values)
     values = rows.conform(values, f"absorb's {name}")
     order = rows.match(len(values), row_labels(values), f"absorb's {name}")
-    codes, levels = _factorize(pandas_column(values))
+    codes, levels = factorize(pandas_column(values))
     return Labels(name, codes if order is None else codes[order], levels, in_data=False)
 
 

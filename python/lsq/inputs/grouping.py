@@ -197,7 +197,9 @@ def learn_terms(declared: list[Declared], data: ModelData) -> list[tuple[RandomT
             raise InputError(
                 f"the random effect {name} of {grouping.name} is constant or redundant"
             )
-        learned.append((term, codes, projection.basis * np.sqrt(n)))
+        columns = projection.basis
+        columns *= np.sqrt(n)
+        learned.append((term, codes, columns))
     counts = Counter((name, term.grouping.name) for term, _, _ in learned for name in term.names())
     (effect, group), count = counts.most_common(1)[0]
     if count > 1:

@@ -105,7 +105,7 @@ class Rows:
 
     def group_codes(self, values: Data, name: str) -> tuple[Ints, int]:
         """One label per row, as codes 0…k − 1 for the kept rows in sorted order, and k."""
-        import pandas as pd
+        from lsq.inputs.levels import factorize  # loads pandas
 
         if is_frame(values) and values.shape[1] == 1:
             values = values[values.columns[0]]
@@ -118,7 +118,7 @@ class Rows:
             rows = Rows(self.n_kept, None if self.labels is None else self.index())
         order = rows.match(len(column), labels, name)
         positions = rows.positions() if order is None else order[rows.positions()]
-        codes, levels = pd.factorize(column.take(positions), sort=True)
+        codes, levels = factorize(column.take(positions))
         if (codes < 0).any():
             place = self.describe(int(self.positions()[np.argmin(codes)]))
             raise InputError(f"{name} is missing at {place}; give every row a label")

@@ -20,6 +20,7 @@ from lsq import _core
 from lsq._types import Floats
 from lsq.inputs.formula.operators import OPERATORS, elementwise, floats, ifelse, labels, plain, text
 from lsq.inputs.formula.variables import Factor
+from lsq.inputs.levels import categorical
 
 State = dict[str, Any]
 
@@ -117,7 +118,7 @@ def _bs(
 
 def _coded_factor(x: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
     """C(): values as categories, with a coding and an order of levels."""
-    values = pd.Categorical(plain(x))
+    values = categorical(plain(x))
     if levels is not None:
         levels = list(levels)
         if values.categories.dtype.kind in "iuf" and all(isinstance(v, str) for v in levels):
