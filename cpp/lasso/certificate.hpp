@@ -13,8 +13,14 @@
 
 namespace lsq {
 
-// The rounding error in zⱼ'r, for unit columns and a unit y.
-inline double gradient_noise(const Vector& b) { return 8 * kEpsilon * (1 + b.lpNorm<1>()); }
+// The rounding error in zⱼ'r, for unit columns and a unit y, where r is taken as given.
+inline constexpr double kCarriedNoise = 8 * kEpsilon;
+// The same where r is computed from b.
+inline double gradient_noise(const Vector& b) { return kCarriedNoise * (1 + b.lpNorm<1>()); }
+
+// Only nearly dependent unit columns need coefficients this large to fit a unit y. A small error in
+// the optimality conditions can then hide a large one in the criterion.
+inline bool nearly_cancels(const Vector& b) { return b.norm() > 100; }
 
 struct Certificate {
   double gap;

@@ -3,6 +3,7 @@
 #include <Eigen/Cholesky>
 
 #include "lasso/certificate.hpp"
+#include "lasso/qr_newton.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -248,6 +249,24 @@ bool Irls::descends(Penalty penalty, const Vector& b, const Step& step, double l
   return slope + second_order + rows / (unit * unit) <= 0;
 }
 
+double Irls::safe_length(Penalty penalty, const Vector& b, const Step& step) const {
+  // Rounding hides the gain of a step that moves η by less than this. With fresh weights, one that
+  // moves it by under 0.1 needs no test.
+  const double shortest = (by_qr_ ? 0.1 : 1e-10) / (likelihood_.unit * largest(step.fit));
+  double length = 1;
+  while (length > shortest && !descends(penalty, b, step, length)) length /= 2;
+  return length;
+}
+
+Irls::Step Irls::qr_step(Penalty penalty, const Vector& b) const {
+  Vector end = b;
+  Vector residual = residual_;
+  qr_newton(set_, penalty, end, residual);
+  const Step step{end - b, (residual_ - residual).cwiseProduct(inverse_roots_)};
+  const double length = safe_length(penalty, b, step);
+  return {length * step.b, length * step.fit};
+}
+
 // Solves the least-squares problem. The step's `rounding` is that of the point where it ends.
 Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   const Index n = fit_.size();
@@ -266,10 +285,7 @@ Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   });
   Step faster = accelerated(penalty, b, plain);
   if (faster.rounding <= kMaxRounding && descends(penalty, b, faster, 1)) return faster;
-  double length = 1;
-  // Rounding hides the gain of a step that moves η by less than this.
-  const double shortest = 1e-10 / (likelihood_.unit * largest(plain.fit));
-  while (length > shortest && !descends(penalty, b, plain, length)) length /= 2;
+  const double length = safe_length(penalty, b, plain);
   if (length < 1 && !fresh_weights_) wasted_steps_ += set_.size();
   return {length * plain.b, length * plain.fit, 1 + (1 - length) * rounding_};
 }
@@ -285,15 +301,19 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     const Certificate found = certify(set_, penalty, b, products_, rss_);
     // Near separation the whole criterion is small, and the gap must be small beside it.
     const double target = margin_ * tolerance * std::min(1.0, 10 * score_size_ / null_score_);
-    const bool optimal = found.gap <= target || found.violation <= gradient_noise(b) || !moved;
+    const double noise = by_qr_ ? 0 : gradient_noise(b);
+    const bool optimal = found.gap <= target || found.violation <= noise || !moved;
     if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
     if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
     const Index patience = 1 + std::min(set_.size(), fit_.size()) / kColumnsPerStep;
-    if (!fresh_weights_ && (!exact_ || wasted_steps_ > patience)) reweight();
-    last_step_ = next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);
-    moved = largest(last_step_.b) > 4 * kEpsilon * largest(b);
+    if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight();
+    last_step_ = by_qr_ ? qr_step(penalty, b)
+                        : next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);
+    // A true Newton step lowers the criterion by its squared length.
+    moved = by_qr_ ? curvature_.dot(last_step_.fit.cwiseAbs2()) > 0.01 * target
+                   : largest(last_step_.b) > 4 * kEpsilon * largest(b);
     b += last_step_.b;
     last_step_.rounding += std::exchange(rounding_, last_step_.rounding);
     if (steps_here_.b.size() == 0) steps_here_.fit.setZero(fit_.size());

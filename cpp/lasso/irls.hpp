@@ -26,6 +26,8 @@ class Irls {
   void release_slots(const Vector& b);
   // After a solution failed its certificate, later ones aim lower.
   void tighten() { margin_ /= 10; }
+  // From here on, each step has fresh weights and is solved by `qr_newton`.
+  void use_qr() { by_qr_ = true; }
 
   const Vector& fit() const { return fit_; }
   const Vector& score() const { return score_; }
@@ -50,6 +52,8 @@ class Irls {
   void confine(Step& step, const Vector& b) const;
   Step accelerated(Penalty penalty, const Vector& b, const Step& plain);
   bool descends(Penalty penalty, const Vector& b, const Step& step, double length) const;
+  double safe_length(Penalty penalty, const Vector& b, const Step& step) const;
+  Step qr_step(Penalty penalty, const Vector& b) const;
   Step next_step(Penalty penalty, double tolerance, const Vector& b);
 
   LassoProblem& problem_;
@@ -62,6 +66,7 @@ class Irls {
   Vector inverse_roots_;
   double null_score_;  // Σ|score| of the null model
   double margin_ = 1;
+  bool by_qr_ = false;
 
   Vector fit_;
   Vector score_;

@@ -1,6 +1,7 @@
 #include "lasso/path_solver.hpp"
 
 #include "lasso/certificate.hpp"
+#include "lasso/qr_newton.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -126,6 +127,19 @@ PathSolver::Trial PathSolver::make_trial(Penalty penalty, Vector residual) const
   return {penalty, b_, std::move(residual), irls_ ? irls_->fit() : Vector(), norm};
 }
 
+// Returns the residual, or with a likelihood the score.
+Vector PathSolver::solve_on_working_set(Penalty penalty, double tolerance) {
+  if (irls_) {
+    exact_ = false;
+    irls_->solve(penalty, tolerance, b_);
+    return irls_->score();
+  }
+  exact_ = by_qr_ || subproblem_.solve(penalty, tolerance, b_);
+  Vector residual = set_.residual(b_);
+  if (by_qr_) qr_newton(set_, penalty, b_, residual);
+  return residual;
+}
+
 PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   // The gradients are still those of the last penalty, so this is only a guess at what will enter.
   // Where columns share a factor, nearly all of them would pass it.
@@ -135,9 +149,7 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   const double tight = 0.9 * tolerance_;
   // The first solve only has to show which columns are missing, so it may be rough.
   for (double tolerance = std::max(tight, 1e-4);; tolerance = tight) {
-    if (irls_) irls_->solve(penalty, tolerance, b_);
-    exact_ = !irls_ && subproblem_.solve(penalty, tolerance, b_);
-    Vector residual = irls_ ? irls_->score() : set_.residual(b_);
+    Vector residual = solve_on_working_set(penalty, tolerance);
     screen_candidates(residual);
     const bool grew = add_violating_candidates(penalty.l1, 32 + set_.size() / 4);
     if (!grew && (exact_ || tolerance == tight)) return make_trial(penalty, std::move(residual));
@@ -231,13 +243,15 @@ Index PathSolver::add_possible_violators() {
 }
 
 // Where a threshold is so small that rounding in the gradient spoils the dual point, the largest
-// violation of the optimality conditions stands in for the gap.
+// violation of the optimality conditions stands in for the gap. Coefficients that nearly cancel
+// must first have been refined by QR, because their rounding would excuse a large violation.
 std::optional<double> PathSolver::certified_gap(const Trial& trial, const Vector& products) const {
   Certificate found =
       certify(set_, trial.penalty, trial.b, products, irls_ ? 0 : trial.residual.squaredNorm());
   if (irls_) found.gap += irls_->row_gap(trial.fit, trial.residual, found.rho);
   if (found.gap <= tolerance_) return found.gap;
-  const double noise = 16 * gradient_noise(trial.b);
+  if (nearly_cancels(trial.b) && !by_qr_) return std::nullopt;
+  const double noise = 16 * (nearly_cancels(trial.b) ? kCarriedNoise : gradient_noise(trial.b));
   const double gap_from_rounding =
       std::pow(noise / found.smallest_threshold, 2) + noise * (trial.b.lpNorm<1>() - 100);
   if (gap_from_rounding > tolerance_ && found.violation <= std::min(noise, tolerance_))
@@ -300,6 +314,19 @@ void PathSolver::choose_candidates() {
   std::sort(candidates_.begin(), candidates_.end());
 }
 
+// Prepares another attempt at b_, whose gradient is `products`.
+void PathSolver::counter_rounding(const Vector& products) {
+  if (++refinements_ > kMaxRefinements)
+    throw NotConverged("rounding keeps the duality gap above tol");
+  by_qr_ |= nearly_cancels(b_);
+  if (irls_) {
+    irls_->tighten();
+    if (by_qr_) irls_->use_qr();
+  } else if (!by_qr_) {
+    subproblem_.refine_from(b_, products);
+  }
+}
+
 void PathSolver::check_batch() {
   if (!std::exchange(started_, true)) {
     find_l1_max();
@@ -334,15 +361,8 @@ void PathSolver::check_batch() {
     previous_.reset();
     if (irls_) irls_->restore(resume.fit);
     // With no column missing, only rounding can have failed the first trial.
-    if (passed == 0 && checkable > 0 && columns_added_ == added_before) {
-      if (++refinements_ > kMaxRefinements)
-        throw NotConverged("rounding keeps the duality gap above tol");
-      if (irls_) {
-        irls_->tighten();
-      } else {
-        subproblem_.refine_from(b_, products.col(0));
-      }
-    }
+    if (passed == 0 && checkable > 0 && columns_added_ == added_before)
+      counter_rounding(products.col(0));
   }
   choose_candidates();
   screen_candidates(resume.residual);

@@ -64,6 +64,7 @@ class PathSolver {
 
   Vector weighted(const Vector& residual) const;
   Trial make_trial(Penalty penalty, Vector residual) const;
+  Vector solve_on_working_set(Penalty penalty, double tolerance);
   Trial solve_on_candidates(Penalty penalty);
   Index recent_entries() const;
   void extrapolate_start(Penalty penalty);
@@ -73,6 +74,7 @@ class PathSolver {
   Index add_possible_violators();
   std::optional<double> certified_gap(const Trial& trial, const Vector& products) const;
   void accept(const Trial& trial, double gap);
+  void counter_rounding(const Vector& products);
   void drop_inactive_columns(const Vector& products, double l1);
   void choose_candidates();
   void add(Indices columns);
@@ -92,6 +94,7 @@ class PathSolver {
   Index refinements_ = 0;    // attempts at the next penalty that failed through rounding alone
   Index columns_added_ = 0;  // to the working set, ever
   bool started_ = false;
+  bool by_qr_ = false;  // since rounding defeated the faster solvers
   double l1_max_ = 0;
 
   Vector b_;  // the latest solution, by slot of the working set

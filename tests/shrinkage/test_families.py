@@ -3,6 +3,7 @@
 import pickle
 from functools import partial
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -374,3 +375,56 @@ def test_results_report_their_family(search):
     )
     with pytest.raises(AttributeError, match="read deviance"):
         _ = cv.mse
+
+
+def exact_excess(family, X, y, fit):
+    """The fit's criterion less the minimum, in 60 digits. Asserts that its signs are optimal."""
+    with mpmath.workdps(60):
+        exact = np.vectorize(mpmath.mpf, otypes=[object])
+        exp = np.vectorize(mpmath.exp)
+        cumulant, mean, variance = {
+            "gaussian": (lambda eta: eta**2 / 2, lambda eta: eta, np.ones_like),
+            "binomial": (
+                lambda eta: np.vectorize(mpmath.log)(1 + exp(eta)),
+                lambda eta: 1 / (1 + exp(-eta)),
+                lambda mu: mu * (1 - mu),
+            ),
+            "poisson": (exp, exp, lambda mu: mu),
+        }[family]
+        Z, beta = exact(with_ones(X)), exact(fit.params)
+        thresholds = fit.lam / 2 * np.square(Z - Z.mean(axis=0)).mean(axis=0) ** 0.5
+        signs = np.sign(fit.params)
+        active = signs != 0
+
+        def criterion():
+            eta = Z @ beta
+            return 2 * ((cumulant(eta) - eta * y).sum() + thresholds @ np.abs(beta))
+
+        before = criterion()
+        for _ in range(4):
+            mu = mean(Z @ beta)
+            gradient = Z.T @ (y - mu) - thresholds * signs
+            hessian = mpmath.matrix(Z[:, active].T * variance(mu) @ Z[:, active])
+            beta[active] += list(mpmath.lu_solve(hessian, gradient[active].tolist()))
+        assert (np.abs(gradient) <= np.where(active, 1e-20, thresholds)).all()
+        assert (beta * signs >= 0).all()
+        return float(before - criterion())
+
+
+@pytest.mark.parametrize("family", ["gaussian", *FAMILIES])
+@pytest.mark.parametrize("degree, ratio", [(10, 1e-8), (10, 1e-10), (14, 1e-9), (10, 1e-12)])
+def test_the_gap_bounds_the_excess_among_nearly_dependent_columns(family, degree, ratio):
+    x = np.linspace(1, 3, 100)
+    X = x[:, None] ** np.arange(1, degree + 1)
+    y = draw(family, 2 * np.sin(4 * x), np.random.default_rng(0))
+    top = lsq.lasso_path(X, y, n_lams=1, family=family).lams[0]
+    fit = lsq.lasso(X, y, ratio * top, family=family)
+    assert fit.gap <= 1e-7
+    assert exact_excess(family, X, y, fit) / fit.null_deviance <= fit.gap + 1e-11
+
+
+def test_a_solution_that_rounding_hides_is_refused():
+    x = np.linspace(1, 3, 100)
+    y = draw("binomial", 2 * np.sin(4 * x), np.random.default_rng(0))
+    with pytest.raises(ValueError, match="could not be certified"):
+        lsq.lasso(x[:, None] ** np.arange(1, 17), y, 1e-13, family="binomial")

@@ -33,6 +33,9 @@ _FACTOR_CONDITION_LIMIT = 1e6
 _SMALLEST_CERTIFIED = 1e-11
 # The direct solver may need the support at this share of λmax to start from.
 _START = 100 * _SMALLEST_CERTIFIED
+# Its signs stand if the optimality conditions hold to this. Among nearly dependent columns, an
+# error that is far under `tol` but more than rounding can hide a large one in the criterion.
+_FIXED_SIGNS_ERROR = 1e-12
 # A longer step between two λ is split: warm starts cost less than the working set of a cold one.
 _LONGEST_STEP = 0.75
 # The path solver needs thresholds above 0. This one is under the rounding of any gradient.
@@ -154,7 +157,10 @@ class _UnitProblem:
         """Where there is no duality gap. With a likelihood, that is only where λ₁ is 0."""
         problem = self.problem
         if problem.likelihood is None:
-            coefs, errors = solve_near_zero(problem, lams, start, tol)
+            coefs, errors = solve_near_zero(problem, lams, start)
+            if (errors[lams * problem.l1_per_lam > 0] > _FIXED_SIGNS_ERROR).any():
+                return LassoSolver([problem], may_fix_signs=False).solve(lams, tol)[0]
+            require_optimal(errors, lams, tol)
             return LassoSolutions(sparse.csr_array(coefs), errors, np.zeros((len(lams), 0)))
         if problem.penalty.positive:
             fits = non_negative_likelihood(problem, _limiting_support(problem, tol))
@@ -202,7 +208,14 @@ class SharedScreen:
 class LassoSolver:
     """Problems on the same X. `lam_max` has each one's smallest λ with an empty support."""
 
-    def __init__(self, problems: list[Problem], shared: SharedScreen | None = None) -> None:
+    def __init__(
+        self,
+        problems: list[Problem],
+        shared: SharedScreen | None = None,
+        may_fix_signs: bool = True,
+    ) -> None:
+        # Near separation, the solution keeps changing however small λ is.
+        self._may_fix_signs = may_fix_signs and problems[0].likelihood is None
         shared = shared or SharedScreen(problems[0])
         self._problems = map_tasks(_UnitProblem, problems)
         cores = map_tasks(lambda problem: problem.core(shared), self._problems)
@@ -227,8 +240,8 @@ class LassoSolver:
         if problem.penalty.positive and problem.l1_per_lam == 0:
             top = 1 / self._l2.min()  # where ridge halves the coefficient of a lone column
             floor = 0.0
-        elif problem.likelihood and np.isfinite(top):
-            floor = 0.0  # near separation, the solution keeps changing however small λ is
+        elif not self._may_fix_signs and np.isfinite(top):
+            floor = 0.0
         certified = lams[(lams > 0) & (lams >= floor)]
         near_zero = lams[len(certified) :]
         start = _START * top

@@ -15,9 +15,7 @@ from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 _STEPS_A_COLUMN = 30
 
 
-def solve_near_zero(
-    problem: Problem, lams: Floats, start: Floats | None, tol: float
-) -> tuple[Floats, Floats]:
+def solve_near_zero(problem: Problem, lams: Floats, start: Floats | None) -> tuple[Floats, Floats]:
     """Coefficients by rows, from ridge's SVD, and their errors in the optimality conditions.
 
     The signs are those without λ₁ if the columns are independent, and otherwise those of `start`.
@@ -34,7 +32,6 @@ def solve_near_zero(
         if has_l1 or positive:
             coefs[k] = _with_fixed_signs(problem, np.sign(coefs[k]), lam)
     errors = np.array([_optimality_error(problem, *pair) for pair in zip(coefs, lams, strict=True)])
-    require_optimal(errors, lams, tol)
     return coefs, errors
 
 
