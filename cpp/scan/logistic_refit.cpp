@@ -72,12 +72,13 @@ class LogisticRefit::Fit {
 
   // Returns whether it converged.
   bool maximise(Vector& coefs) {
-    Vector step = Vector::Zero(order_);
+    // The start is a step from zero, which is halved too if every carrier's weight vanishes there.
+    Vector step = std::exchange(coefs, Vector::Zero(order_));
     double best = -kInfinity;
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       checkpoint();
       const double value = evaluate(coefs + step);
-      if (!(value >= best - 1e-9 * (1 + std::abs(best)))) {
+      if (!(value > -kInfinity && value >= best - 1e-9 * (1 + std::abs(best)))) {
         step /= 2;
         continue;
       }

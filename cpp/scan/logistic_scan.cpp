@@ -14,6 +14,9 @@ namespace {
 constexpr double kNormalRange = 2;
 // Up to this many carriers the score has too few values for a smooth tail.
 constexpr Index kFewCarriers = 20;
+// Up to this many, the saddlepoint counts the observed outcome in full, as enumeration does. Beyond
+// them the continuous formula is kept, whose p-values are at their level and not under it.
+constexpr Index kDiscreteCarriers = 100;
 // Enumeration ignores that the covariates were fitted, which overstates the variance. It is used
 // only where they leave this share of it.
 constexpr double kEnumeratedShare = 0.8;
@@ -149,8 +152,8 @@ class LogisticScan {
     const double score = v.score / std::sqrt(inflation);
     const double z = score / std::sqrt(v.variance);
     const bool in_tail = std::abs(z) >= kNormalRange;
-    const bool few = v.coding.carriers <= kFewCarriers &&
-                     v.variance >= kEnumeratedShare * v.coding.weighted_squares;
+    const bool unexplained = v.variance >= kEnumeratedShare * v.coding.weighted_squares;
+    const bool few = unexplained && v.coding.carriers <= kFewCarriers;
     // Non-carriers hold a share of the variance that is about the carriers' share of the samples.
     const bool rare = in_tail && v.coefs.size() > 0 && v.coding.carriers < kNormalShare * x_.rows();
     const Carriers carriers = few || rare ? columns_->carriers(v.j, v.coding) : Carriers();
@@ -165,12 +168,15 @@ class LogisticScan {
       if (whole) expand(v);
       ScoreDistribution tails(whole ? v.logits : logits, whole ? v.residual : residual,
                               whole ? 0 : other_variance);
-      if (!log_p) log_p = tails.log_p(score);
+      const bool discrete =
+          v.coding.carriers <= kDiscreteCarriers ||
+          (unexplained && tails.carrier_weight() <= kDiscreteCarriers * total_weight_ / x_.rows());
+      if (!log_p) log_p = tails.log_p(score, discrete);
       // Scaling up can carry a score past the end of its range. A normal tail is the limit.
       if (inflation < 1 && *log_p <= std::log(kWholeFitP))
-        log_p = std::max(*log_p, tails.log_p(v.score) / inflation);
+        log_p = std::max(*log_p, tails.log_p(v.score, discrete) / inflation);
       beta = tails.firth_estimate(v.score);
-      if (*log_p <= std::log(kWholeFitP) && !is_mixed()) beta = whole_firth(v, beta);
+      if (*log_p <= std::log(kWholeFitP)) beta = whole_firth(v, beta);
       if (*log_p < -M_LN2) se = kNaN;
     }
     results_.log_p[v.j] = log_p.value_or(log_normal_tail(std::abs(z)) + M_LN2);
@@ -238,7 +244,7 @@ class LogisticScan {
 
   Vector outcomes(const Variant& v) const {
     Vector y = in_strips(null_.y, 0);
-    for (const Index i : v.missing) y[i] = 0;
+    if (!v.imputed) y(v.missing).setZero();
     return y;
   }
 

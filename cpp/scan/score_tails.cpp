@@ -43,7 +43,7 @@ ScoreDistribution::ScoreDistribution(const Vector& logits, const Vector& g, doub
 
 ScoreDistribution::Point ScoreDistribution::at(double s) const {
   SoftplusSum softplus;
-  Lanes k1{}, k2{}, k3{}, k4{};
+  Lanes k1{}, k2{}, k3{}, k4{}, cubes{};
   for (Index i = 0; i < g_.size(); i += kStripSamples) {
     Strip t = Strip::read(&logits_[i]);
     t.add(s, Strip::read(&g_[i]));
@@ -57,6 +57,7 @@ ScoreDistribution::Point ScoreDistribution::at(double s) const {
       k2 += variance;
       k3 = mul_add(variance * g, mul_add(tilted.p.at[k], splat(-2), splat(1)), k3);
       k4 = mul_add(variance * (g * g), mul_add(tilted.weight.at[k], splat(-6), splat(1)), k4);
+      cubes = mul_add(variance, g > 0.0 ? g : -g, cubes);
     }
   }
   return {s,
@@ -64,7 +65,8 @@ ScoreDistribution::Point ScoreDistribution::at(double s) const {
           sum_lanes(k1) - mean_ + other_variance_ * s,
           sum_lanes(k2) + other_variance_,
           sum_lanes(k3),
-          sum_lanes(k4)};
+          sum_lanes(k4),
+          sum_lanes(cubes)};
 }
 
 // Halley's method, or Newton's for Firth's equation, kept in a bracket by bisection.
@@ -72,7 +74,7 @@ ScoreDistribution::Point ScoreDistribution::solve(Point point, double score, boo
                                                   double ceiling) const {
   double low = -kInfinity, high = kInfinity;
   for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-    const auto [s, k0, k1, k2, k3, k4] = point;
+    const auto [s, k0, k1, k2, k3, k4, cubes] = point;
     if (s * score - k0 > ceiling) break;
     const double skew = k3 / k2;
     const double gap = score - k1 + (firth ? skew / 2 : 0);
@@ -97,20 +99,22 @@ ScoreDistribution::Point ScoreDistribution::solve(Point point, double score, boo
 }
 
 // Chernoff's bound exp(K − sT) holds at any s. It is exact at the end of the range.
-double ScoreDistribution::log_tail(const Point& saddlepoint, double score) {
+double ScoreDistribution::log_tail(const Point& saddlepoint, double score, bool discrete) const {
   const double exponent = saddlepoint.s * score - saddlepoint.k0;
   if (!(exponent > 0)) return 0;
   const double a = std::sqrt(2 * exponent);
-  const double b = std::abs(saddlepoint.s) * std::sqrt(saddlepoint.k2);
+  const double tilt = std::abs(saddlepoint.s) * step();
+  const double corrected = discrete ? -std::expm1(-tilt) : std::min(tilt, 2.0);
+  const double b = corrected / step() * std::sqrt(saddlepoint.k2);
   return std::fmin(-exponent, log_normal_tail(a + std::log(b / a) / a));
 }
 
-double ScoreDistribution::log_p(double score) {
+double ScoreDistribution::log_p(double score, bool discrete) {
   const Point own = solve(origin_, score, false, kInfinity);
   if (own.k2 > 0) latest_ = own;
-  const double tail = log_tail(own, score);
+  const double tail = log_tail(own, score, discrete);
   const Point opposite = solve(origin_, -score, false, kNegligible - tail);
-  return std::min(0.0, log_sum(tail, log_tail(opposite, -score)));
+  return std::min(0.0, log_sum(tail, log_tail(opposite, -score, discrete)));
 }
 
 double ScoreDistribution::firth_estimate(double score) const {

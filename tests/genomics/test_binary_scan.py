@@ -30,14 +30,16 @@ def residual(g, eta, U):
     return g - U @ np.linalg.solve(U.T @ (U * w[:, None]), U.T @ (w * g)), w
 
 
-def saddlepoint(g, eta, score):
+def saddlepoint(g, eta, score, discrete=False):
     """−log₁₀ of the two tails, over every sample, by a general root finder."""
     mean, tails = g @ expit(eta), []
+    step = np.average(abs(g), weights=g**2 * expit(eta) * expit(-eta))
     for T in (score, -score):
         s = optimize.brentq(lambda s, T=T: g @ expit(eta + s * g) - mean - T, -1e4, 1e4, xtol=1e-13)
         K = (np.logaddexp(0, eta + s * g) - np.logaddexp(0, eta)).sum() - s * mean
         a = np.sqrt(2 * (s * T - K))
-        b = abs(s) * np.sqrt(g**2 @ (expit(eta + s * g) * expit(-eta - s * g)))
+        tilt = -np.expm1(-abs(s) * step) / step if discrete else min(abs(s), 2 / step)
+        b = tilt * np.sqrt(g**2 @ (expit(eta + s * g) * expit(-eta - s * g)))
         tails.append(log_ndtr(-a - np.log(b / a) / a))
     return -np.logaddexp(*tails) / np.log(10)
 
@@ -69,12 +71,49 @@ def test_the_tail_is_the_saddlepoint(scanned):
     calls, y, C, hits = scanned
     U = with_ones(C)
     eta = null_logits(y, U)
-    chosen = [j for j in range(40) if (calls[:, j] > 0).sum() > 20 and abs(hits.t[j]) > 2.1]
+    G = np.column_stack([residual(g, eta, U)[0] for g in calls.T[:40]])
+    z = (y - expit(eta)) @ G / np.sqrt(expit(eta) * expit(-eta) @ G**2)
+    chosen = np.flatnonzero(((calls[:, :40] > 0).sum(axis=0) > 20) & (abs(z) > 2))
     assert len(chosen) >= 8
     for j in chosen:
-        g = residual(calls[:, j], eta, U)[0]
+        g = G[:, j]
         tolerance = 1e-5 if (calls[:, j] > 0).mean() > 0.05 else 5e-3  # non-carriers as a normal
-        each_close(hits.neg_log10_p[j], saddlepoint(g, eta, g @ (y - expit(eta))), tolerance)
+        expected = saddlepoint(g, eta, g @ (y - expit(eta)), (calls[:, j] > 0).sum() <= 100)
+        each_close(hits.neg_log10_p[j], expected, tolerance)
+
+
+@pytest.mark.parametrize("kind", ["heterozygous", "homozygous", "dosages"])
+@pytest.mark.parametrize(("n", "cases"), [(600, 300), (5000, 50), (5000, 500), (20_000, 400)])
+def test_p_is_not_too_small_near_the_end_of_the_range(n, cases, kind):
+    """Against Fisher's exact test, from carriers that are all controls to all cases."""
+    random, y = np.random.default_rng(0), np.arange(n) < cases
+    for carriers in (13, 21, 25, 40, 130):
+        counts = np.arange(min(carriers, cases) + 1)
+        distance = abs(counts - carriers * cases / n)
+        chances = stats.hypergeom.logpmf(counts, n, cases, carriers)
+        exact = np.array([np.logaddexp.reduce(chances[distance >= d]) for d in distance])
+        calls = np.zeros((n, len(counts)))
+        for k in counts:
+            calls[:k, k] = calls[cases : cases + carriers - k, k] = 1 + (kind == "homozygous")
+        if kind == "dosages":
+            calls = abs(calls - random.uniform(0, 1e-4, calls.shape))
+        hits = lsq.scan(calls if kind == "dosages" else lsq.Genotypes.from_numpy(calls), y)
+        ratios = np.exp(-hits.neg_log10_p * np.log(10) - exact)
+        # Fisher's test fixes the number of cases, which raises its tail if most are carriers.
+        least = (0.85 if carriers <= 100 else 0.35) * np.sqrt(1 - counts / cases)
+        assert (ratios > least)[exact < np.log(0.01)].all()
+        assert ratios[(exact < np.log(0.01)) & (exact > np.log(1e-8))].max() < 2.2
+        # In a 2 × 2 table, Firth's estimate adds a half to each cell.
+        odds = (counts + 0.5) / (carriers - counts + 0.5)
+        odds /= (cases - counts + 0.5) / (n - cases - carriers + counts + 0.5)
+        if kind == "heterozygous":
+            each_close(hits.beta[hits.p < 1e-3], np.log(odds)[hits.p < 1e-3], 1e-5)
+
+
+def test_carriers_that_are_all_cases_get_firths_estimate_under_a_kinship():
+    y, g = np.arange(600) < 60, np.arange(600) < 40
+    hits = lsq.scan(1.0 * g, y, kinship=np.eye(600))
+    each_close(hits.beta, np.log(40.5 / 0.5 * 540.5 / 20.5), 0.02)
 
 
 @pytest.mark.parametrize("dosages", [False, True])
