@@ -10,9 +10,8 @@
 //
 // A kinship matrix of standardised variants weights each position. It takes table lookups.
 #include "dense/gram.hpp"
-#include "genotypes/lookup.hpp"
+#include "genotypes/byte_lookup.hpp"
 #include "genotypes/packing.hpp"
-#include "matrix/columns.hpp"
 #include "matrix/moments.hpp"
 #include "runtime/integer_lanes.hpp"
 #include "runtime/parallel.hpp"
@@ -261,56 +260,62 @@ class ShiftedBytes {
 };
 
 // Adds M'H to `products`, where H = Z + M/2. With its transpose, that is what M adds to Z'Z.
-void add_missing(const Chunk& chunk, const CodeValues& h_values, RowMajor& products) {
+void add_missing(const Chunk& chunk, const CodeValues& h_values, const PanelMatrix& products) {
   constexpr int kMissingCode = 1;
-  std::vector<std::vector<std::int32_t>> positions(chunk.items);
-  std::vector<std::vector<double>> entries(chunk.items);
+  constexpr int kTileItems = 16;  // their tile takes 480 kB of the second-level cache
+  std::vector<std::vector<std::pair<Index, double>>> missing(chunk.items);  // the entries of M
   parallel_pieces({0, chunk.items}, 32, 32.0 * chunk.words * chunk.items, [&](Range own) {
     for (Index i = own.begin; i < own.end; ++i) {
       for (Index w = 0; w < chunk.words; ++w) {
         const std::uint64_t bits = chunk.word(w)[i];
         for (auto left = bits & ~(bits >> 1) & chunk.mask(w); left != 0; left &= left - 1) {
           const Index k = w * kWordCalls + std::countr_zero(left) / 2;
-          positions[i].push_back(static_cast<std::int32_t>(k));
-          entries[i].push_back(2 * h_values[chunk.variant(k, i)][kMissingCode]);
+          missing[i].emplace_back(k, 2 * h_values[chunk.variant(k, i)][kMissingCode]);
         }
       }
     }
   });
-  // A tile of 16 items takes 480 kB of the second-level cache.
   const double flops = 16.0 * chunk.positions.size() * chunk.items;
-  parallel_pieces({0, chunk.items}, 16, flops, [&](Range own) {
+  parallel_pieces({0, chunk.items}, kTileItems, flops, [&](Range own) {
     const PanelMatrix tile = chunk.decoded(h_values, own);
-    Eigen::RowVectorXd sums(own.size());
-    for (Index i = 0; i < chunk.items; ++i) {
-      if (entries[i].empty()) continue;
-      sparse_dots({entries[i], positions[i].data(), true}, tile, sums.data());
-      products.row(i).segment(own.begin, own.size()) += sums;
-    }
+    with_count<kTileItems / kLanes>(tile.panels(), [&]<int Count>() {
+      Lanes* target = products.panel(own.begin / kLanes);
+      for (Index i = 0; i < chunk.items; ++i) {
+        Lanes sums[Count] = {};
+        for (const auto& [position, value] : missing[i]) {
+          LSQ_UNROLL
+          for (int h = 0; h < Count; ++h)
+            sums[h] = mul_add(splat(value), tile.panel(h)[position], sums[h]);
+        }
+        LSQ_UNROLL
+        for (int h = 0; h < Count; ++h) target[h * products.stride() + i] += sums[h];
+      }
+    });
     checkpoint();
   });
 }
 
 // Adds the products of the samples in `rows` and `cols`, over the variants of a chunk.
-void add_by_lookup(const Chunk& chunk, const CodeValues& values, Range rows, Range cols,
-                   const Gram& gram) {
-  double factors[kWordCalls][kLookupColumns] = {};
-  with_lookup_sums(rows.size(), cols.size(), [&](auto& sums) {
-    for (Index w = 0; w < chunk.words; ++w) {
-      const Range own = chunk.positions.piece(w, kWordCalls);
-      for (Index k = 0; k < own.size(); ++k) {
-        for (Index c = 0; c < cols.size(); ++c)
-          factors[k][c] = values[own.begin + k][chunk.word(w)[cols.begin + c] >> 2 * k & 3];
-      }
-      sums.add(
-          chunk.word(w) + rows.begin, [&](int k) { return values[own.begin + k]; },
-          [&](int k, int first) { return k < own.size() ? &factors[k][first] : nullptr; });
+void add_by_lookup(const Chunk& chunk, std::span<const BytePatterns> patterns,
+                   const CodeValues& values, Range rows, Range cols, const Gram& gram) {
+  double factors[kWordCalls][ByteSums::kColumns] = {};
+  ByteSums sums(rows.size());
+  for (Index w = 0; w < chunk.words; ++w) {
+    const Range own = chunk.positions.piece(w, kWordCalls);
+    for (Index c = 0; c < cols.size(); ++c) {
+      const std::uint64_t bits = chunk.word(w)[cols.begin + c];
+      for (Index k = 0; k < own.size(); ++k)
+        factors[k][c] = values[own.begin + k][bits >> 2 * k & 3];
     }
-    for (Index i = rows.begin; i < rows.end; ++i) {
-      for (Index j = std::max(i, cols.begin); j < cols.end; ++j)
-        gram(i, j) += sums(i - rows.begin, j - cols.begin);
-    }
-  });
+    sums.expect(patterns[w]);
+    sums.add(
+        chunk.word(w) + rows.begin, [&](int k) { return values[own.begin + k]; },
+        [&](int k, int first) { return k < own.size() ? &factors[k][first] : nullptr; });
+  }
+  for (Index i = rows.begin; i < rows.end; ++i) {
+    for (Index j = std::max(i, cols.begin); j < cols.end; ++j)
+      gram(i, j) += sums(i - rows.begin, j - cols.begin);
+  }
 }
 
 // Replaces each entry of the upper triangle by update(i, j, entry).
@@ -356,8 +361,13 @@ Gram gram_by_lookup(const PackedMatrix& g, const Vector& center, const Vector& s
   return sum_runs(g, true, [&](Range positions) {
     Gram gram(g.rows(), g.rows());
     for_chunks(g, true, positions, [&](const Chunk& chunk, double flops) {
-      for_upper_blocks(chunk.items, 2048, kLookupColumns, flops, [&](Range rows, Range cols) {
-        add_by_lookup(chunk, values, rows, cols, gram);
+      std::vector<BytePatterns> patterns(chunk.words);
+      parallel_for(chunk.words, 32.0 * chunk.words * chunk.items, [&](Index w) {
+        patterns[w] = patterns_in(std::span(chunk.word(w), chunk.items));
+      });
+      // The sums of 5,120 samples take 320 kB of the second-level cache.
+      for_upper_blocks(chunk.items, 5120, ByteSums::kColumns, flops, [&](Range rows, Range cols) {
+        add_by_lookup(chunk, patterns, values, rows, cols, gram);
       });
     });
     return gram;
@@ -374,9 +384,7 @@ Gram products_about(const PackedMatrix& g, const Vector& nearest, bool by_rows, 
   }
   return sum_runs(g, by_rows, [&](Range positions) {
     Gram gram(order, order);
-    require_memory(any_missing ? 8.0 * order * order : 0.0);
-    RowMajor of_missing(any_missing ? order : 0, order);
-    zero_memory(of_missing.data(), of_missing.size() * sizeof(double));
+    const PanelMatrix of_missing = PanelMatrix::zeros(order, any_missing ? order : 0);
     for_chunks(g, by_rows, positions, [&](const Chunk& chunk, double flops) {
       const ShiftedBytes bytes(chunk, nearest);
       for_upper_blocks(order, 512, kBlockColumns, flops,

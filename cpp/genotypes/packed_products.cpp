@@ -1,4 +1,5 @@
-// G'V and G·B for packed genotypes, by the table lookups of lookup.hpp.
+// G'V and G·B for packed genotypes, by the table lookups of lookup.hpp and byte_lookup.hpp.
+#include "genotypes/byte_lookup.hpp"
 #include "genotypes/lookup.hpp"
 #include "genotypes/packing.hpp"
 #include "runtime/parallel.hpp"
@@ -9,6 +10,30 @@ namespace {
 constexpr Index kWordCalls = PackedMatrix::kWordCalls;
 constexpr Index kLineWords = PackedMatrix::kLineWords;
 constexpr Index kLineCalls = kLineWords * kWordCalls;
+
+// Four calls a lookup repay their larger tables from 1,024 items on, if most of an entry is used.
+bool suits_bytes(Index items, Index columns) {
+  return items >= 1024 && 2 * columns > ByteSums::kColumns;
+}
+
+// The columns of factors in one task.
+Index group_columns(Index items, Index columns) {
+  return suits_bytes(items, columns) ? ByteSums::kColumns : kLookupColumns;
+}
+
+// Calls use(sums) with the quickest sums for a group of columns. `cut_for` is the number of items
+// that `group_columns` was given.
+template <typename Use>
+void with_sums(Index cut_for, Index items, Index columns, const Use& use) {
+  if (!suits_bytes(cut_for, columns)) return with_lookup_sums(items, columns, use);
+  ByteSums sums(items);
+  use(sums);
+}
+
+// The length of equal pieces that are at most `longest`.
+Index even_length(Index total, Index longest) {
+  return std::max<Index>(ceil_div(total, std::max<Index>(ceil_div(total, longest), 1)), 1);
+}
 
 // The lookups run over every sample of the file. Gathering a subset first costs about 2 cycles for
 // each call that is kept, and saves (4 + columns)/16 cycles for each that is not.
@@ -23,12 +48,19 @@ void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range w
   // One cache line of each variant at a time, laid out by word.
   const Index stride = count | 8;
   const Buffer<std::uint64_t> lines(stride * kLineWords);
-  with_lookup_sums(count, cols.size(), [&](auto& sums) {
+  static const BytePatterns kObserved = patterns_without_missing();
+  with_sums(count, count, cols.size(), [&]<typename Sums>(Sums& sums) {
     for (Index w = words.begin; w < words.end; ++w) {
       if (w % kLineWords == 0) g.copy_lines(variants, w, lines.data(), stride);
       if (g.mask(w) == 0) continue;
+      std::uint64_t* calls = &lines[w % kLineWords * stride];
+      if constexpr (std::is_same_v<Sums, ByteSums>) {
+        // A missing call adds what a call of 0 does, so it needs no entries of its own.
+        for (Index c = 0; c < count; ++c) calls[c] |= (calls[c] & PackedMatrix::kLowBits) << 1;
+        sums.expect(kObserved);
+      }
       sums.add(
-          &lines[w % kLineWords * stride], [](int) { return std::array{2.0, 0.0, 1.0, 0.0}; },
+          calls, [](int) { return std::array{2.0, 0.0, 1.0, 0.0}; },
           [&](int k, int first) {
             const Index row = g.view_row(w * kWordCalls + k);
             return row < 0 ? nullptr : &v(row, cols.begin + first);
@@ -41,15 +73,17 @@ void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range w
   checkpoint();
 }
 
-// Tasks are groups of columns of V, within runs of at least 16,384 samples.
+// Tasks are groups of columns of V, within runs of 16,384 samples, or fewer for many variants.
 RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
                          const PanelMatrix& v) {
   const Range words{0, g.words()};
-  const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : 64 * kLineWords;
+  const Index lines = suits_bytes(std::ssize(variants), v.cols()) ? 16 : 64;
+  const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : lines * kLineWords;
   const double flops = (2.0 + v.cols()) * g.file_rows() * variants.size();
   return parallel_sum(words.pieces(length), flops, [&](Index run) {
     RowMajor out(std::ssize(variants), v.cols());
-    parallel_pieces({0, v.cols()}, kLookupColumns, flops, [&](Range cols) {
+    const Index width = group_columns(std::ssize(variants), v.cols());
+    parallel_pieces({0, v.cols()}, width, flops, [&](Range cols) {
       cross_words(g, variants, words.piece(run, length), v, cols, out);
     });
     return out;
@@ -61,7 +95,7 @@ RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
 void times_lines(const PackedMatrix& g, Range variants, Range lines, const Vector& center,
                  const PanelMatrix& b, Index offset, Range cols, Array2d& out) {
   const Buffer<std::uint64_t> words(lines.size() * kLineCalls);
-  with_lookup_sums(words.size(), cols.size(), [&](auto& sums) {
+  with_sums(g.file_rows(), words.size(), cols.size(), [&](auto& sums) {
     for (Index piece = 0; piece < variants.pieces(kWordCalls); ++piece) {
       const Range own = variants.piece(piece, kWordCalls);
       for (Index line = lines.begin; line < lines.end; ++line)
@@ -83,8 +117,11 @@ void times_lines(const PackedMatrix& g, Range variants, Range lines, const Vecto
   });
 }
 
-// The cache lines of each variant in one task of G·B. Short sums leave space for more samples.
-Index band_lines(Index columns) { return columns <= 4 ? 8 : 4; }
+// The cache lines of each variant in one task of G·B. The tables of bytes need more samples to
+// repay.
+Index band_lines(Index samples, Index columns) {
+  return suits_bytes(samples, columns) ? even_length(ceil_div(samples, kLineCalls), 16) : 8;
+}
 
 // Tasks are groups of columns of B, within bands of samples.
 Array2d times_variants(const PackedMatrix& g, Range variants, const Vector& center,
@@ -92,12 +129,13 @@ Array2d times_variants(const PackedMatrix& g, Range variants, const Vector& cent
   Array2d out = checked_array(g.rows(), b.cols());
   const Range lines{0, ceil_div(g.words(), kLineWords)};
   const Range cols{0, b.cols()};
-  const Index groups = cols.pieces(kLookupColumns);
-  const Index band = band_lines(b.cols());
+  const Index width = group_columns(g.file_rows(), b.cols());
+  const Index groups = cols.pieces(width);
+  const Index band = band_lines(g.file_rows(), b.cols());
   const double flops = (2.0 + b.cols()) * g.file_rows() * variants.size();
   parallel_for(lines.pieces(band) * groups, flops, [&](Index task) {
     times_lines(g, variants, lines.piece(task / groups, band), center, b, offset,
-                cols.piece(task % groups, kLookupColumns), out);
+                cols.piece(task % groups, width), out);
   });
   return out;
 }
@@ -112,8 +150,9 @@ class PackedProduct {
 
   // One row per variant, with missing calls at their fill.
   RowMajor filled(std::span<const Index> columns) const;
-  // The sums over the observed calls alone, as if no variant were flipped.
-  RowMajor observed(std::span<const Index> columns) const;
+  // The sums over the observed calls alone, as if no variant were flipped. `g` is the matrix, or a
+  // gathered part of it.
+  RowMajor observed(const PackedMatrix& g, std::span<const Index> columns) const;
 
   // The sum of the given rows of V.
   Vector row_sum(std::span<const Index> rows) const;
@@ -133,9 +172,9 @@ PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
   });
 }
 
-RowMajor PackedProduct::observed(std::span<const Index> columns) const {
-  if (!repays_gathering(g_, v_.cols())) return cross_unflipped(g_, columns, v_);
-  const GatheredCalls gathered(g_, columns);
+RowMajor PackedProduct::observed(const PackedMatrix& g, std::span<const Index> columns) const {
+  if (!repays_gathering(g, v_.cols())) return cross_unflipped(g, columns, v_);
+  const GatheredCalls gathered(g, columns);
   return cross_unflipped(gathered.matrix(), indices({0, std::ssize(columns)}), v_);
 }
 
@@ -150,7 +189,7 @@ Vector PackedProduct::row_sum(std::span<const Index> rows) const {
 }
 
 RowMajor PackedProduct::filled(std::span<const Index> columns) const {
-  RowMajor out = observed(columns);
+  RowMajor out = observed(g_, columns);
   parallel_pieces({0, out.rows()}, 64, 1.0 * g_.rows() * out.rows(), [&](Range piece) {
     Indices missing;
     for (Index c = piece.begin; c < piece.end; ++c) {
@@ -172,7 +211,9 @@ void PackedMatrix::cross_blocks(std::span<const Index> columns, const ArrayView&
   const PackedProduct product(*this, v);
   const Range all{0, std::ssize(columns)};
   const double flops = (2.0 + v.cols()) * rows() * all.size();
-  parallel_pieces(all, PackedProduct::kBlock, flops, [&](Range block) {
+  const Index length =
+      suits_bytes(all.size(), v.cols()) ? even_length(all.size(), 2560) : PackedProduct::kBlock;
+  parallel_pieces(all, length, flops, [&](Range block) {
     visitor(block.begin, product.filled(columns.subspan(block.begin, block.size())));
   });
 }
@@ -192,29 +233,33 @@ Array2d PackedMatrix::cross(const Vector& center, const ArrayView& v) const {
 
 void PackedMatrix::cross_observed(const ArrayView& v, ObservedVisitor visitor) const {
   const PackedProduct product(*this, v);
-  const auto visit = [&](Index j, const auto& observed, ObservedColumn& column) {
-    const CallCounts found = counts(j);
-    column.mean = found.sum() / found.observed();
-    column.squares = found.squares();
-    column.missing.clear();
-    if (found.missing > 0) missing_rows(j, column.missing);
-    const bool flipped = variants_[j].flipped;
-    const double file_mean = flipped ? 2 - column.mean : column.mean;
-    column.products =
-        observed - file_mean * (product.column_sums() - product.row_sum(column.missing));
-    if (flipped) column.products *= -1;
-    if (column.squares == 0) column.products.setZero();
-    visitor(j, column);
+  // The variants of a block, which are those of `g` from `first` on.
+  const auto visit = [&](Range block, const PackedMatrix& g, Index first) {
+    const RowMajor observed = product.observed(g, indices({first, first + block.size()}));
+    parallel_pieces(
+        {0, block.size()}, 32, (2.0 + v.cols()) * rows() * block.size(), [&](Range own) {
+          ObservedColumn column;
+          for (Index c = own.begin; c < own.end; ++c) {
+            const CallCounts found = g.counts(first + c);
+            column.mean = found.sum() / found.observed();
+            column.squares = found.squares();
+            column.missing.clear();
+            if (found.missing > 0) g.missing_rows(first + c, column.missing);
+            const bool flipped = g.variant(first + c).flipped;
+            const double file_mean = flipped ? 2 - column.mean : column.mean;
+            column.products = observed.row(c).transpose() -
+                              file_mean * (product.column_sums() - product.row_sum(column.missing));
+            if (flipped) column.products *= -1;
+            if (column.squares == 0) column.products.setZero();
+            visitor(block.begin + c, column);
+          }
+          checkpoint(1.0 * own.size() / cols());
+        });
   };
   const double flops = (2.0 + v.cols()) * stored();
   parallel_pieces({0, cols()}, PackedProduct::kBlock, flops, [&](Range block) {
-    const RowMajor observed = product.observed(indices(block));
-    parallel_pieces(block, 32, flops * block.size() / cols(), [&](Range piece) {
-      ObservedColumn column;
-      for (Index j = piece.begin; j < piece.end; ++j)
-        visit(j, observed.row(j - block.begin).transpose(), column);
-      checkpoint(1.0 * piece.size() / cols());
-    });
+    if (!repays_gathering(*this, v.cols())) return visit(block, *this, block.begin);
+    visit(block, GatheredCalls(*this, indices(block)).matrix(), 0);
   });
 }
 
@@ -225,8 +270,10 @@ Array2d PackedMatrix::times(const Vector& center, const ArrayView& b) const {
   const Stage stage("multiplying");
   const PanelMatrix factors = PanelMatrix::from(b);
   const bool gather = repays_gathering(*this, b.cols());
-  const Index bands = ceil_div(gather ? rows() : file_rows_, band_lines(b.cols()) * kLineCalls);
-  const Index blocks = ceil_div(256, bands * ceil_div(b.cols(), kLookupColumns));
+  const Index samples = gather ? rows() : file_rows_;
+  const Index bands = ceil_div(samples, band_lines(samples, b.cols()) * kLineCalls);
+  const Index groups = ceil_div(b.cols(), group_columns(samples, b.cols()));
+  const Index blocks = ceil_div(256, bands * groups);
   const Index length = std::min(round_up(ceil_div(cols(), blocks), 512), gather ? 8192 : cols());
   const Range all{0, cols()};
   return parallel_sum(all.pieces(length), (2.0 + b.cols()) * stored(), [&](Index block) {

@@ -34,7 +34,7 @@ TEST(tiles_and_columns_hold_the_entries) {
 }
 
 TEST(centred_products_match_naive_ones) {
-  for_edges([](const Stored& x) {
+  const auto test = [](const Stored& x) {
     const Vector center = random_array(x.values.cols(), 1);
     const Array2d centred = transformed(x.values, center);
     for (const Index width : kWidths) {
@@ -43,7 +43,9 @@ TEST(centred_products_match_naive_ones) {
       CHECK_CLOSE(x.matrix.cross(center, v), naive_cross(centred, v), 1e-12);
       CHECK_CLOSE(x.matrix.times(center, b), naive_times(centred, b), 1e-12);
     }
-  });
+  };
+  for_edges(test);
+  for_storages(41, 2563, test);  // enough variants for lookups by bytes, in two blocks
 }
 
 TEST(gram_matrices_of_storages_match_naive_ones) {
