@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 import lsq
+from lsq.genomics.components import _shrinkage
+from lsq.genomics.eigenpairs import leading_by_lanczos, leading_of_matrix
 from lsq.runtime.errors import InputError
 from support import close, each_close, regression, search_seeds
 
@@ -109,8 +111,11 @@ def test_clumping_against_brute_force(study):
     assert lsq.clump(edited, G).index[0] == 500
 
 
+@pytest.mark.parametrize("direct", [True, False])
 @pytest.mark.parametrize("n", [150, 3100])
-def test_principal_components_and_projection(n):
+def test_principal_components_and_projection(n, direct, monkeypatch):
+    if not direct:
+        monkeypatch.setattr("lsq.genomics.components._LARGEST_DIRECT", 0)
     G = lsq.datasets.simulate_genotypes(n + 20, 500, missing=0.02)
     calls = G.to_numpy()
     Z, mean, scale = lsq.standardize(filled(calls[:n]))
@@ -125,6 +130,20 @@ def test_principal_components_and_projection(n):
         1e-6,
     )
     assert result.scores.index.tolist() == G.samples.iid[:n].tolist()
+
+
+def test_lanczos_finds_an_eigenvalue_with_more_copies_than_a_block_has_vectors():
+    values = np.concatenate([np.full(11, 9.0), [8.0], np.linspace(2, 0, 600)])
+    close(leading_by_lanczos(lambda v: values[:, None] * v, 612, 13).values, values[:13])
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_the_shrinkage_of_a_tall_cohort_is_that_of_its_kinship(direct, monkeypatch):
+    if not direct:
+        monkeypatch.setattr("lsq.genomics.components._LARGEST_DIRECT", 0)
+    G = lsq.datasets.simulate_genotypes(600, 400, missing=0.01)
+    expected = _shrinkage(leading_of_matrix(lsq.kinship(G).to_numpy(), 3), 600)
+    close(lsq.pca(G, 3).shrinkage, expected, 1e-8 if direct else 0.05)
 
 
 @pytest.mark.parametrize("direct", [True, False])

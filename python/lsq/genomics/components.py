@@ -24,7 +24,7 @@ from lsq.runtime.progress import Progress
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Up to this many samples, forming the kinship matrix costs less than iterating.
+# Up to this many samples or variants, forming their Gram matrix costs less than iterating.
 _LARGEST_DIRECT = 3000
 # Two samples with one ID are the same if this share of their calls agree, at up to this many
 # common variants. Siblings agree at about 60%.
@@ -247,11 +247,25 @@ def pca(
         raise InputError(f"{n} samples and {G.shape[1]} variants do not have {count} components")
     with Progress(progress):
         markers = Markers(G, "standardized", autosomes_only)
-        if n <= max(_LARGEST_DIRECT, 30 * count):
-            matrix, variants = markers.gram()
-            pairs = leading_of_matrix(matrix / variants, count)
-        else:
+        return Components(G, markers, _eigenpairs(markers, count))
+
+
+def _eigenpairs(markers: Markers, count: int) -> Eigenpairs:
+    """Of the kinship matrix ZZ'/p. Z'Z/p has the same eigenvalues, and serves if it is smaller."""
+    n, p = markers.storage.shape
+    used = np.count_nonzero(markers.scale)
+    if min(n, p) > max(_LARGEST_DIRECT, 30 * count):
+        if n <= p:
             pairs = leading_by_lanczos(markers.kinship_times, n, count)
-        if pairs.values[-1] < 1e-10 * pairs.values[0]:
-            raise InputError(f"the calls have fewer than {count} components")
-        return Components(G, markers, pairs)
+        else:
+            pairs = leading_by_lanczos(lambda b: markers.cross(markers.times(b)) / used, p, count)
+    elif n <= p:
+        pairs = leading_of_matrix(markers.gram()[0] / used, count)
+    else:
+        gram = markers.storage.gram(markers.mean, markers.scale, by_rows=False)
+        pairs = leading_of_matrix(gram.to_array() / used, count)
+    if pairs.values[-1] < 1e-10 * pairs.values[0]:
+        raise InputError(f"the calls have fewer than {count} components")
+    if n <= p:
+        return pairs
+    return pairs.with_zeros(markers.times(pairs.vectors) / np.sqrt(used * pairs.values))

@@ -69,9 +69,11 @@ class Markers:
     def cross(self, v: Floats) -> Floats:
         return self.storage.cross(v, self.mean) * self.scale[:, None]
 
+    def times(self, b: Floats) -> Floats:
+        return self.storage.times(b * self.scale[:, None], self.mean)
+
     def kinship_times(self, v: Floats) -> Floats:
-        weights = self.cross(v) * self.scale[:, None]
-        return self.storage.times(weights, self.mean) / np.count_nonzero(self.scale)
+        return self.times(self.cross(v)) / np.count_nonzero(self.scale)
 
 
 @documented(GENOMICS)
