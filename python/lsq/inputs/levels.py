@@ -28,8 +28,8 @@ def factorize(column: pd.Series[Any]) -> tuple[AnyArray, pd.Index[Any]]:
         least = int(numbers.min())
         count = int(numbers.max()) - least + 1
         if count <= _WIDEST_RANGE * len(numbers):
-            codes, levels = compress(numbers - least if least else numbers, count)
-            return codes, pd.Index(levels + least, column.dtype)
+            codes, occurs = compress(numbers - least if least else numbers, count)
+            return codes, pd.Index(occurs + least).astype(column.dtype)
     codes, found = pd.factorize(column, sort=True)
     levels = found.to_numpy() if column.dtype == "category" else found
     return codes.astype(np.int32), pd.Index(levels)
