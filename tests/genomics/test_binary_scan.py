@@ -341,7 +341,7 @@ def test_a_prediction_from_other_chromosomes_is_an_offset():
     G = lsq.Genotypes.from_numpy(calls, variants={"chrom": np.arange(20) % 2 + 1})
 
     def by_chromosome(labels):
-        return [(np.flatnonzero(labels == str(k + 1)), offsets[k]) for k in range(2)]
+        return [(np.flatnonzero(labels == str(k + 1)), offsets[k], 1 + k / 4) for k in range(2)]
 
     def model(family):
         found = SimpleNamespace(family=family, variance_ratio=0.9, by_chromosome=by_chromosome)
@@ -352,8 +352,11 @@ def test_a_prediction_from_other_chromosomes_is_an_offset():
         eta = null_logits(y, with_ones(C), offsets[j % 2])
         g, w = residual(calls[:, j], eta, with_ones(C))
         score, variance = g @ (y - expit(eta)), 0.9 * w @ g**2
-        close([hits.beta[j], hits.t[j]], [score / variance, score / np.sqrt(variance)], 1e-7)
+        inflated = variance * (1 + j % 2 / 4)
+        close([hits.beta[j], hits.t[j]], [score / variance, score / np.sqrt(inflated)], 1e-7)
     hits = lsq.scan(G, y, covariates=C, polygenic=model("gaussian"), family="gaussian")
-    close(hits.t[1::2], lsq.scan(calls[:, 1::2], y - offsets[1], covariates=C).t / np.sqrt(0.9))
+    plain = lsq.scan(calls[:, 1::2], y - offsets[1], covariates=C)
+    close(hits.t[1::2], plain.t / np.sqrt(0.9 * 1.25))
+    close(hits.beta[1::2], plain.beta / 0.9)
     with pytest.raises(ValueError, match='family="gaussian"'):
         lsq.scan(G, y, polygenic=model("gaussian"))

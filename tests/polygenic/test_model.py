@@ -144,7 +144,7 @@ def test_heritabilities_of_zero_and_one():
     none = lsq.polygenic(G, y)
     assert none.heritability == 0
     assert not none.coef.any()
-    close(lsq.scan(G, y, polygenic=none).t, lsq.scan(G, y).t, 1e-4)
+    close(lsq.scan(G, y, polygenic=none).beta, lsq.scan(G, y).beta, 1e-4)
     assert np.ptp(none.predict(G)) == 0
     y = vectors @ (values * np.random.default_rng(0).standard_normal(400))
     full = lsq.polygenic(G, y)

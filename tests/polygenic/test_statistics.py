@@ -48,20 +48,72 @@ def test_the_standard_error_is_fishers():
     assert model.heritability_se == pytest.approx((0.5 * 499 * slopes.var()) ** -0.5, rel=0.05)
 
 
+def null_chi_squares(model, size=10, relationship=0.5):
+    """The expected χ² of a null variant on each chromosome, from the true families."""
+    (trait,) = model._contents.traits
+    y, none = trait.y, np.ones((len(trait.y), 0))
+    if trait.family == "binomial":
+        fits = [lsq.glm(none, y, family="binomial", offset=offset) for offset in trait.offsets]
+        risks = np.array([fit.fitted for fit in fits])
+        R, plain = y - risks, (risks * (1 - risks)).sum(axis=1)
+    else:
+        R = y - y.mean() - trait.offsets
+        plain = np.square(R).sum(axis=1)
+    by_family = np.square(R.reshape(len(R), -1, size).sum(axis=2)).sum(axis=1)
+    true = (1 - relationship) * np.square(R).sum(axis=1) + relationship * by_family
+    return (true / (plain * trait.variance_ratio * trait.inflations))[:-1]
+
+
+def families(seed, **options):
+    return simulate_cohort(2000, 2000, populations=1, covariates=0, seed=seed, **FAMILIES | options)
+
+
 @pytest.mark.search
 @pytest.mark.parametrize("prior", ["normal", "auto"])
-def test_the_variance_ratio_is_that_of_the_true_pedigree(prior):
-    """A null variant has the correlation ½ between siblings, which gives its expected χ²."""
+def test_chromosomes_with_and_without_major_genes_are_calibrated_in_families(prior):
     chi_squares = []
-    for seed in search_seeds(6, 2):
-        G, traits, _, _ = simulate_cohort(2000, 2000, populations=1, seed=seed, **FAMILIES)
-        (trait,) = lsq.polygenic(G, traits.trait, prior=prior)._contents.traits
-        assert (trait.prior_variants > 0) == (prior == "auto")
-        R = trait.y - trait.y.mean() - trait.offsets[1:-1:2]
-        by_family = R.reshape(len(R), -1, 10).sum(axis=2)
-        variance = 0.5 + 0.5 * np.square(by_family).sum() / np.square(R).sum()
-        chi_squares.append(variance / trait.variance_ratio)
-    assert np.mean(chi_squares) == pytest.approx(1, abs=0.03)
+    for seed in search_seeds(8, 3):
+        G, traits, _, _ = families(seed)
+        model = lsq.polygenic(G, traits.trait, prior=prior)
+        assert (model.table().prior_variants.item() > 0) == (prior == "auto")
+        chi_squares.append(null_chi_squares(model))
+    assert np.mean(chi_squares, axis=0).reshape(-1, 2).mean(axis=0) == pytest.approx(1, abs=0.03)
+    assert np.max(chi_squares) < 1.15
+
+
+@pytest.mark.search
+def test_a_rare_disease_is_calibrated_in_families():
+    chi_squares, inflations = [], []
+    for seed in search_seeds(16, 4):
+        G, traits, _, _ = families(seed, prevalence=0.02)
+        model = lsq.polygenic(G, traits.disease)
+        chi_squares.append(null_chi_squares(model).mean())
+        inflations.append(model.table().inflation.item())
+    assert np.mean(inflations) > 1.05
+    assert np.mean(chi_squares) == pytest.approx(1, abs=0.1 / np.sqrt(len(chi_squares)))
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_a_shared_household_widens_the_errors_and_keeps_the_effects(twins):
+    G, _, _, effects = families(0, heritability=0.3, related=0 if twins else 1)
+    size = 4 if twins else 10
+    if twins:
+        G = lsq.Genotypes.from_numpy(G[:500].to_numpy().repeat(size, axis=0), variants=G.variants)
+    random = np.random.default_rng(1)
+    y = np.nan_to_num(G.to_numpy() - 2 * G.variant_stats().freq.to_numpy()) @ effects
+    y += 0.6 * random.standard_normal(2000) + 0.6 * random.standard_normal(2000 // size).repeat(
+        size
+    )
+    model = lsq.polygenic(G, y, prior="normal")
+    chi_squares = null_chi_squares(model, size, 1 if twins else 0.5)
+    assert chi_squares.mean() == pytest.approx(1, abs=0.08)
+    if not twins:
+        assert model.table().inflation.item() > 1.15
+        first = G[:, :100]
+        found = lsq.scan(first, y, polygenic=model)
+        exact = lsq.scan(first, y, kinship=lsq.kinship(G[:, 100:]))
+        assert (found.beta / exact.beta).median() == pytest.approx(1, abs=0.04)
+        assert (found.se / exact.se).median() > 1.07
 
 
 def test_the_default_prior_finds_and_predicts_more():
@@ -95,12 +147,7 @@ def test_a_binary_trait_is_calibrated_among_relatives_and_predicts_its_risk():
     null = train[:, G.variants.chrom.astype(int) % 2 == 0]
     plain, adjusted = (lsq.scan(null, y, covariates=C, polygenic=m) for m in (None, model))
     assert (plain.t**2).mean() > 1.4 * (adjusted.t**2).mean()
-    # One cohort's mean χ² has an error near 8%, so the pedigree gives its expected value.
-    (trait,) = model._contents.traits
-    risk = lsq.glm(C[:2000], y[:2000], family="binomial", offset=trait.offsets[1]).fitted
-    r = trait.y - risk
-    variance = 0.5 * (r @ r + np.square(r.reshape(-1, 10).sum(axis=1)).sum())
-    assert variance / np.sum(risk * (1 - risk)) == pytest.approx(trait.variance_ratio, rel=0.1)
+    assert (adjusted.t**2).mean() == pytest.approx(1, abs=0.15)
     risk = model.predict(G[2000:], covariates=C)
     assert risk.mean() == pytest.approx(y[2000:].mean(), abs=0.05)
     assert np.corrcoef(risk, y[2000:])[0, 1] > 0.4
@@ -112,9 +159,5 @@ def test_a_rare_disease_with_a_major_gene_keeps_its_level():
     on_first = (G[:, :200].variant_stats().maf - 0.015).abs().idxmin()
     gene = np.nan_to_num(G[:, int(on_first)].to_numpy()[:, 0])
     y = 1.0 * (np.random.default_rng(0).random(2000) < 0.005 + 0.5 * gene)
-    (trait,) = lsq.polygenic(G, y, prior="normal")._contents.traits
-    fits = [
-        lsq.glm(np.ones((2000, 0)), y, family="binomial", offset=o) for o in trait.offsets[1:-1]
-    ]
-    ratios = [np.sum((y - f.fitted) ** 2) / np.sum(f.fitted * (1 - f.fitted)) for f in fits]
-    assert trait.variance_ratio == pytest.approx(np.mean(ratios), rel=0.03)
+    model = lsq.polygenic(G, y, prior="normal")
+    assert null_chi_squares(model, size=1) == pytest.approx(1, abs=0.03)

@@ -51,6 +51,14 @@ class _Job(NamedTuple):
     exact_fits: Ints  # the traits that the covariates explain
 
 
+class _Background(NamedTuple):
+    """What stands for the rest of the genome: a kinship, or each trait's polygenic prediction."""
+
+    K: Floats | None = None
+    offsets: Floats | None = None
+    inflations: Floats | None = None  # of the variance of each trait's scores
+
+
 class Passes(NamedTuple):
     """What all the traits of a scan share."""
 
@@ -121,25 +129,27 @@ class Passes(NamedTuple):
                     variants = variants[~inside]
             for part, among in [(variants, samples), *parts]:
                 C = _among(covariates, np.flatnonzero(among))
-                for chosen, K, offsets in (
+                for chosen, background in (
                     self._backgrounds(group, among, part) if part.size else ()
                 ):
-                    yield _job(group, part[chosen], among, C, K, offsets)
+                    yield _job(group, part[chosen], among, C, background)
 
     def _backgrounds(
         self, group: Group, samples: Bools, variants: Ints
-    ) -> Iterator[tuple[Ints, Floats | None, Floats | None]]:
-        """Positions in `variants`, with the kinship or the polygenic predictions for them."""
+    ) -> Iterator[tuple[Ints, _Background]]:
+        """Positions in `variants`, with the background that they share."""
         if self.relatives is not None and samples.any():
             for chosen, K in self.relatives.parts(group.rows[samples], variants):
-                yield chosen, K, None
+                yield chosen, _Background(K)
         elif group.adjustments:
             labels = self.chromosomes.iloc[variants]
             by_trait = [adjustment.by_chromosome(labels) for adjustment in group.adjustments]
             for parts in zip(*by_trait, strict=True):
-                yield parts[0][0], None, np.column_stack([offset[samples] for _, offset in parts])
+                positions, offsets, inflations = zip(*parts, strict=True)
+                predictions = np.column_stack(offsets)[samples]
+                yield positions[0], _Background(None, predictions, np.array(inflations))
         else:
-            yield np.arange(len(variants)), None, None
+            yield np.arange(len(variants)), _Background()
 
     def _pass(self, jobs: list[_Job]) -> list[Estimates]:
         variants = jobs[0].variants
@@ -166,9 +176,9 @@ def _job(
     variants: Ints,
     samples: Bools,
     covariates: Storage,
-    K: Floats | None,
-    offsets: Floats | None,
+    background: _Background,
 ) -> _Job:
+    K, offsets, inflations = background
     job = _Job(variants, group.rows[samples], group.traits, None, group.traits[:0])
     if not samples.any():
         return job
@@ -179,14 +189,28 @@ def _job(
     if len(Y) < null.rank + 2:
         return job
     ratios = np.array([each.variance_ratio for each in group.adjustments] or [1.0] * Y.shape[1])
+    if inflations is not None:
+        ratios *= inflations
+    varies = np.ptp(Y, axis=0) > 0 if group.binary else null.norms > 0
+    if not group.binary:
+        job = job._replace(traits=group.traits[varies], exact_fits=group.traits[~varies])
+    if not varies.any():
+        return job
+    test: Test
     if group.binary:
-        if np.ptp(Y) == 0:
-            return job
         offset = None if offsets is None else offsets[:, 0]
-        return job._replace(test=LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0]).test)
-    varies = null.norms > 0
-    test = null.test(K, ratios) if varies.any() else None
-    return job._replace(traits=group.traits[varies], test=test, exact_fits=group.traits[~varies])
+        test = LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0]).test
+    else:
+        test = null.test(K, ratios)
+    if inflations is not None:
+        test = partial(_with_whole_effects, test, inflations[varies])
+    return job._replace(test=test)
+
+
+def _with_whole_effects(test: Test, inflations: Floats, X: _core.Matrix, error: float) -> Estimates:
+    """A test divides each effect by its variance ratio, but inflation only widens the error."""
+    found = test(X, error)
+    return found._replace(beta=found.beta * inflations, se=found.se * inflations)
 
 
 class _Block(NamedTuple):

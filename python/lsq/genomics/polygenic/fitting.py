@@ -29,6 +29,7 @@ from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 from lsq.solvers.polygenic.genome import Genome
+from lsq.solvers.polygenic.likeness import Likeness
 from lsq.solvers.polygenic.whole_genome import solve_whole_genome
 
 # Fewer samples beyond the covariates leave nothing for random vectors to average over.
@@ -127,17 +128,19 @@ def polygenic(
             random = np.random.default_rng([seed, 1])
             held_out = _held_out(G._samples["fid"].iloc[used], seed) if prior == "auto" else None
             units = Y.std(axis=0)
-            solutions = solve_whole_genome(
-                genome, Y / units, traits.binary[alike], held_out, random
-            )
+            solutions = solve_whole_genome(genome, Y / units, held_out, random)
+            likeness = Likeness(genome)
             for k, unit, solution in zip(alike.tolist(), units, solutions, strict=True):
                 describe = on_logit_scale if traits.binary[k] else on_linear_scale
+                scaled = describe(genome, likeness, traits.values[used, k], solution, float(unit))
                 fitted[k] = FittedTrait(
                     name=traits.names[k],
+                    case=repr(traits.cases[k]),
                     heritability=solution.variances.heritability,
                     heritability_se=solution.variances.se,
                     prior_variants=solution.prior.variants,
                     prior_heritability=solution.prior.heritability,
+                    variance_ratio=solution.expectation.variance_ratio,
                     n_without_trait=int((~has_trait[:, k]).sum()),
                     n_without_covariate=int(has_trait[:, k].sum()) - len(used),
                     redundant_covariates=[
@@ -147,7 +150,7 @@ def polygenic(
                     rows=used,
                     y=traits.values[used, k],
                     fingerprint=covariate_fingerprint(genome.projection, used),
-                    **describe(genome, traits.values[used, k], solution, float(unit))._asdict(),
+                    **scaled._asdict(),
                 )
                 _log_left_out(fitted[k])
     contents = Contents(

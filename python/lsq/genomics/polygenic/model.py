@@ -84,10 +84,12 @@ class PolygenicFit(Frozen):
         return np.array(self._by_trait([trait.coef for trait in self._contents.traits]))
 
     def table(self) -> pd.DataFrame:
-        """A row per trait: family, n, heritability, se, the prior and the variance ratio.
+        """A row per trait: family, n, heritability, se, the prior and the calibration.
 
         The prior gives the share `prior_variants` of the variants the share `prior_heritability` of
-        h²; both are 0 for the normal prior. A scan divides χ² by `variance_ratio`.
+        h²; both are 0 for the normal prior. A scan divides χ² by `variance_ratio`, which
+        the model expects among relatives, and by the `inflation` that was measured beyond it. Each
+        chromosome has its own inflation, and this is their median.
         """
         rows = [
             {
@@ -98,6 +100,7 @@ class PolygenicFit(Frozen):
                 "prior_variants": trait.prior_variants,
                 "prior_heritability": trait.prior_heritability,
                 "variance_ratio": trait.variance_ratio,
+                "inflation": np.median(trait.inflations[:-1]),
             }
             for trait in self._contents.traits
         ]
@@ -112,6 +115,7 @@ class PolygenicFit(Frozen):
             "Std. Error": fixed(table["se"], 3),
             "Prior": [_describe_prior(trait) for trait in contents.traits],
             "Variance ratio": fixed(table["variance_ratio"], 3),
+            "Inflation": fixed(table["inflation"], 3),
         }
         notes = [f"Variants left out: {n} {why}" for why, n in contents.variants_left_out.items()]
         for trait in contents.traits:
@@ -317,7 +321,10 @@ def _describe_prior(trait: FittedTrait) -> str:
 def _notes(trait: FittedTrait) -> list[str]:
     notes = []
     if trait.family == "binomial":
-        notes.append(f"{trait.y.sum():.0f} cases; the heritability is on the observed 0/1 scale")
+        label = "" if trait.case == "1" else f" (coded {trait.case})"
+        notes.append(
+            f"{trait.y.sum():.0f} cases{label}; the heritability is on the observed 0/1 scale"
+        )
     for count, what in ((trait.n_without_trait, "it"), (trait.n_without_covariate, "a covariate")):
         if count:
             notes.append(f"{count} samples left out, which lack {what}")

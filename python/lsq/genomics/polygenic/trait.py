@@ -20,12 +20,15 @@ class FittedTrait(NamedTuple):
 
     name: str
     family: str
+    case: str  # the `repr` of the value or label of a case, or of None
     heritability: float
     heritability_se: float
     # This share of the variants carries this share of h²; both are 0 for the normal prior.
     prior_variants: float
     prior_heritability: float
+    # The share of an effect, and of the variance of its score, that the offsets should leave.
     variance_ratio: float
+    inflations: Floats  # the measured variance over that one, for each row of the offsets
     n_without_trait: int
     n_without_covariate: int
     redundant_covariates: list[str]
@@ -68,8 +71,8 @@ class Adjustment(NamedTuple):
     def variance_ratio(self) -> float:
         return self.trait.variance_ratio
 
-    def by_chromosome(self, labels: Data) -> Iterator[tuple[Ints, Floats]]:
-        """Positions in `labels`, with the prediction that lacks their chromosome."""
+    def by_chromosome(self, labels: Data) -> Iterator[tuple[Ints, Floats, float]]:
+        """Positions in `labels`, the prediction that lacks their chromosome, and its inflation."""
         scanned, known = standard_names(labels, list(self.groups))
         groups = dict(zip(known, self.groups.values(), strict=True))
         codes, names = pd.factorize(scanned)
@@ -83,7 +86,8 @@ class Adjustment(NamedTuple):
                 "adjust that one for; fit it on the whole genome"
             )
         for row in np.unique(rows):
-            yield np.flatnonzero(rows == row), self.trait.offsets[row, self.order]
+            offsets = self.trait.offsets[row, self.order]
+            yield np.flatnonzero(rows == row), offsets, float(self.trait.inflations[row])
 
 
 def _require_other_chromosome(name: str, known: AnyArray) -> None:

@@ -16,6 +16,8 @@ from lsq.runtime.tasks import map_tasks
 NONE_LEFT_OUT = -1
 # A variant with less than this share of its variance left by the covariates is only rounding.
 _LEAST_RESIDUAL_SHARE = 1e-4
+_COMMON_FREQUENCY = 0.05
+_FEWEST_COMMON = 48
 
 
 class Genome:
@@ -49,6 +51,17 @@ class Genome:
         part = Genome(self.calls.take_rows(samples), self.group, self.covariates.take_rows(samples))
         part.grams = self.grams * np.float32(part.df / self.df)
         return part
+
+    def of_variants(self, variants: Ints) -> _core.StandardizedCalls:
+        calls = self.calls.take_columns(variants).core()
+        return _core.StandardizedCalls(calls, self.scale[variants], self.group[variants])
+
+    def common_variants(self, count: int) -> Ints:
+        """At even steps. If there are too few, rare ones count too, and then some come twice."""
+        usable = self.squares > 0
+        common = usable & (np.abs(self.mean - 1) <= 1 - 2 * _COMMON_FREQUENCY)
+        candidates = np.flatnonzero(common if common.sum() >= _FEWEST_COMMON else usable)
+        return candidates[(2 * np.arange(count) + 1) * len(candidates) // (2 * count)]
 
     def sum_without(self, values: Floats | AnyArray, left_out: Ints) -> Floats:
         """The sum of a value per variant, without each of the groups `left_out` in turn."""

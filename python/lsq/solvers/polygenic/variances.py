@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsq._types import Floats, Ints
+from lsq._types import Floats
 from lsq.runtime.progress import report
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
 from lsq.solvers.polygenic.quadrature import Quadrature, lanczos_steps
@@ -26,7 +26,8 @@ _MOST_REPEATS = 3
 # Lanczos' method stops when a step moves h² and the calibration by less than this.
 _TOLERANCE = 0.003
 _MOST_STEPS = 200
-_COMMON_FREQUENCY = 0.05
+# Relatives who lower the variance of a score by less than this are taken for siblings.
+_FEW_RELATIVES = 0.05
 
 
 class Variances(NamedTuple):
@@ -38,37 +39,53 @@ class Variances(NamedTuple):
     noise: float  # the variance of ε
 
 
+class Expectation(NamedTuple):
+    """What the additive model expects of the score x'r of a null variant."""
+
+    # Its variance over x'x r'r/n. This is also the share of a true effect that the fit leaves.
+    variance_ratio: float
+    likeness: float  # the same for the product of two variants, less 1
+    likeness_error: float  # its standard error
+    relationship: float  # of close relatives: ½, or up to 1 for twins and replicated inbred lines
+
+
 class Absorption(NamedTuple):
     """How much of a vector survives the fit without its own chromosome, as ρ grows.
 
     Noise keeps the share t = tr A/n, and a variant x the share s = x'Ax/x'x. Relatives share
-    variants and not noise, so they make s smaller than t.
+    variants and not noise, so they make s smaller than t. The product of two variants lies between.
     """
 
     ratios: Floats
     of_noise: Floats
     of_variants: Floats
+    of_products: Floats  # a row for each
 
     def at(self, ratio: float) -> tuple[float, float]:
         """t and s"""
         t = np.interp(ratio, self.ratios, self.of_noise)
         return float(t), float(np.interp(ratio, self.ratios, self.of_variants))
 
-    def variance_ratio(self, t: float, excess: float = 0.0) -> float:
-        """The variance of the score x'r of a null variant, over x'x r'r/n.
+    def expectation(self, t: float) -> Expectation:
+        """Any prior acts on a new vector as the normal one with the same t does."""
+        of_variants, of_products = self._relative(t)
+        error = of_products.std() / np.sqrt(len(of_products))
+        return Expectation(of_variants, of_products.mean() - 1, error, self._relationship())
 
-        Any prior acts on a new vector as the normal one with the same t does, which gives s/t if
-        the prior is right. Then r'r/n = tσ². A prior that leaves more than that, by the share
-        `excess`, has left genetic variance, which reaches the score at the rate ds/dt.
-        """
-        rising = slice(None, None, -1)
-        t_curve, s_curve = self.of_noise[rising], self.of_variants[rising]
-        t = float(np.clip(t, t_curve[0], 1))
-        s = np.interp(t, t_curve, s_curve)
-        if excess == 0 or not (np.diff(t_curve) > 0).all():  # flat with one chromosome
-            return float(s / t)
-        slope = np.interp(t, t_curve, np.gradient(s_curve, t_curve))
-        return float((s / t + excess * slope) / (1 + excess))
+    def _relationship(self) -> float:
+        """Relatives share a product as much as a variant, times their relationship."""
+        of_variants, of_products = self._relative(self.at(1.0)[0])
+        shared_product = 1 - of_products.mean() + _FEW_RELATIVES / 2
+        shared_variant = max(1 - of_variants, 0) + _FEW_RELATIVES
+        return float(np.clip(shared_product / shared_variant, 0.5, 1))
+
+    def _relative(self, t: float) -> tuple[float, Floats]:
+        """s/t, for a variant and for each product."""
+        rising = self.of_noise[::-1]
+        t = float(np.clip(t, rising[0], 1))
+        curves = self.of_variants, *self.of_products
+        shares = np.array([np.interp(t, rising, curve[::-1]) for curve in curves]) / t
+        return float(shares[0]), shares[1:]
 
 
 def estimate_variances(
@@ -76,16 +93,21 @@ def estimate_variances(
 ) -> tuple[list[Variances], Absorption]:
     """For each column of Y, which holds residuals on the covariates."""
     n, traits = Y.shape
-    repeats = min(-(-_AMPLE_SAMPLES // n), _MOST_REPEATS)
-    variants = _evenly_spread_common_variants(genome, 16 * repeats)
+    shortfall = -(-_AMPLE_SAMPLES // n)
+    repeats = min(shortfall, _MOST_REPEATS)
+    variants = genome.common_variants(16 * repeats)
+    columns = genome.columns(variants)
+    pairs = np.arange(4 * min(shortfall, 4 * _MOST_REPEATS))
+    products = columns[:, pairs] * columns[:, (pairs + len(variants) // 3) % len(variants)]
     probes = 8 * repeats - 1
-    signs = random.choice([-1.0, 1.0], (n, probes + len(variants[::2])))
-    vectors = np.hstack([Y, genome.projection.residuals(signs), genome.columns(variants)])
+    signs = random.choice([-1.0, 1.0], (n, probes + len(pairs)))
+    vectors = np.hstack([Y, genome.projection.residuals(np.hstack([signs, products])), columns])
     own = genome.group[variants]
-    left_out = np.concatenate([np.full(traits + probes, NONE_LEFT_OUT), own[::2], own])
+    spread = own[pairs * len(own) // len(pairs)]
+    left_out = np.concatenate([np.full(traits + probes, NONE_LEFT_OUT), spread, spread, own])
     traces = genome.mean_eigenvalue(left_out)
     whole = slice(traits, traits + probes)
-    partial = slice(whole.stop, -len(variants))
+    partial = slice(whole.stop, whole.stop + len(pairs))
 
     steps = lanczos_steps(lambda v: genome.kinship_times(v, left_out), vectors)
     states = []
@@ -98,7 +120,8 @@ def estimate_variances(
         absorption = Absorption(
             _ratios(_HERITABILITIES),
             _surviving(rules.take(partial).with_mean_node(traces[partial].mean())),
-            _surviving(rules.take(slice(partial.stop, None))),
+            _surviving(rules.take(slice(-len(variants), None))),
+            np.array([_surviving(rules.take(slice(k, k + 1))) for k in partial.stop + pairs]),
         )
         state = np.array([(v.heritability, *np.log(absorption.at(v.ratio))) for v in found])
         states.append(state)
@@ -107,13 +130,6 @@ def estimate_variances(
         if step >= 3 and changes[1] < _TOLERANCE and changes[0] < 5 * _TOLERANCE:
             return found, absorption
     raise np.linalg.LinAlgError(f"the heritability did not settle in {_MOST_STEPS} passes")
-
-
-def _evenly_spread_common_variants(genome: Genome, count: int) -> Ints:
-    usable = genome.squares > 0
-    common = usable & (np.abs(genome.mean - 1) <= 1 - 2 * _COMMON_FREQUENCY)
-    candidates = np.flatnonzero(common if common.sum() >= count else usable)
-    return candidates[(2 * np.arange(count) + 1) * len(candidates) // (2 * count)]
 
 
 def _ratios(heritabilities: Floats) -> Floats:

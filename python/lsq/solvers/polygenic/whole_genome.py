@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq._types import AnyArray, Bools, Floats
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
-from lsq.solvers.polygenic.variances import Absorption, Variances, estimate_variances
+from lsq.solvers.polygenic.variances import Absorption, Expectation, Variances, estimate_variances
 from lsq.solvers.polygenic.variational import MIXTURES, NORMAL, Prior, fit_effects
 
 # Changes in the residuals at which passes end, as shares of their norm.
@@ -16,10 +16,6 @@ _CHOICE_TOLERANCE = 0.1
 _FINAL_TOLERANCE = 0.01
 # A mixture must predict better than the normal prior by this many standard errors.
 _REQUIRED_GAIN = 2.0
-# Below this variance ratio many samples are close relatives. A prior that gives few variants more
-# than that share of h² would then leave their likeness in the residuals, and inflate the scan.
-_RELATED_RATIO = 0.85
-_MOST_CONCENTRATED = 0.75
 # A mixture is fitted again to y plus noise of this relative size, to see how much it absorbs.
 _PROBE_SIZE = 0.25
 _PROBES = 8
@@ -33,21 +29,20 @@ class TraitSolution(NamedTuple):
     effects: Floats  # per copy
     # What the other samples predict for each one: a row without each group, then one with all.
     predictions: Floats
-    variance_ratio: float  # of a null variant's score, to what unrelated samples would give
+    expectation: Expectation
 
 
 class _Start(NamedTuple):
     """A trait, as residuals on the covariates, and where its last fit begins."""
 
     y: Floats
-    binary: bool
     variances: Variances
     prior: Prior
     effects: AnyArray  # per standard deviation
 
 
 def solve_whole_genome(
-    genome: Genome, Y: Floats, binary: Bools, held_out: Bools | None, random: np.random.Generator
+    genome: Genome, Y: Floats, held_out: Bools | None, random: np.random.Generator
 ) -> list[TraitSolution]:
     """Each column of Y holds residuals on the covariates, of a size near 1.
 
@@ -55,9 +50,7 @@ def solve_whole_genome(
     """
     variances, absorption = estimate_variances(genome, Y, random)
     zeros = np.zeros(len(genome.scale), np.float32)
-    starts = [
-        _Start(y, b, v, NORMAL, zeros) for y, b, v in zip(Y.T, binary, variances, strict=True)
-    ]
+    starts = [_Start(y, v, NORMAL, zeros) for y, v in zip(Y.T, variances, strict=True)]
     probes = genome.projection.residuals(random.choice([-1.0, 1.0], (len(Y), _PROBES)))
     size = max(_BATCH_ENTRIES // (max(genome.calls.shape) * (genome.groups + _PROBES)), 1)
     batches = [starts[first : first + size] for first in range(0, len(starts), size)]
@@ -86,12 +79,7 @@ def _choose_priors(
     chosen = []
     for k, start in enumerate(starts):
         own = errors[:, k * len(grid) : (k + 1) * len(grid)]
-        of_noise, of_variants = absorption.at(start.variances.ratio)
-        related = of_variants < _RELATED_RATIO * of_noise
-        # On the 0/1 scale relatives are more alike than their additive effects explain.
-        most = 0 if start.binary else _MOST_CONCENTRATED
-        allowed = [not related or prior.heritability <= most for prior in grid]
-        best = int(np.where(allowed, own.mean(axis=0), np.inf).argmin())
+        best = int(own.mean(axis=0).argmin())
         gains = own[:, 0] - own[:, best]
         if gains.mean() <= _REQUIRED_GAIN * gains.std() / np.sqrt(len(gains)):
             best = 0
@@ -136,15 +124,11 @@ def _solution(
     whole = residuals[genome.groups]
     if start.prior == NORMAL:
         surviving, _ = absorption.at(start.variances.ratio)
-        variance_ratio = absorption.variance_ratio(surviving)
     else:
         responses = (residuals[genome.groups + 1 :] - whole) / _PROBE_SIZE
         surviving = float((responses * probes.T).sum() / np.square(probes).sum())
-        # A scan's residuals also hold the effects of its own chromosome. This takes a typical one.
-        squares = np.median(np.square(residuals[: genome.groups]).sum(axis=1))
-        excess = squares / (genome.df * surviving * start.variances.noise) - 1
-        variance_ratio = absorption.variance_ratio(surviving, excess)
     # As in ridge's leave-one-out formula, dividing by t takes a sample out of its own prediction.
     predictions = start.y - residuals[: genome.groups + 1] / surviving
     per_copy = effects[genome.groups] * genome.scale
-    return TraitSolution(start.variances, start.prior, per_copy, predictions, variance_ratio)
+    expectation = absorption.expectation(surviving)
+    return TraitSolution(start.variances, start.prior, per_copy, predictions, expectation)
