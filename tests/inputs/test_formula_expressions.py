@@ -279,3 +279,15 @@ def test_a_frame_that_was_sorted_through_its_array(data):
     array[:] = array[np.argsort(array[:, 0])]
     with pytest.raises(ValueError, match="changed after the fit"):
         fit.robust("cluster", groups="g")
+
+
+@pytest.mark.parametrize("terms", ["a * b", "a + b + np.cumsum(a)", "a * b + C(g)", "a + I(b)"])
+@pytest.mark.parametrize("n_missing", [0, 1])
+def test_a_fit_shares_no_memory_with_its_frame(terms, n_missing):
+    array = np.random.default_rng(0).standard_normal((1500, 4))
+    array[:, 3] = np.arange(1500) % 400  # levels enough for a sparse X
+    array[:n_missing, 0] = np.nan
+    fit = lsq.ols(f"y ~ {terms}", pd.DataFrame(array, columns=list("yabg"), copy=False))
+    stored = pickle.dumps(fit)
+    array[:] = 0
+    assert pickle.dumps(fit) == stored

@@ -19,7 +19,7 @@ from formulaic.transforms.contrasts import (
 from scipy import sparse
 
 from lsq import _core
-from lsq._types import EPSILON, Ints
+from lsq._types import EPSILON, Floats, Ints
 from lsq.inputs.formula.functions import WIDEST_BASIS
 from lsq.inputs.formula.variables import Factor, Numeric, Value
 from lsq.inputs.schema import Term
@@ -109,6 +109,14 @@ def _interact(left: Any, right: Any) -> Any:
     return sparse.csr_array((products, (entries.row[copies.row], columns)), (left.shape[0], a * b))
 
 
+def _every_entry(block: Floats) -> Any:
+    """As sparse columns that store their zeros too, which spares a search for them."""
+    rows, count = block.shape
+    indices = np.tile(np.arange(rows, dtype=np.int32), count)
+    starts = rows * np.arange(count + 1, dtype=np.int32 if block.size < 2**31 else np.int64)
+    return sparse.csc_array((block.ravel("F"), indices, starts), block.shape)
+
+
 @dataclass
 class Layout:
     """The coded terms of a model. It holds no data, and codes new rows as it did the fit's."""
@@ -192,15 +200,16 @@ class Layout:
         dense = np.empty((0 if as_sparse else rows, count), order="F")
         for term, codings in zip(terms, self.codings, strict=True):
             columns = slice(term.columns.start, term.columns.stop)
+            has_factor = any(coding.levels is not None for coding in codings)
             block: Any = None
             for coding in codings:
                 value = values[coding.variable]
-                factor = coding.block(value, as_sparse)
+                factor = coding.block(value, as_sparse and has_factor)
                 block = factor if block is None else _interact(block, factor)
                 if isinstance(value, Numeric):
                     precision[columns] = np.maximum(precision[columns], np.max(value.precision))
             if as_sparse:
-                blocks.append(sparse.csc_array(block))
+                blocks.append(sparse.csc_array(block) if has_factor else _every_entry(block))
             else:
                 dense[:, columns] = block
         if not as_sparse:

@@ -27,20 +27,24 @@ from lsq.runtime.errors import InputError
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
-def _own_copy(column: Data, name: str) -> pd.Series[Any]:
-    """Indexed by position, and without the frame's `attrs`."""
+def _series(column: Data, name: str, copy: bool = True) -> pd.Series[Any]:
+    """Indexed by position, and without the frame's `attrs`. Only float64 goes without a copy."""
     series = column if isinstance(column, pd.Series) else pandas_column(column)
-    return typed(pd.Series(series.array, name=name, copy=True), name)
+    return typed(pd.Series(series.array, name=name, copy=copy or series.dtype != np.float64), name)
 
 
 class Columns:
-    """A frame's columns by name. Each is copied into `used` when it is first read."""
+    """A frame's columns by name. Each is copied into `used` when it is first read.
+
+    Those named in `viewed` may stay views of the frame, which a fit must not keep.
+    """
 
     def __init__(self, data: Data, name: str) -> None:
         self.frame, self.name = as_frame(data, name), name
         self.positions = {column: j for j, column in enumerate(column_names(self.frame, name))}
         self.rows = Rows(len(self.frame), row_labels(self.frame))
         self.used: dict[str, Any] = {}
+        self.viewed: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
         return name in self.positions or name in self.used
@@ -49,7 +53,8 @@ class Columns:
         if name not in self:
             raise InputError(f"{self.name} has no column {name!r}")
         if name not in self.used:
-            self.used[name] = _own_copy(column_at(self.frame, self.positions[name]), name)
+            column = column_at(self.frame, self.positions[name])
+            self.used[name] = _series(column, name, copy=name not in self.viewed)
         return self.used[name]
 
     def borrow(self, name: str, value: Any) -> bool:
@@ -59,7 +64,7 @@ class Columns:
             return False
         order = self.rows.match(len(value), row_labels(value), name)
         if len(value.shape) == 1:
-            value = _own_copy(value, name)
+            value = _series(value, name)
         else:
             storage, names, _ = read_matrix(value, name)
             value = pd.DataFrame(storage.to_array(), columns=names, copy=True)
@@ -96,4 +101,4 @@ class FittedColumns:
         return self._read(name).array
 
     def _read(self, name: str) -> pd.Series[Any]:
-        return _own_copy(column_at(self._frame, self._positions[name]), name)
+        return _series(column_at(self._frame, self._positions[name]), name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from lsq.inputs.formula.variables import Numeric, Value
 from lsq.inputs.frames import read_matrix
 from lsq.inputs.rows import Rows
 from lsq.inputs.schema import Predictors, Schema, Term
+from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime.errors import InputError
 
 
@@ -54,11 +56,19 @@ class Table:
             raise InputError(f"{name} is both a column and an expression; rename the column")
         return name
 
-    def declare_terms(self, text: str, dot: list[str]) -> Terms:
+    def declare_terms(self, text: str, dot: list[str], with_views: bool = False) -> Terms:
+        """`with_views` spares the copy of a column that is a term and is in no expression.
+
+        The caller must then call `replace_views`.
+        """
         side = syntax.expand(text, dot)
         for name, is_column in side.removed:
             if is_column and name not in self.data and name not in self.scope:
                 raise InputError(f"{self.data.name} has no column {name!r} to leave out")
+        if with_views:
+            code = " ".join(v.text for v in chain(*side.terms, side.offsets) if not v.is_column)
+            alone = {term[0].text for term in side.terms if len(term) == 1 and term[0].is_column}
+            self.data.viewed = {name for name in alone - set(self.data.used) if name not in code}
         terms = [tuple(self.declare(*variable) for variable in term) for term in side.terms]
         return Terms(terms, side.intercept, [self.declare(*offset) for offset in side.offsets])
 
@@ -104,6 +114,21 @@ class Table:
         self.rows.n_dropped += self.rows.n_kept - int(kept.sum())
         self.rows.kept = np.flatnonzero(kept)
         return take_values(values, self.rows.kept)
+
+    def replace_views(self, values: dict[str, Value], layout: Layout, X: Storage) -> None:
+        """Replaces each view of the frame by its column of X, or failing that by a copy."""
+        whole = self.rows.kept is None
+        places = {term.name: term.columns.start for term in layout.terms()}
+        for name in self.data.viewed & self.data.positions.keys():
+            if self.data[name].dtype != np.float64:
+                continue
+            if whole and isinstance(X, DenseStorage):
+                column = X.array[:, places[name]]
+            else:
+                column = self.data[name].to_numpy(copy=True)
+            self.data.used[name] = pd.Series(column, name=name, copy=False)
+            if whole:
+                values[name] = values[name]._replace(values=column[:, None])
 
     def _refuse(self, bad: Bools, complaint: str, cure: str = "") -> None:
         if bad.any():
@@ -160,6 +185,7 @@ class FormulaSchema(Schema):
     ) -> tuple[dict[str, Value], Rows]:
         """The variables of the terms and the offsets, and `also` others, on the complete rows."""
         table = Table(new, name)
+        table.data.viewed.update(table.data.positions)  # a prediction keeps none of them
         return table.evaluate(self._predictor_variables(also), drop=True), table.rows
 
     def predictors(self, values: Mapping[str, Value], rows: Rows) -> Predictors:

@@ -86,7 +86,7 @@ class FormulaReader:
         if isinstance(weights, str):
             weights = numeric_column(table.data[weights], "weights").astype(np.float64)
         unused = [name for name in table.data.positions if name not in table.data.used]
-        side = table.declare_terms(self.terms, unused)
+        side = table.declare_terms(self.terms, unused, with_views=True)
         if repeated := set(side.terms) & {(response,) for response in responses}:
             raise ValueError(f"the response {min(repeated)[0]} is also a term of the formula")
 
@@ -100,6 +100,7 @@ class FormulaReader:
         layout = Layout.learn(side.terms, intercept and side.intercept, values)
         schema = FormulaSchema(self.formula, table.variables, layout, side.offsets)
         predictors = schema.predictors(values, rows)
+        table.replace_views(values, layout, predictors.X)
         kept = rows.positions()
         names = [
             suffix[1:-1] or name
