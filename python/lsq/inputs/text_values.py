@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,9 @@ def _present(column: AnyArray) -> pd.Series[Any]:
 
 def _parsed(text: pd.Series[Any], place: str) -> pd.Series[Any]:
     """NaN where the text is no number. A comma is a decimal mark where it can be nothing else."""
+    if "_" not in "".join(text.to_numpy()):
+        with suppress(ValueError):  # plain numbers are converted without a call for each
+            return text.astype(float)
     values = text.map(to_number).astype(float)
     others = text[values.isna()].drop_duplicates()
     is_decimal = others.str.fullmatch(_DECIMAL_COMMA).astype(bool)
