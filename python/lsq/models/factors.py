@@ -13,9 +13,9 @@ from lsq.inputs.absorbed import read_absorbed
 from lsq.inputs.formula.model_frame import FormulaSchema
 from lsq.inputs.model_data import Fitting, ModelData
 from lsq.inputs.schema import Term
+from lsq.models.identified import too_many_parameters
 from lsq.results.linear.absorbed import AbsorbedFit, codes_of
 from lsq.results.linear.factor_fit import FactorFit
-from lsq.runtime.errors import InputError
 from lsq.solvers.absorb.absorption import Absorption
 from lsq.solvers.absorb.coded import CodedSolution, FactorColumns
 from lsq.solvers.absorb.within import least_squares_within
@@ -39,10 +39,7 @@ def fit_absorbed(
     data, factors = read_absorbed(X, y, absorb, weights, missing, family)
     n, p = data.X.shape
     if p > n:
-        raise InputError(
-            f"the model has {p} columns and only {n} rows, so least squares has no unique "
-            "solution; use lsq.ridge or lsq.lasso"
-        )
+        raise too_many_parameters(p, n)
     with Fitting(data, progress):
         absorption = Absorption(codes_of(factors), data.weights)
         within = least_squares_within(data.X, data.target, data.weights, absorption)

@@ -24,8 +24,12 @@ def identified(data: FitData, factor: Callable[[], Factored]) -> Factored:
         raise ValueError("the model has no columns and no intercept")
     found = factor() if count <= max(n, _MOST_EXCESS_PARAMETERS) else None
     if found is None or found.rank >= n < count:
-        raise InputError(
-            f"the model has {count} parameters and only {n} rows, so least squares has no unique "
-            "solution; use lsq.ridge or lsq.lasso"
-        )
+        raise too_many_parameters(count, n)
     return found
+
+
+def too_many_parameters(count: int, n: int) -> InputError:
+    return InputError(
+        f"the model has {count} parameters and only {n} rows, so least squares has no unique "
+        "solution; use lsq.ridge or lsq.lasso"
+    )

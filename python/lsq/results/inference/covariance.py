@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lsq.solvers.least_squares import Solution
 # A row this close to leverage 1 fits itself, and its residual is rounding.
 LEVERAGE_ONE = 1 - 1e-12
 # A combination depends on such a row if this share of it lies along that row.
-_DEPENDENCE = 1e-7
+DEPENDENCE = 1e-7
 # The error in a sum of scores, in classical standard errors: a wide margin over the 2e-13 to which
 # cpp/ols/refine.cpp takes the residuals.
 _SCORE_ERROR = 1e-10
@@ -46,7 +46,7 @@ class Covariance(NamedTuple):
         sizes = row_norms(t)
         result[row_norms(result) < self.rounding * sizes] = np.nan
         if self.unknown is not None:
-            result[(np.abs(t @ self.unknown.T) > _DEPENDENCE * sizes[:, None]).any(axis=1)] = np.nan
+            result[(np.abs(t @ self.unknown.T) > DEPENDENCE * sizes[:, None]).any(axis=1)] = np.nan
         return result
 
     def is_regular_on(self, directions: Floats) -> bool:
@@ -92,39 +92,45 @@ class Sandwich:
 
     def by_row(self, kind: str) -> Covariance:
         """HC0 to HC3, of MacKinnon and White (1985)."""
-        solution = self._solution
         scores = self._scores
         unknown = None
         if kind == "HC1":
             scores = scores * math.sqrt(self._n / self._df)
         elif kind != "HC0":
-            complement = 1 - solution.leverage
-            alone = np.flatnonzero(solution.leverage > LEVERAGE_ONE)
+            leverage = self._solution.leverage
+            complement = 1 - leverage
+            alone = np.flatnonzero(leverage > LEVERAGE_ONE)
             if alone.size:
                 complement[alone] = np.inf
-                weights = None if self._weights is None else self._weights[alone]
-                rows = solution.design(self._X.take_rows(alone), weights)
-                unknown = rows.times(solution.to_orthonormal())
+                unknown = self._rows_of_q(alone)
             scores = scores / (complement if kind == "HC3" else np.sqrt(complement))
-        meat = solution.design(self._X, np.square(scores))
-        root = _core.triangle(meat) @ solution.to_orthonormal()
         df = math.inf if self._known_scale else self._df
-        return Covariance(kind, df, root, self._rounding, unknown=unknown)
+        return Covariance(kind, df, self._root_by_row(scores), self._rounding, unknown=unknown)
 
     def by_cluster(self, codes: Ints, count: int) -> Covariance:
         """Scaled by G/(G − 1). An estimated σ adds (n − 1)/(n − r), and tests on G − 1 df."""
-        solution = self._solution
         if count < 2:
             raise InputError(
                 "groups has one cluster; a cluster-robust covariance needs at least two"
             )
-        design = solution.design(self._X)
-        sums = _core.group_sums(design, self._scores, codes, count)
-        root = product(sums, solution.to_orthonormal())
-        if count > 2 * solution.rank > 0:
-            root = upper_triangle(root)
+        root = self._root_by_cluster(codes, count)
         for_sigma = 1.0 if self._known_scale else (self._n - 1) / self._df
         root *= math.sqrt(count / (count - 1) * for_sigma)
         df = math.inf if self._known_scale else count - 1
         kind = f"cluster-robust, {count} clusters"
         return Covariance(kind, df, root, self._rounding, max_rank=count - 1)
+
+    def _rows_of_q(self, rows: Ints) -> Any:
+        weights = None if self._weights is None else self._weights[rows]
+        design = self._solution.design(self._X.take_rows(rows), weights)
+        return design.times(self._solution.to_orthonormal())
+
+    def _root_by_row(self, scores: Floats) -> Any:
+        meat = self._solution.design(self._X, np.square(scores))
+        return _core.triangle(meat) @ self._solution.to_orthonormal()
+
+    def _root_by_cluster(self, codes: Ints, count: int) -> Any:
+        solution = self._solution
+        sums = _core.group_sums(solution.design(self._X), self._scores, codes, count)
+        root = product(sums, solution.to_orthonormal())
+        return upper_triangle(root) if count > 2 * solution.rank > 0 else root

@@ -16,8 +16,7 @@ from lsq.inputs.new_rows import NewRows, read_new
 from lsq.linalg.dense import row_norms
 from lsq.results.base import derived
 from lsq.results.inference.covariance import (
-    _DEPENDENCE,
-    LEVERAGE_ONE,
+    DEPENDENCE,
     Covariance,
     Sandwich,
     require_robust_options,
@@ -26,7 +25,6 @@ from lsq.results.inference.hypotheses import ConfidenceRegion, Contrast, FTest
 from lsq.results.inference.intervals import Prediction
 from lsq.results.linear.fit import OLSFit
 from lsq.results.linear.prediction import require_estimable
-from lsq.runtime.errors import InputError
 from lsq.runtime.progress import Progress
 from lsq.solvers.absorb.coded import CodedSolution, SparsePlusLowRank
 from lsq.solvers.least_squares import Solution
@@ -43,28 +41,15 @@ class _SparseSandwich(Sandwich):
         self._coded = coded
         self._root_weights = data.weighted(np.ones(self._n))
 
-    def by_row(self, kind: str) -> Covariance:
-        leverage = self._coded.leverage
-        scores = self._scores * math.sqrt(self._n / self._df if kind == "HC1" else 1)
-        unknown = None
-        if kind in ("HC2", "HC3"):
-            alone = leverage > LEVERAGE_ONE
-            complement = np.where(alone, np.inf, 1 - leverage)
-            scores /= complement if kind == "HC3" else np.sqrt(complement)
-            unknown = self._coded.basis(self._root_weights)[alone] if alone.any() else None
-        root = self._coded.basis(scores)
-        return Covariance(kind, self._df, root, self._rounding, unknown=unknown)
+    def _rows_of_q(self, rows: Ints) -> Any:
+        return self._coded.basis(self._root_weights)[rows]
 
-    def by_cluster(self, codes: Ints, count: int) -> Covariance:
-        if count < 2:
-            raise InputError(
-                "groups has one cluster; a cluster-robust covariance needs at least two"
-            )
-        factor = math.sqrt(count / (count - 1) * (self._n - 1) / self._df)
-        sums = sparse.csr_array((np.full(self._n, factor), (codes, np.arange(self._n))))
-        root = sums @ self._coded.basis(self._scores)
-        kind = f"cluster-robust, {count} clusters"
-        return Covariance(kind, count - 1, root, self._rounding, max_rank=count - 1)
+    def _root_by_row(self, scores: Floats) -> Any:
+        return self._coded.basis(scores)
+
+    def _root_by_cluster(self, codes: Ints, count: int) -> Any:
+        members = sparse.csr_array((np.ones(self._n), (codes, np.arange(self._n))))
+        return members @ self._coded.basis(self._scores)
 
 
 class FactorFit(OLSFit):
@@ -119,7 +104,7 @@ class FactorFit(OLSFit):
         errors = t.times(covariance.root.T).row_norms()
         errors[errors < covariance.rounding * sizes] = np.nan
         if covariance.unknown is not None:
-            errors[t.times(covariance.unknown.T).row_norms() > _DEPENDENCE * sizes] = np.nan
+            errors[t.times(covariance.unknown.T).row_norms() > DEPENDENCE * sizes] = np.nan
         return errors
 
     @derived
