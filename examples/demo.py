@@ -1,13 +1,17 @@
 """A regression with its inference, then ridge and a lasso path with p ≫ n."""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 import lsq
 
+T = TypeVar("T")
 
-def seconds(call):
+
+def seconds(call: Callable[[], T]) -> tuple[float, T]:
     """The best of two runs, after a pause in which other libraries' threads go to sleep."""
     time.sleep(0.2)
     times = []
@@ -18,12 +22,12 @@ def seconds(call):
     return min(times), result
 
 
-def numpy_ridge(X, y, lam):
+def numpy_ridge(X: np.ndarray, y: np.ndarray, lam: float) -> np.ndarray:
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     return Z.T @ np.linalg.solve(Z @ Z.T + lam * np.eye(len(y)), y - y.mean()) / X.std(axis=0)
 
 
-def compare(title, ours, numpy):
+def compare(title: str, ours: Callable[[], np.ndarray], numpy: Callable[[], np.ndarray]) -> None:
     (our_time, answer), (numpy_time, expected) = seconds(ours), seconds(numpy)
     print(
         f"{title}: lsq {our_time:.3f} s, NumPy {numpy_time:.3f} s ({numpy_time / our_time:.1f}×); "

@@ -97,6 +97,21 @@ def test_a_smooth_is_not_flattened_by_its_residuals(n):
         assert f"Not drawn: {n - len(ax.collections[0].get_offsets())} of" in note
 
 
+@pytest.mark.parametrize(
+    "draw", [lambda x, y: lsq.spline(x, y).plot(), lambda x, y: lsq.ols(x, y).plot_line()]
+)
+def test_a_curve_is_not_flattened_by_outliers(draw):
+    random = np.random.default_rng(0)
+    x = random.random(1000)
+    y = 3 * x**2 + random.normal(0, 0.3, 1000)
+    assert texts(draw(x, y)) == texts(draw(x, random.standard_normal(1000))) == []
+    y[:2] = 60, -40
+    ax = draw(x, y)
+    assert np.ptp(ax.lines[0].get_ydata()) > 0.4 * np.ptp(ax.get_ylim())
+    assert texts(ax) == ["Not drawn: 2 of 1,000 points, off the scale"]
+    assert len(ax.collections[0].get_offsets()) == 998
+
+
 def test_legends_cover_neither_data_nor_titles():
     X, y = regression(30, 2)
     X[0] = 10
@@ -148,6 +163,8 @@ def test_what_other_plots_leave_out_is_mentioned():
     assert texts(mixed.plot().axes[0]) == ["400 of 500 levels, at even ranks"]
     components = lsq.pca(lsq.datasets.simulate_genotypes(40, 100), 2)
     assert texts(components.plot(color=gaps[:40])) == ["Grey: 7 with no value"]
+    locus = lsq.finemap(np.column_stack([X[:, :4], np.ones(1000)]), y)
+    assert texts(locus.plot().axes[1]) == ["Not drawn: 1 of 5 variants, which the fit left out"]
     stable = lsq.stability_selection(X[:100], y[:100], q=20, n_pairs=5)
     ax = stable.plot()
     assert f"Not drawn: {np.count_nonzero(stable.frequency) - len(ax.patches)} more" in texts(ax)[0]

@@ -92,8 +92,19 @@ def test_one_named_kinship_is_the_spectral_fit():
     G, y = genomic_study()
     alone, named = (lsq.lmm(None, y, kinship=K) for K in (lsq.kinship(G), {"g": lsq.kinship(G)}))
     each_close(named.variance_shares.loc["g"], [alone.heritability, alone.heritability_se], 1e-4)
+    for name in ("heritability", "heritability_se", "genetic_variance"):
+        close(getattr(named, name), getattr(alone, name), 1e-4)
     close(named.random_effects["g"], alone.random_effects["kinship"], 1e-5)
     close(named.variance_confint(), alone.variance_confint(), 1e-5)
+
+
+def test_heritability_counts_the_kinships_and_not_the_groups():
+    G, y = genomic_study()
+    data = y.to_frame("y").assign(pen=np.arange(120) % 8)
+    fit = lsq.lmm("I(y + sin(pen)) ~ (1 | pen)", data, kinship=lsq.kinship(G))
+    assert fit.variance_shares.share["pen"] > 0.05
+    each_close(fit.variance_shares.loc["kinship"], [fit.heritability, fit.heritability_se], 1e-12)
+    close(fit.genetic_variance, fit.variance_components["kinship"].item())
 
 
 @pytest.mark.parametrize("method", ["standardized", "centered"])

@@ -72,6 +72,22 @@ def lmm(
 
 @overload
 def lmm(
+    X: str,
+    y: Data = None,
+    *,
+    data: Data = None,
+    kinship: Data,
+    family: str | None = None,
+    reml: bool = True,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Missing = None,
+    progress: bool = True,
+) -> KinshipFit | ComponentsFit: ...
+
+
+@overload
+def lmm(
     X: Data,
     y: Data = None,
     *,
@@ -129,8 +145,7 @@ def lmm(
     -------
     GroupedFit, KinshipFit or ComponentsFit
         The first without `kinship`, the second for one matrix, and the third for a dict. One matrix
-        beside terms such as `(1 | g)` counts as the dict `{"kinship": K}`; write that out for a
-        type checker to know the class.
+        beside terms such as `(1 | g)` counts as the dict `{"kinship": K}`.
 
     Raises
     ------

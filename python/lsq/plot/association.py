@@ -14,7 +14,7 @@ from lsq.inputs.checks import fraction
 from lsq.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from lsq.report.figures.canvas import AxesT
 
 # Points closer than one cell of this grid would overlap entirely, so one of them is drawn.
 _CELLS = 1500, 400
@@ -120,8 +120,8 @@ def _names(variants: pd.DataFrame) -> pd.Series[str]:
 
 
 def manhattan(
-    hits: Data, *, threshold: float | None = 5e-8, leads: Data = False, ax: Axes | None = None
-) -> Axes:
+    hits: Data, *, threshold: float | None = 5e-8, leads: Data = False, ax: AxesT | None = None
+) -> AxesT:
     """−log₁₀ p along the genome. Variants with no position come last.
 
     Labels are placed whenever the figure is drawn, and one that would cover another is hidden.
@@ -198,7 +198,7 @@ def manhattan(
     return ax
 
 
-def qq(hits: Data, *, ax: Axes | None = None) -> Axes:
+def qq(hits: Data, *, ax: AxesT | None = None) -> AxesT:
     """Observed against uniform −log₁₀ p, with a 95% band and the genomic inflation factor.
 
     That factor is the median χ² statistic over its median under the null.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from lsq.solvers.finemap import CredibleSet, SingleEffects
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _MEMBERS_SHOWN = 5
 
@@ -163,12 +164,12 @@ class FineMapping(Frozen):
             parts.append("Every effect has a set, so there may be more: raise max_effects.")
         return Summary(parts)
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """The locus: −log₁₀ p above and `pip` below, with each credible set in its own colour."""
         from lsq.report.figures.locus import locus_plot
 
         sets = [each.members for each in self._locus.sets]
-        return locus_plot(self.table().iloc[self._used], self._used, sets)
+        return locus_plot(self.table(), self._used, sets)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

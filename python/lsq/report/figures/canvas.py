@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,17 @@ try:
     from matplotlib.figure import Figure
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from error
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    class NewAxes(Axes):
+        """Axes that a plot made. Their figure is never a subfigure, so it has `savefig`."""
+
+        figure: Figure
+
+    # A plot returns the axes that it was given, or else new ones.
+    AxesT = TypeVar("AxesT", bound=Axes, default=NewAxes)
 
 __all__ = ["Axes", "Figure"]
 
@@ -32,7 +43,7 @@ def new_figure(rows: int, columns: int, size: tuple[float, float]) -> tuple[Figu
     return figure, grid
 
 
-def axes(given: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
+def axes(given: AxesT | None, size: tuple[float, float] = (6.4, 4.4)) -> AxesT:
     return given if given is not None else new_figure(1, 1, size)[1][0, 0]
 
 

@@ -19,8 +19,8 @@ _PALETTE = [colormaps["tab10"](k) for k in range(10) if k != 7]
 
 
 def draw_scores(
-    scores: pd.DataFrame, shares: Floats, x: int, y: int, color: Data, ax: canvas.Axes | None
-) -> canvas.Axes:
+    scores: pd.DataFrame, shares: Floats, x: int, y: int, color: Data, ax: canvas.AxesT | None
+) -> canvas.AxesT:
     """Components x and y, numbered from 1, with the `shares` of the variance in their labels."""
     for name, number in (("x", x), ("y", y)):
         if whole_number(number, name) > len(shares):

@@ -28,6 +28,8 @@ from lsq.report.figures.labels import PointLabels
 if TYPE_CHECKING:
     import pandas as pd
 
+    from lsq.report.figures.canvas import AxesT
+
 _LABELLED = 3  # extreme points in each panel, as in R
 _MOST_AVOIDED = 500  # among more points than this, a label might find no free place
 
@@ -135,11 +137,15 @@ def fitted_line(
     bands: dict[str, pd.DataFrame],
     level: float,
     names: tuple[str, str],
-    ax: Axes | None,
-) -> Axes:
+    ax: AxesT | None,
+) -> AxesT:
     """Each of `bands` has the columns fit, lower and upper, along the `grid`."""
     ax = axes(ax)
-    scatter(ax, *points)
+    x, y = points
+    limits = _limits_without_outliers(x, y, grid, bands["confidence"])
+    near = np.full(len(y), True) if limits is None else (y >= limits[0]) & (y <= limits[1])
+    scatter(ax, x[near], y[near])
+    note_undrawn(ax, near, "points", "off the scale")
     for kind, band in bands.items():
         alpha = 0.3 if kind == "confidence" else 0.12
         label = f"{100 * level:g}% {kind}"
@@ -148,13 +154,31 @@ def fitted_line(
         )
     ax.plot(grid, bands["confidence"]["fit"].to_numpy(), color=ACCENT)
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+    if limits is not None:
+        ax.set_ylim(limits)
     legend_above(ax)
     return ax
 
 
+def _limits_without_outliers(
+    x: Floats, y: Floats, grid: Floats, band: pd.DataFrame
+) -> tuple[float, float] | None:
+    """The range of the band and the other points, if a few outliers would flatten them by half."""
+    residuals = y - np.interp(x, grid, band["fit"])
+    first, third = np.quantile(residuals, [0.25, 0.75])
+    reach = 3 * (third - first)  # Tukey's outer fences
+    usual = y[(residuals >= first - reach) & (residuals <= third + reach)]
+    low = min(usual.min(), band["lower"].min())
+    high = max(usual.max(), band["upper"].max())
+    if len(usual) < 0.9 * len(y) or not 0 < 2 * (high - low) < np.ptp(y):
+        return None
+    margin = 0.05 * (high - low)
+    return low - margin, high + margin
+
+
 def ellipse(
-    boundary: Floats, center: Floats, names: list[str], level: float, ax: Axes | None
-) -> Axes:
+    boundary: Floats, center: Floats, names: list[str], level: float, ax: AxesT | None
+) -> AxesT:
     ax = axes(ax, (5.2, 4.6))
     ax.fill(*boundary.T, color=INK, alpha=0.15, lw=0)
     ax.plot(*boundary.T, color=INK)

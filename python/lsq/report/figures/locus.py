@@ -26,12 +26,14 @@ def _abscissa(table: Any, numbers: Ints) -> tuple[Floats, str]:
     return numbers.astype(float), "Variant, in order"
 
 
-def locus_plot(table: Any, numbers: Ints, sets: list[Ints]) -> Figure:
-    """`sets` hold positions in `table`, the likeliest first."""
+def locus_plot(table: Any, used: Ints, sets: list[Ints]) -> Figure:
+    """Draws the rows `used` of the table. `sets` hold positions in `used`, the likeliest first."""
+    drawn = np.isin(np.arange(len(table)), used)
+    table = table.iloc[used]
     figure, grid = canvas.new_figure(2, 1, (8.4, 5.2))
     top, bottom = grid[:, 0]
     top.sharex(bottom)
-    x, label = _abscissa(table, numbers)
+    x, label = _abscissa(table, used)
     for ax, name in ((top, "neg_log10_p"), (bottom, "pip")):
         y = table[name].to_numpy()
         ax.plot(x, y, ".", color="#b4b4b4", ms=5, mew=0, rasterized=len(x) > _MOST_VECTOR_POINTS)
@@ -51,6 +53,7 @@ def locus_plot(table: Any, numbers: Ints, sets: list[Ints]) -> Figure:
     top.tick_params(labelbottom=False)
     bottom.set(xlabel=label, ylabel="Inclusion probability", ylim=(-0.04, 1.04))
     bottom.ticklabel_format(axis="x", style="plain", useOffset=False)
+    canvas.note_undrawn(bottom, drawn, "variants", "which the fit left out")
     if sets:
         handles = top.get_legend_handles_labels()[0][::-1]
         figure.legend(

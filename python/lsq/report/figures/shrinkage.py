@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsq._types import Floats
 from lsq.report.figures.canvas import ACCENT, FAINT, INK, Axes, axes, footnote, legend_above, plain
+
+if TYPE_CHECKING:
+    from lsq.report.figures.canvas import AxesT
 
 _MOST_LINES = 300
 _MOST_NAMED = 10
@@ -29,8 +32,8 @@ def _lambda_axis(ax: Axes, lams: Floats) -> None:
 
 
 def coefficient_paths(
-    lams: Floats, coefs: Floats, names: list[str], title: str, ax: Axes | None
-) -> Axes:
+    lams: Floats, coefs: Floats, names: list[str], title: str, ax: AxesT | None
+) -> AxesT:
     """`coefs` is columns × λ."""
     order = np.argsort(lams)
     sizes = np.maximum(coefs.max(axis=1), -coefs.min(axis=1))
@@ -60,8 +63,8 @@ def error_curve(
     marks: dict[str, float],
     title: str,
     loss: str,
-    ax: Axes | None,
-) -> Axes:
+    ax: AxesT | None,
+) -> AxesT:
     ax = axes(ax)
     lams, error, se = np.array([lams, error, se])[:, np.argsort(lams)]
     ax.fill_between(lams, error - se, error + se, color=INK, alpha=0.18, lw=0)
@@ -75,8 +78,8 @@ def error_curve(
 
 
 def selection_frequencies(
-    frequency: Floats, names: list[str], threshold: float, title: str, ax: Axes | None
-) -> Axes:
+    frequency: Floats, names: list[str], threshold: float, title: str, ax: AxesT | None
+) -> AxesT:
     """The selected columns and ten more, but from 20 to 60 in all."""
     count = np.clip(np.count_nonzero(frequency >= threshold) + 10, 20, 60)
     shown = np.argsort(-frequency, kind="stable")[: min(count, np.count_nonzero(frequency))]

@@ -16,8 +16,8 @@ _WIDEST_RESIDUALS = 5
 
 
 def coefficient_band(
-    names: list[str], coefs: Floats, half_width: Floats, level: float, ax: Axes | None
-) -> Axes:
+    names: list[str], coefs: Floats, half_width: Floats, level: float, ax: canvas.AxesT | None
+) -> canvas.AxesT:
     positions = np.arange(len(coefs))
     ax = canvas.axes(ax, (6.4, 4.8))
     ax.fill_between(positions, coefs - half_width, coefs + half_width, color=INK, alpha=0.2, lw=0)

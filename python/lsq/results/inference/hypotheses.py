@@ -20,7 +20,7 @@ from lsq.runtime.docstrings import documented
 from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from lsq.report.figures.canvas import AxesT
 
 # A hypothesis is redundant if it is this near the others, per row: some hundreds of roundings.
 _REDUNDANT = 1e-13
@@ -255,7 +255,7 @@ class ConfidenceRegion(Frozen):
         return np.asarray(self.center + self.radius * circle @ upper_triangle(self._root.T))
 
     @documented(RESULT)
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: AxesT | None = None) -> AxesT:
         """Draw the ellipse of a region for two parameters.
 
         Parameters

@@ -28,8 +28,8 @@ from lsq.solvers.least_squares import Solution
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
 
+    from lsq.report.figures.canvas import AxesT
     from lsq.report.summary import Summary
     from lsq.results.posterior import Posterior
 
@@ -211,8 +211,10 @@ class OLSFit(LeastSquaresFit):
         return summarize(self)
 
     @documented(RESULT)
-    def plot_line(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    def plot_line(self, *, level: float = 0.95, ax: AxesT | None = None) -> AxesT:
         """The data, the fitted curve and both bands, for a model of one numeric predictor.
+
+        Outliers that would flatten the curve are left out, and counted in a footnote.
 
         Parameters
         ----------

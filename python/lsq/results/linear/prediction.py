@@ -16,7 +16,8 @@ from lsq.solvers.least_squares import Factorization
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
+
+    from lsq.report.figures.canvas import AxesT
 
 
 def unit_variances(factorization: Factorization, rows: NewRows, param_names: list[str]) -> Floats:
@@ -58,8 +59,8 @@ def plot_curve(
     name: str,
     x: Floats,
     level: float,
-    ax: Axes | None,
-) -> Axes:
+    ax: AxesT | None,
+) -> AxesT:
     """The data against the predictor `name`, whose values are x, with the curve and its bands."""
     from lsq.report.figures.linear import fitted_line
 

@@ -83,12 +83,6 @@ class ComponentsFit(EstimatedFit):
         """Each variance over the residual one."""
         return np.square(self._factors).ravel() / self._units
 
-    def _groups(self) -> dict[str, list[int]]:
-        members: dict[str, list[int]] = {}
-        for k, component in enumerate(self._components):
-            members.setdefault(component.name, []).append(k)
-        return members
-
     @property
     def variance_components(self) -> dict[str, Floats]:
         variances = self.sigma2 * self._ratios
@@ -100,13 +94,37 @@ class ComponentsFit(EstimatedFit):
 
         A kinship's share is its heritability. The standard error is NaN at a boundary.
         """
-        spreads = [centred_diagonal(component.among_rows()) for component in self._components]
-        parts = self._ratios * spreads
-        shares = parts / (parts.sum() + 1)
-        slopes = np.diag(shares) - np.outer(shares, shares)  # by the logs of the ratios
-        se = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self._curvature.covariance, slopes))
+        shares, se = self._summed_shares(np.eye(len(self._components)))
         names = [component.name for component in self._components]
-        return pd.DataFrame({"share": shares, "se": np.where(se > 0, se, np.nan)}, names)
+        return pd.DataFrame({"share": shares, "se": se}, names)
+
+    @property
+    def genetic_variance(self) -> float:
+        """The sum of the kinships' variances."""
+        return float(self.sigma2 * self._is_kinship[0] @ self._ratios)
+
+    @property
+    def heritability(self) -> float:
+        """The sum of the kinships' `variance_shares`."""
+        return float(self._summed_shares(self._is_kinship)[0].item())
+
+    @property
+    def heritability_se(self) -> float:
+        """From the curvature of the criterion; NaN if every kinship's variance is 0."""
+        return float(self._summed_shares(self._is_kinship)[1].item())
+
+    @property
+    def _is_kinship(self) -> Floats:
+        return np.array([[component.root is not None for component in self._components]], float)
+
+    def _summed_shares(self, members: Floats) -> tuple[Floats, Floats]:
+        """For each row of 0s and 1s, the share of those components and its standard error."""
+        diagonals = [centred_diagonal(component.among_rows()) for component in self._components]
+        parts = self._ratios * diagonals
+        shares = parts / (parts.sum() + 1)
+        slopes = members @ (np.diag(shares) - np.outer(shares, shares))  # by the logs of the ratios
+        se = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self._curvature.covariance, slopes))
+        return members @ shares, np.where(se > 0, se, np.nan)
 
     def _find_curvature(self) -> Curvature:
         return self._model.curvature(self.reml, np.square(self._factors).ravel(), self._gls)

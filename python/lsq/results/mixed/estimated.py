@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from lsq.solvers.mixed.profile import Profile, variance_intervals
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def _df_resid(fixed_part: FixedPart, reml: bool) -> int:
@@ -79,6 +80,13 @@ class EstimatedFit(MixedFit):
 
     @abstractmethod
     def _variance_parts(self) -> list[str | Grid]: ...
+
+    def _groups(self) -> dict[str, list[int]]:
+        """The positions of each grouping's terms."""
+        members: dict[str, list[int]] = {}
+        for k, (name, _, _) in enumerate(self._reported_terms()):
+            members.setdefault(name, []).append(k)
+        return members
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
@@ -170,6 +178,12 @@ class EstimatedFit(MixedFit):
             parts.append("The fit is singular: a variance is 0 or a correlation is ±1.")
         parts += self._fixed_effects_parts("Fixed effects (Satterthwaite df):", self.df)
         return Summary(parts)
+
+    @overload
+    def plot(self, *, level: float = 0.95, ax: None = None) -> Figure: ...
+
+    @overload
+    def plot(self, *, level: float = 0.95, ax: Axes) -> Axes: ...
 
     @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:

@@ -84,12 +84,6 @@ class GroupedFit(EstimatedFit):
         pairs = zip(self._z, parts, strict=True)
         return [part.reshape(z.levels, z.width, *values.shape[1:]) for z, part in pairs]
 
-    def _groupings(self) -> dict[str, list[int]]:
-        members: dict[str, list[int]] = {}
-        for k, term in enumerate(self._terms):
-            members.setdefault(term.grouping.name, []).append(k)
-        return members
-
     def _roots(self) -> list[Floats]:
         """For each term, a square root of the covariance of the reported effects, over σ."""
         return [t.to_reported() @ f for t, f in zip(self._terms, self._factors, strict=True)]
@@ -99,7 +93,7 @@ class GroupedFit(EstimatedFit):
         blocks = [self.sigma2 * root @ root.T for root in self._roots()]
         return {
             name: linalg.block_diag(*(blocks[k] for k in members))
-            for name, members in self._groupings().items()
+            for name, members in self._groups().items()
         }
 
     def _frames(self, values: Floats) -> dict[str, pd.DataFrame]:
@@ -110,7 +104,7 @@ class GroupedFit(EstimatedFit):
                 self._terms[members[0]].grouping.labels(),
                 [column for k in members for column in self._terms[k].names()],
             )
-            for name, members in self._groupings().items()
+            for name, members in self._groups().items()
         }
 
     def _as_reported(self, b: Floats) -> Floats:

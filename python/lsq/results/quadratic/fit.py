@@ -27,7 +27,8 @@ from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
+
+    from lsq.report.figures.canvas import AxesT
 
 
 @documented(RESULT)
@@ -206,7 +207,7 @@ class QuadraticFit(Fit):
         )
 
     @documented(RESULT)
-    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:
+    def plot(self, *, level: float = 0.95, ax: AxesT | None = None) -> AxesT:
         """The coefficients in column order, with their credible band.
 
         Parameters

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from lsq.solvers.quadratic import QuadraticProblem, QuadraticSolution
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from lsq.report.figures.canvas import AxesT
 
 
 class Smooth(NamedTuple):
@@ -244,8 +247,10 @@ class SplineFit(SmoothFit):
         )
 
     @documented(RESULT)
-    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    def plot(self, *, level: float = 0.95, ax: AxesT | None = None) -> AxesT:
         """The data, the curve, and its confidence and prediction bands.
+
+        Outliers that would flatten the curve are left out, and counted in a footnote.
 
         Parameters
         ----------
@@ -312,6 +317,12 @@ class GamFit(TTests, SmoothFit):
                 f"{STAR_LEGEND}\nR-squared: {number(self.r2)}\n{self._closing_lines()}",
             ]
         )
+
+    @overload  # type: ignore[override]  # several panels need a figure
+    def plot(self, *, level: float = 0.95, ax: None = None) -> Figure: ...
+
+    @overload
+    def plot(self, *, level: float = 0.95, ax: Axes) -> Axes: ...
 
     @documented(RESULT)
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Any:

@@ -16,7 +16,8 @@ from lsq.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
+
+    from lsq.report.figures.canvas import AxesT
 
 
 class Stability(Described):
@@ -82,7 +83,7 @@ class Stability(Described):
         )
 
     @documented(RESULT)
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: AxesT | None = None) -> AxesT:
         """The most frequent columns against the threshold.
 
         Parameters
