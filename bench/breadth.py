@@ -1,6 +1,6 @@
 """Every public function, through each way in, at three sizes, beside the best peer.
 
-Prints the tables of docs/breadth.md. Contenders share this process, with a pause between them.
+docs/breadth.md summarises what it prints. Contenders share this process, with a pause between them.
 """
 
 import argparse
@@ -20,11 +20,18 @@ from jobs import JOBS
 from jobs.given import Given
 from measure import megabytes, reset_peak
 
-GROUPS = {"models": "Models", "results": "Results", "plots": "Plots", "genomics": "Genomics"}
+GROUPS = {
+    "models": "Models",
+    "results": "Results",
+    "families": "Binary and count responses",
+    "plots": "Plots",
+    "genomics": "Genomics",
+    "files": "Files",
+}
 # A peer that takes this long, and is this far behind, is timed on the first way in alone.
 SLOW_SECONDS, FAR_BEHIND = 1.0, 5
 # A close contest gets more rounds, and each side keeps its best time.
-CLOSE, MORE_ROUNDS = 1.3, 6
+CLOSE = 1.3
 SPREAD = 1.4
 
 
@@ -56,11 +63,11 @@ def one_round(pairs, seconds):
     return ours, theirs
 
 
-def compare(job, size, seconds):
+def compare(job, size, seconds, more_rounds):
     pairs = [job.calls(given(*size, way)) for way in job.ways]
     ours, theirs = one_round(pairs, seconds)
     for k, pair in enumerate(pairs):
-        for _ in range(MORE_ROUNDS if theirs[k].seconds < CLOSE * ours[k].seconds else 0):
+        for _ in range(more_rounds if theirs[k].seconds < CLOSE * ours[k].seconds else 0):
             for side, (again,) in zip((ours, theirs), one_round([pair], seconds), strict=True):
                 side[k] = side[k]._replace(seconds=min(side[k].seconds, again.seconds))
     return ours, theirs
@@ -85,7 +92,10 @@ def cell(ways, ours, theirs, every_way):
     ratios = [peer.seconds / mine.seconds for mine, peer in zip(ours, theirs, strict=True)]
     text = "–".join(dict.fromkeys(map(figure, (min(ratios), max(ratios)))))
     if every_way:
-        text = ", ".join(f"{way} {ratio:.2f}" for way, ratio in zip(ways, ratios, strict=True))
+        text = ", ".join(
+            f"{way} {ratio:.2f} ({1e3 * mine.seconds:.3g} ms)"
+            for way, ratio, mine in zip(ways, ratios, ours, strict=True)
+        )
     milliseconds = 1e3 * ours[0].seconds
     time_taken = f"{milliseconds:.2g}" if milliseconds < 10 else f"{milliseconds:,.0f}"
     memory = " / ".join(f"{max(0, *(m.megabytes for m in side)):,.0f}" for side in (ours, theirs))
@@ -98,8 +108,11 @@ def main():
     parser.add_argument("--sizes", default="012", help="0 is small, 1 usual and 2 ten times that")
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes")
     parser.add_argument("--shape", type=int, nargs=2, help="rows and columns, in place of those")
-    parser.add_argument("--ways", action="store_true", help="show the ratio of each way in")
+    parser.add_argument(
+        "--ways", action="store_true", help="show the ratio and time of each way in"
+    )
     parser.add_argument("--seconds", type=float, default=0.05, help="spent on each timing")
+    parser.add_argument("--rounds", type=int, default=6, help="added to a close contest")
     options = parser.parse_args()
     for group in GROUPS:
         importlib.import_module(f"jobs.{group}")
@@ -112,7 +125,7 @@ def main():
         )
         for job in jobs:
             cells = [
-                cell(job.ways, *compare(job, size, options.seconds), options.ways)
+                cell(job.ways, *compare(job, size, options.seconds, options.rounds), options.ways)
                 for k, size in enumerate(
                     [options.shape] if options.shape else shapes(job, options.seed)
                 )

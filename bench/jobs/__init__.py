@@ -12,6 +12,7 @@ DENSE = ["C", "Fortran", "strided", "float32", "int64", "pandas", "Polars"]
 MATRICES = [*DENSE, "sparse", "sparse rows"]
 FORMULAS = ["formula", "Polars formula"]
 EVERY_TALL = [*MATRICES, *FORMULAS]
+FILES = ["pgen", "BGEN", "VCF"]
 
 
 class Job(NamedTuple):

@@ -9,16 +9,20 @@ from bed_reader import open_bed, to_bed
 from sklearn import decomposition
 
 import lsq
-from jobs import COHORTS, job
+from jobs import COHORTS, FILES, job
 from jobs.models import numpy_scan
 
 FAMILIES = [(150, 700), (500, 2000), (1600, 2000)]  # by the size of the kinship matrix
+LOCI = [(200, 100), (2000, 1000), (20_000, 1000)]
 TRAITS = [(200, 5), (10_000, 5), (100_000, 5)]
 
 
-def cohort(name, peer, sizes=COHORTS):
-    program = peer.lower() if peer in ("plink2", "GEMMA") else None
-    return job(name, peer, sizes if program is None or shutil.which(program) else [], ["Genotypes"])
+def cohort(name, peer, sizes=COHORTS, ways=("Genotypes",)):
+    """A job has no sizes if it needs a program that is absent. plink2 writes the other formats."""
+    programs = {peer.lower()} & {"plink2", "gemma"}
+    if set(ways) & set(FILES):
+        programs.add("plink2")
+    return job(name, peer, sizes if all(map(shutil.which, programs)) else [], list(ways))
 
 
 def run(d, line):
@@ -26,7 +30,7 @@ def run(d, line):
 
 
 def plink2(d, options):
-    return run(d, f"plink2 --bfile g --threads 2 --memory 2000 {options}")
+    return run(d, f"plink2 {d.plink2_input} --threads 2 --memory 2000 {options}")
 
 
 def gemma(d, options):
@@ -37,8 +41,8 @@ def gemma(d, options):
     return lambda: [step() for step in steps]
 
 
-def with_trait(d):
-    d.X.samples.assign(pheno1=d.y).to_csv(d.folder / "g.fam", sep=" ", header=False, index=False)
+def with_trait(d, y):
+    d.X.samples.assign(pheno1=y).to_csv(d.folder / "g.fam", sep=" ", header=False, index=False)
 
 
 @cohort("`read_plink`, `to_numpy`", "bed-reader")
@@ -93,6 +97,16 @@ def variant_stats(d):
     return lambda: lsq.read_plink(d.bed).variant_stats(), plink2(d, "--freq --hardy --missing")
 
 
+@cohort("`sample_stats`", "plink2")
+def sample_stats(d):
+    return lambda: lsq.read_plink(d.bed).sample_stats(), plink2(d, "--het --missing sample-only")
+
+
+@cohort("`unrelated`", "plink2")
+def unrelated(d):
+    return lambda: lsq.read_plink(d.bed).unrelated(), plink2(d, "--king-cutoff 0.0884")
+
+
 @cohort("`filter`", "plink2")
 def quality(d):
     limits = "--maf 0.01 --geno 0.05 --mind 0.1 --hwe 1e-10 --write-snplist"
@@ -106,8 +120,14 @@ def prune(d):
 
 @cohort("`scan`", "plink2")
 def scan(d):
-    with_trait(d)
+    with_trait(d, d.y)
     return lambda: lsq.scan(lsq.read_plink(d.bed), d.y), plink2(d, "--glm allow-no-covars")
+
+
+@cohort("`scan`, binomial", "plink2")
+def binary_scan(d):
+    with_trait(d, d.cases + 1)
+    return lambda: lsq.scan(lsq.read_plink(d.bed), d.cases), plink2(d, "--glm allow-no-covars")
 
 
 @cohort("`scan`, from Python", "bed-reader, NumPy")
@@ -117,7 +137,7 @@ def scan_from_python(d):
 
 @cohort("`kinship`, then `scan`", "GEMMA", [(150, 700), (500, 2000), (500, 20_000)])
 def mixed_scan(d):
-    with_trait(d)
+    with_trait(d, d.y)
 
     def ours():
         G = lsq.read_plink(d.bed)
@@ -152,12 +172,56 @@ def kinship(d):
 
 @cohort("`kinship`, then `lmm`", "GEMMA", FAMILIES)
 def heritability(d):
-    with_trait(d)
+    with_trait(d, d.y)
     (d.folder / "one.txt").write_text("rs1\n")
     return (
         lambda: lsq.lmm(None, d.y, kinship=lsq.kinship(lsq.read_plink(d.bed))).heritability_se,
         gemma(d, "-snps one.txt"),
     )
+
+
+@cohort("`lmm`, two kinships", "NumPy", FAMILIES)
+def components(d):
+    kinships = {"a": lsq.kinship(d.X[:, : d.p // 2]), "b": lsq.kinship(d.X[:, d.p // 2 :])}
+    matrices = [*(K.to_numpy() for K in kinships.values()), np.eye(d.n)]
+
+    def average_information():
+        """REML with no bounds on the variances, and no check that a step gains."""
+        variances = np.full(3, d.y.var() / 3)
+        for _ in range(30):
+            inverse = np.linalg.inv(sum(v * K for v, K in zip(variances, matrices, strict=True)))
+            P = inverse - np.outer(inverse.sum(axis=0), inverse.sum(axis=0)) / inverse.sum()
+            moved = np.array([K @ (P @ d.y) for K in matrices])
+            score = moved @ (P @ d.y) - [np.vdot(P, K) for K in matrices]
+            step = np.linalg.solve(moved @ P @ moved.T, score)
+            variances += step
+            if np.abs(step).max() < 1e-6:
+                break
+        return variances
+
+    return lambda: lsq.lmm(None, d.y, kinship=kinships).variance_shares, average_information
+
+
+@cohort("`polygenic`", "bed-reader, NumPy")
+def polygenic(d):
+    def peer():
+        """The normal prior by way of the kinship, with each chromosome left out in turn."""
+        Z, y = d.standardized(), d.y - d.y.mean()
+        K = Z @ Z.T
+        values, vectors = np.linalg.eigh(K)
+        lams = d.p * np.geomspace(0.05, 100, 100)
+        variances = values + lams[:, None]
+        deviance = d.n * np.log((1 / variances) @ (y @ vectors) ** 2) + np.log(variances).sum(1)
+        total = K + lams[deviance.argmin()] * np.eye(d.n)
+        parts = (Z[:, places] for places in d.X.variants.groupby("chrom").indices.values())
+        return [np.linalg.solve(total - part @ part.T, y) for part in parts]
+
+    return lambda: lsq.polygenic(d.X, d.y), peer
+
+
+@cohort("`ld`", "bed-reader, NumPy", LOCI)
+def ld(d):
+    return lambda: lsq.ld(d.X), lambda: np.corrcoef(d.array().T)
 
 
 @cohort("`pca`", "bed-reader, scikit-learn")

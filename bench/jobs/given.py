@@ -1,5 +1,6 @@
 """One data set in each of the forms that users pass it in."""
 
+import subprocess
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 import polars as pl
 from bed_reader import open_bed
 from formulaic import model_matrix
-from scipy import sparse
+from scipy import sparse, stats
 
 import lsq
 
@@ -34,18 +35,35 @@ CONVERSIONS = {
     "sparse rows": sparse.csr_array,
 }
 
+# For each format: its file, and the options with which plink2 writes it and reads it.
+FORMATS = {
+    "Genotypes": ("g.bed", None, "--bfile g"),
+    "pgen": ("g.pgen", "--make-pgen psam-cols=sex", "--pfile g"),
+    "BGEN": (
+        "g.bgen",
+        "--export bgen-1.2 bits=8 ref-first id-paste=iid",
+        "--bgen g.bgen ref-first",
+    ),
+    "VCF": ("g.vcf.gz", "--export vcf bgz id-paste=iid", "--vcf g.vcf.gz"),
+}
+
 
 class Given:
     """lsq takes `inputs`. A peer takes `matrix()` or `array()`, and so pays for reading them."""
 
     def __init__(self, n, p, way):
         self.n, self.p, self.way, self.random = n, p, way, np.random.default_rng(0)
-        if way == "Genotypes":
+        if way in FORMATS:
             self._folder = tempfile.TemporaryDirectory()
             self.folder = Path(self._folder.name)
             self.bed = self.folder / "g.bed"
             lsq.datasets.simulate_genotypes(n, p).to_plink(self.bed)
-            self.X = lsq.read_plink(self.bed)
+            name, writing, self.plink2_input = FORMATS[way]
+            if writing:
+                command = f"plink2 --bfile g {writing} --out g".split()
+                subprocess.run(command, cwd=self.folder, capture_output=True, check=True)
+            self.path = self.folder / name
+            self.X = lsq.read_genotypes(self.path)
             signal = self.X[:, :: p // 5].to_numpy()
         else:
             values = self.random.integers(-9, 10, (n, p), np.int8) * 1.0
@@ -58,6 +76,22 @@ class Given:
             self.terms = " + ".join(self.X.columns)
             self.new = self.table if way == "formula" else polars(self.table)
             self.inputs = f"y ~ {self.terms}", self.new
+
+    @cached_property
+    def cases(self):
+        return (self.y > np.quantile(self.y, 0.7)).astype(float)
+
+    @cached_property
+    def counts(self):
+        return self.random.poisson(np.exp(stats.zscore(self.y) / 2)).astype(float)
+
+    def inputs_for(self, response):
+        """`inputs`, with the cases or the counts in place of y."""
+        values = getattr(self, response)
+        if "formula" not in self.way:
+            return self.X, values
+        table = self.table.assign(y=values)
+        return self.inputs[0], table if self.way == "formula" else polars(table)
 
     @cached_property
     def groups(self):

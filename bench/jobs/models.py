@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy import sparse, stats
+from scipy import optimize, sparse, special, stats
 from scipy.sparse.linalg import spsolve
 from sklearn import linear_model
 from statsmodels.gam.api import BSplines, GLMGam
@@ -18,6 +18,7 @@ import lsq
 import lsq.sklearn
 from jobs import DENSE, EVERY_TALL, FORMULAS, MATRICES, TALL, WIDE, job, tall_and_wide
 
+STACKS = [(3000, 6), (300_000, 6), (3_000_000, 6)]  # all the members' rows
 LAMS = np.geomspace(1e4, 0.1, 100)
 
 
@@ -25,6 +26,25 @@ LAMS = np.geomspace(1e4, 0.1, 100)
 @job("`lstsq`, tall", "NumPy", TALL, DENSE)
 def lstsq(d):
     return lambda: tuple(lsq.lstsq(d.X, d.y)), lambda: np.linalg.lstsq(d.X, d.y)
+
+
+@job("`lstsq`, a stack of 30 × p", "NumPy's stacked QR", STACKS, ["C", "Fortran", "float32"])
+def stack(d):
+    members = d.n // 30
+    a = d.X[: 30 * members].reshape(members, 30, d.p, order="A")
+    b = d.y[: 30 * members].reshape(members, 30, 1)
+
+    def peer():
+        Q, R = np.linalg.qr(a)
+        return np.linalg.solve(R, Q.mT @ b)
+
+    return lambda: lsq.lstsq(a, b)[0], peer
+
+
+@job("`nnls`, wide", "SciPy", WIDE, DENSE)
+@job("`nnls`, tall", "SciPy", TALL, DENSE)
+def nnls(d):
+    return lambda: lsq.nnls(d.X, d.y), lambda: optimize.nnls(d.X, d.y)
 
 
 @job("`leverage`", "NumPy", TALL, MATRICES)
@@ -54,6 +74,30 @@ def statsmodels_ols(d):
 @job("`ols`", "statsmodels", TALL, EVERY_TALL)
 def ols(d):
     return lambda: lsq.ols(*d.inputs).p, lambda: statsmodels_ols(d).pvalues
+
+
+def within(d, *factors):
+    """Least squares after the factors' means are subtracted in turn, until nothing moves."""
+    A = np.column_stack([d.array(), d.y])
+    dummies = [sparse.csr_array((np.ones(d.n), (g, np.arange(d.n)))) for g in factors]
+    moved = np.inf
+    while moved > 1e-8:
+        for g, D in zip(factors, dummies, strict=True):
+            means = D @ A / np.maximum(D.sum(axis=1), 1)[:, None]
+            A -= means[g]
+        moved = np.abs(means).max() if len(factors) > 1 else 0
+    return np.linalg.lstsq(A[:, :-1], A[:, -1])
+
+
+@job("`ols`, two absorbed factors", "NumPy, SciPy", TALL, EVERY_TALL)
+def absorb(d):
+    factors = [d.groups, d.random.integers(20, size=d.n)]
+    return lambda: lsq.ols(*d.inputs, absorb=factors).p, lambda: within(d, *factors)
+
+
+@job("`ols`, `C(g)` of n/100 levels", "NumPy, SciPy", TALL, FORMULAS)
+def large_factor(d):
+    return lambda: lsq.ols(f"{d.inputs[0]} + C(g)", d.new).p, lambda: within(d, d.groups)
 
 
 def chunked(d):
@@ -175,6 +219,29 @@ def stability_selection(d):
         return counts
 
     return lambda: lsq.stability_selection(*d.inputs, q=q), peer
+
+
+@tall_and_wide("`finemap`", "NumPy")
+def finemap(d):
+    def peer():
+        """Ten single effects with fixed variances, until their probabilities settle."""
+        Z, residuals = d.standardized(dense=True), d.y - d.y.mean()
+        noise = residuals.var() / 2 / d.n
+        shrinkage = 1 / (1 + noise / (0.2 * residuals.var()))
+        chances, fitted = np.zeros((10, d.p)), np.zeros((10, d.n))
+        for _ in range(100):
+            before = chances.copy()
+            for k in range(10):
+                residuals += fitted[k]
+                slopes = residuals @ Z / d.n
+                chances[k] = special.softmax(shrinkage * slopes**2 / (2 * noise))
+                fitted[k] = Z @ (chances[k] * shrinkage * slopes)
+                residuals -= fitted[k]
+            if np.abs(chances - before).max() < 1e-3:
+                break
+        return 1 - np.prod(1 - chances, axis=0)
+
+    return lambda: lsq.finemap(*d.inputs).pip, peer
 
 
 @tall_and_wide("`bayes`", "scikit-learn")

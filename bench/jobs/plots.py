@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import lsq
-from jobs import TALL, WIDE, job
+from jobs import COHORTS, TALL, WIDE, job
 from jobs.models import GAM, LMM, statsmodels_gam, statsmodels_ols
 
 SCANS = [(50, 700), (50, 50_000), (50, 500_000)]
@@ -171,6 +171,29 @@ def caterpillar(d):
         return ax.axvline(0)
 
     return fit.plot, intervals
+
+
+@plot("`pca`: `plot`", "Matplotlib", COHORTS, "Genotypes")
+def components(d):
+    pcs = lsq.pca(d.X, 2)
+    return pcs.plot, lambda: labelled("PC1", "PC2", (6.4, 5)).scatter(*pcs.scores.to_numpy().T)
+
+
+@plot("`finemap`: `plot`", "Matplotlib", WIDE, "C")
+def locus(d):
+    found = lsq.finemap(d.X, d.y)
+
+    def panels():
+        figure, grid = plt.subplots(2, 1, figsize=(8.4, 5.2), sharex=True, layout="tight")
+        table = found.table()
+        for ax, name in zip(grid, ("neg_log10_p", "pip"), strict=True):
+            ax.plot(table[name].to_numpy(), ".")
+            for k, members in enumerate(found.credible_sets):
+                ax.plot(members, table[name].iloc[members], "o", label=k)
+            ax.set(ylabel=name)
+        return figure.legend()
+
+    return found.plot, panels
 
 
 @plot("`plot.manhattan`", "Matplotlib", SCANS, "Genotypes")
