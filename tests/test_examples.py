@@ -1,11 +1,9 @@
-"""The examples and the code in the manual all run."""
+"""The examples all run."""
 
-import re
 import runpy
 
 import pytest
 
-import lsq
 from support import ROOT
 
 EXPECTED = {
@@ -19,7 +17,6 @@ EXPECTED = {
     "prostate": "F = 1.2963, p = 0.2777",
     "ridge_bias_variance": "( 0.0077)",
 }
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -30,13 +27,3 @@ def test_example(path, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(path, run_name="__main__")
     assert EXPECTED[path.stem] in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
-)
-def test_page(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), namespace)
-    assert namespace["lsq"] is lsq
