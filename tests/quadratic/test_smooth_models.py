@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
 import lsq
 from support import close, each_close, oracle, public_data
@@ -85,3 +86,19 @@ def test_comparisons_that_mean_nothing_are_refused():
     curve = lsq.spline(data.z, data.y, knots=6)
     close(curve.aic, fit.aic, 1e-6)
     close(lsq.anova(curve), lsq.anova(fit), 1e-4)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5])
+def test_smooths_of_nearly_the_same_variable_reach_the_least_criterion(gap):
+    random = np.random.default_rng(1)
+    a, c, noise, *differences = random.standard_normal((5, 2000))
+    data = {"a": a, "b": a + gap * differences[0], "c": c, "d": c + gap * differences[1]}
+    data["y"] = np.sin(2 * a) + np.cos(c) + noise
+    fit = lsq.gam("y ~ s(a) + s(b) + s(c) + s(d)", data)
+
+    def criterion(log_lams):
+        return fit._problem._reml(np.exp(log_lams), None)
+
+    best = optimize.minimize(criterion, np.log(fit.lam), method="Nelder-Mead")
+    assert criterion(np.log(fit.lam)) < best.fun + 1e-5
+    assert np.std(fit.fitted - lsq.gam("y ~ s(a) + s(c)", data).fitted) < 0.06

@@ -23,6 +23,11 @@ from lsq.runtime import routes
 from lsq.runtime.progress import report
 
 _MOST_SWEEPS = 500
+# Smooths of unrelated variables settle within this many sweeps.
+_QUICK_SWEEPS = 5
+# A move along a valley leaves each variance at least this share of what it was.
+_LEAST_SHARE = 1e-3
+_MOST_DOUBLINGS = 40
 # As a share of the data's sum of squares, this λ stands for 0 where a positive one is needed.
 _NEGLIGIBLE = 1e-30
 
@@ -104,6 +109,7 @@ class QuadraticProblem:
         """Each λ in turn goes to its global optimum given the others, until none moves the fit."""
         for sweep in range(_MOST_SWEEPS):
             report("choosing λ", 1 - 0.7**sweep)
+            start = lams.copy()
             gain = 0.0
             for k, before in enumerate(lams.tolist()):
                 spectrum = self._block_spectrum(k, lams)
@@ -112,9 +118,27 @@ class QuadraticProblem:
                 gain += old - new
             if gain < 1e-8 + 1e-14 * self.df:
                 return lams
+            if sweep >= _QUICK_SWEEPS:
+                lams = self._along_valley(lams, 1 / lams - 1 / start, sigma2)
         raise ValueError(
             "the smoothing parameters did not settle; do two smooths share a predictor?"
         )
+
+    def _along_valley(self, lams: Floats, step: Floats, sigma2: float | None) -> Floats:
+        """Repeats a sweep's `step` in the variances 1/λ, doubling it while the criterion falls.
+
+        Two smooths that explain the same trend fix only the sum of their variances. Sweeps then
+        zigzag down a narrow valley, which is straight in those variances.
+        """
+        least = self._reml(lams, sigma2)
+        for doubling in range(_MOST_DOUBLINGS):
+            moved = 1 / np.maximum(1 / lams + 2**doubling * step, _LEAST_SHARE / lams)
+            value = self._reml(moved, sigma2)
+            if not value < least:
+                break
+            lams = moved
+            least = value
+        return lams
 
     def _joint_spectrum(self, scale: Floats) -> tuple[Spectrum, Floats]:
         """Of all blocks, whose columns `scale` brings to one λ."""
