@@ -22,6 +22,14 @@ inline double gradient_noise(const Vector& b) { return kCarriedNoise * (1 + b.lp
 // the optimality conditions can then hide a large one in the criterion.
 inline bool nearly_cancels(const Vector& b) { return b.norm() > 100; }
 
+// Keeps the `count` indices with the largest values, such as the worst violators.
+inline void keep_largest(Indices& chosen, Index count, const Vector& values) {
+  if (std::ssize(chosen) <= count) return;
+  std::nth_element(chosen.begin(), chosen.begin() + count, chosen.end(),
+                   [&](Index a, Index b) { return values[a] > values[b]; });
+  chosen.resize(count);
+}
+
 struct Certificate {
   double gap;
   double violation;           // the largest error in the optimality conditions

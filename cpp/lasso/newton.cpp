@@ -6,6 +6,12 @@
 namespace lsq {
 namespace {
 
+// Independent columns make a working set of about 1.5 times the support. Up to this many times,
+// their part of the Gram matrix costs less than checking them from the residual would.
+constexpr double kSlotsPerActive = 1.75;
+// Checking the others again costs about as much as this many columns of the Gram matrix.
+constexpr Index kLeastInvited = 24;
+
 // The Gram matrix, and the touched half of a factor that may grow as large.
 double bytes_for(Index capacity) { return 12.0 * capacity * capacity; }
 
@@ -22,14 +28,83 @@ void NewtonSolver::leave_factor(Index position) {
 }
 
 void NewtonSolver::forget_columns() {
-  gram_columns_.clear();
+  members_.clear();
   active_.clear();
   gradient_point_.setZero();
 }
 
-void NewtonSolver::extend_gram() {
-  const Index m = set_.size();
-  const Index known = std::ssize(gram_columns_);
+Indices NewtonSolver::non_members() const {
+  std::vector<bool> is_member(set_.size());
+  for (const Member& member : members_) {
+    if (member.squared_norm > 0 && member.column == set_[member.slot].column)
+      is_member[member.slot] = true;
+  }
+  Indices slots;
+  for (Index s = 0; s < set_.size(); ++s) {
+    if (!is_member[s] && set_[s].squared_norm > 0) slots.push_back(s);
+  }
+  return slots;
+}
+
+bool NewtonSolver::invite_violators(double l1, const Vector& b, const Vector& products) {
+  Vector excesses(products.size());
+  invited_.clear();
+  const double noise = gradient_noise(b);
+  for (const Index s : non_members()) {
+    excesses[s] = set_.problem().steepness(products[s]) - l1 * set_[s].l1_factor;
+    if (excesses[s] > noise) invited_.push_back(s);
+  }
+  keep_largest(invited_, kLeastInvited + (b.array() != 0).count() / 8, excesses);
+  return !invited_.empty();
+}
+
+Vector NewtonSolver::by_member(const Vector& by_slot) const {
+  return Vector::NullaryExpr(std::ssize(members_), [&](Index i) {
+    return members_[i].squared_norm > 0 ? by_slot[members_[i].slot] : 0.0;
+  });
+}
+
+// Frees the places whose columns have left the working set, and returns all that are free.
+Indices NewtonSolver::release_places() {
+  const auto has_left = [&](Index i) {
+    return members_[i].column != set_[members_[i].slot].column;
+  };
+  for (Index i = std::ssize(active_) - 1; i >= 0; --i) {
+    if (has_left(active_[i])) leave_factor(i);
+  }
+  const Index count = std::ssize(members_);
+  Indices places;
+  for (Index i = count - 1; i >= 0; --i) {
+    if (members_[i].squared_norm > 0 && !has_left(i)) continue;
+    if (gradient_point_[i] != 0)
+      axpy(gradient_point_[i], gram_.col(i).data(), gradient_.data(), count);
+    gradient_point_[i] = 0;
+    members_[i].squared_norm = 0;
+    places.push_back(i);
+  }
+  return places;
+}
+
+// Gives places to the support of b and the invited slots, or to all slots if few are inactive.
+void NewtonSolver::admit(const Vector& b) {
+  const bool takes_all = set_.size() <= 64 + kSlotsPerActive * (b.array() != 0).count();
+  std::vector<bool> invited(set_.size(), takes_all);
+  for (const Index s : std::exchange(invited_, {})) invited[s] = true;
+  const Index known = std::ssize(members_);
+  Indices free = release_places();
+  Indices fresh;
+  for (const Index s : non_members()) {
+    if (b[s] == 0 && !invited[s]) continue;
+    if (free.empty()) {
+      free.push_back(std::ssize(members_));
+      members_.emplace_back();
+    }
+    const WorkingSet::Slot& slot = set_[s];
+    members_[free.back()] = {s, slot.column, slot.squared_norm, slot.l1_factor, slot.l2_factor};
+    fresh.push_back(free.back());
+    free.pop_back();
+  }
+  const Index m = std::ssize(members_);
   if (m > gram_.rows()) {
     Array2d grown = checked_array(capacity_for(m), capacity_for(m));
     parallel_pieces({0, known}, 32, 8.0 * known * known, [&](Range cols) {
@@ -39,45 +114,41 @@ void NewtonSolver::extend_gram() {
     set_.reserve_bytes(bytes_for(grown.rows()) - bytes_for(gram_.rows()));
     gram_ = std::move(grown);
   }
-  for (Index i = std::ssize(active_) - 1; i >= 0; --i) {
-    if (gram_columns_[active_[i]] != set_[active_[i]].column) leave_factor(i);
-  }
-  gram_columns_.resize(m, WorkingSet::kEmpty);
   for (Vector* vector : {&null_gradient_, &gradient_, &gradient_point_})
     vector->conservativeResizeLike(Vector::Zero(m));
-  // Finds the slots with a new column, and takes their old columns' share out of the gradient.
-  Indices fresh;
+  if (!fresh.empty()) extend_gram(fresh);
+}
+
+// Fills in the Gram matrix and the gradient at the `fresh` places, which are in rising order.
+void NewtonSolver::extend_gram(const Indices& fresh) {
+  const Index m = std::ssize(members_);
+  Indices slots;  // of every place
   Indices ready;
-  for (Index s = 0; s < m; ++s) {
-    if (s < known && gram_columns_[s] == set_[s].column) {
-      ready.push_back(s);
-      continue;
-    }
-    if (gradient_point_[s] != 0)
-      axpy(gradient_point_[s], gram_.col(s).data(), gradient_.data(), known);
-    gradient_point_[s] = 0;
-    gram_columns_[s] = set_[s].column;
-    if (s >= known || set_[s].column != WorkingSet::kEmpty) fresh.push_back(s);
+  for (Index i = 0; i < m; ++i) {
+    slots.push_back(members_[i].slot);
+    if (members_[i].squared_norm > 0 && !std::binary_search(fresh.begin(), fresh.end(), i))
+      ready.push_back(members_[i].slot);
   }
   const Range all{0, std::ssize(fresh)};
   const Index n = set_.problem().y.size();
   const Index width = std::clamp<Index>(2'000'000 / n, 6, 96);  // a copy of at most 16 MB
   for (Index piece = 0; piece < all.pieces(width); ++piece) {
     const Range range = all.piece(piece, width);
-    const auto slots = std::span(fresh).subspan(range.begin, range.size());
-    const Array2d z = set_.explicit_columns(slots);
+    const auto places = std::span(fresh).subspan(range.begin, range.size());
     // The products with later pieces come from those pieces, by symmetry.
-    ready.insert(ready.end(), slots.begin(), slots.end());
+    for (const Index i : places) ready.push_back(slots[i]);
+    const Array2d z = set_.explicit_columns(std::span(ready).last(places.size()));
     const Array2d products = set_.products(z, ready);
-    parallel_pieces({0, m}, 64, 64.0 * products.size(), [&](Range cols) {
-      gram_(slots, Eigen::seqN(cols.begin, cols.size())) =
-          products.middleRows(cols.begin, cols.size()).transpose();
+    parallel_pieces({0, m}, 64, 64.0 * m * range.size(), [&](Range cols) {
+      for (Index j = cols.begin; j < cols.end; ++j)
+        gram_.col(j)(places) = products.row(slots[j]).transpose();
     });
     parallel_for(range.size(), 16.0 * (m + n) * range.size(), [&](Index c) {
-      const Index s = slots[c];
-      gram_.col(s).head(m) = products.col(c);
-      null_gradient_[s] = dot(z.col(c).data(), set_.problem().y.data(), n);
-      gradient_[s] = null_gradient_[s] - products.col(c).dot(gradient_point_);
+      const Index i = places[c];
+      auto column = gram_.col(i).head(m);
+      column = products.col(c)(slots);
+      null_gradient_[i] = dot(z.col(c).data(), set_.problem().y.data(), n);
+      gradient_[i] = null_gradient_[i] - column.dot(gradient_point_);
     });
     checkpoint();
   }
@@ -93,10 +164,11 @@ void NewtonSolver::update_gradient(const Vector& b) {
 
 void NewtonSolver::refine_from(const Vector& b, const Vector& products) {
   if (!fits()) return;
-  extend_gram();
-  update_gradient(b);
-  null_gradient_ += products - gradient_;
-  gradient_ = products;
+  admit(b);
+  update_gradient(by_member(b));
+  const Vector accurate = by_member(products);
+  null_gradient_ += accurate - gradient_;
+  gradient_ = accurate;
 }
 
 // Makes the factor that of the support of b. A new l2, or many departures, make it cheaper to
@@ -118,7 +190,7 @@ void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
   const auto column = [&](Index j, double* upper) {
     const double* source = gram_.col(active_[j]).data();
     for (Index i = 0; i <= j; ++i) upper[i] = source[active_[i]];
-    upper[j] += penalty.l2 * set_[active_[j]].l2_factor;
+    upper[j] += penalty.l2 * members_[active_[j]].l2_factor;
   };
   if (kept == 0) {
     factor_.factor(std::ssize(active_), column);
@@ -130,8 +202,8 @@ void NewtonSolver::match_factor(Penalty penalty, const Vector& b) {
 Vector NewtonSolver::active_gradient(Penalty penalty, const Vector& b) const {
   return Vector::NullaryExpr(std::ssize(active_), [&](Index i) {
     const Index s = active_[i];
-    return gradient_[s] - penalty.l2 * set_[s].l2_factor * b[s] -
-           std::copysign(penalty.l1 * set_[s].l1_factor, b[s]);
+    return gradient_[s] - penalty.l2 * members_[s].l2_factor * b[s] -
+           std::copysign(penalty.l1 * members_[s].l1_factor, b[s]);
   });
 }
 
@@ -158,7 +230,7 @@ void NewtonSolver::newton_steps(double l2, Vector rhs, Vector& b) {
     Vector clipped_rhs = Vector::Zero(rhs.size());
     for (const Index i : crossing) {
       clipped_rhs += moved[i] * gram_.col(active_[i])(active_);
-      clipped_rhs[i] += moved[i] * l2 * set_[active_[i]].l2_factor;
+      clipped_rhs[i] += moved[i] * l2 * members_[active_[i]].l2_factor;
     }
     // How far each choice leaves the criterion above its value after the full step.
     const double excess_if_clipped = moved(crossing).dot(clipped_rhs(crossing));
@@ -185,15 +257,17 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   const double noise = gradient_noise(b);
   std::vector<std::pair<double, Index>> violators;
   for (Index s = 0; s < b.size(); ++s) {
-    const double excess = set_.problem().steepness(gradient_[s]) - penalty.l1 * set_[s].l1_factor;
-    if (b[s] == 0 && excess > noise && set_[s].squared_norm > 0) violators.emplace_back(-excess, s);
+    const double excess =
+        set_.problem().steepness(gradient_[s]) - penalty.l1 * members_[s].l1_factor;
+    if (b[s] == 0 && excess > noise && members_[s].squared_norm > 0)
+      violators.emplace_back(-excess, s);
   }
   std::sort(violators.begin(), violators.end());
   bool entered = false;
   for (const auto& [excess, s] : violators) {
     gradient_point_[s] = b[s] =
-        soft_threshold(set_.problem(), gradient_[s], penalty.l1 * set_[s].l1_factor,
-                       set_[s].squared_norm + penalty.l2 * set_[s].l2_factor);
+        soft_threshold(set_.problem(), gradient_[s], penalty.l1 * members_[s].l1_factor,
+                       members_[s].squared_norm + penalty.l2 * members_[s].l2_factor);
     if (b[s] == 0) continue;
     axpy(-b[s], gram_.col(s).data(), gradient_.data(), b.size());
     entered = true;
@@ -202,7 +276,14 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
 }
 
 void NewtonSolver::solve(Penalty penalty, Vector& b) {
-  extend_gram();
+  admit(b);
+  Vector coefficients = by_member(b);
+  solve_on_members(penalty, coefficients);
+  b.setZero();
+  for (const Index i : support_of(coefficients)) b[members_[i].slot] = coefficients[i];
+}
+
+void NewtonSolver::solve_on_members(Penalty penalty, Vector& b) {
   if (gradient_point_ != b) update_gradient(b);
   double last_error = kInfinity;
   // Each round lowers the criterion, so the limit is met only where rounding makes rounds cycle.

@@ -3,6 +3,9 @@
 // Coordinate descent brings violating columns in. With the signs fixed the criterion is quadratic,
 // so one Newton step finishes what would take thousands of sweeps over correlated columns. A
 // coefficient that would change its sign becomes 0, and that column leaves.
+//
+// Among correlated columns, most of the working set never enters. The Gram matrix therefore covers
+// only its "members", and the caller checks the other slots from the residual.
 #pragma once
 
 #include "lasso/updated_cholesky.hpp"
@@ -17,8 +20,13 @@ class NewtonSolver {
   // Whether the Gram matrix of the working set, and its factor, fit the budget.
   bool fits() const;
 
-  // `b` is the start, with one entry per slot.
+  // Solves on the members. `b` is the start, with one entry per slot, and its support joins them.
   void solve(Penalty penalty, Vector& b);
+
+  Indices non_members() const;
+  // Those whose `products` with the residual of b pass `l1` furthest become members at the next
+  // call. Returns whether there are any.
+  bool invite_violators(double l1, const Vector& b, const Vector& products);
 
   // Iterative refinement. `products` is Z'(y − Zb) computed from the residual, which is more
   // accurate than from the Gram matrix, and later gradients are measured from it.
@@ -28,7 +36,22 @@ class NewtonSolver {
   void forget_columns();
 
  private:
-  void extend_gram();
+  // A copy of the slot at one place of the Gram matrix. A free place has a norm of 0.
+  struct Member {
+    Index slot;
+    Index column;
+    double squared_norm;
+    double l1_factor;
+    double l2_factor;
+  };
+
+  Vector by_member(const Vector& by_slot) const;
+  Indices release_places();
+  void admit(const Vector& b);
+  void extend_gram(const Indices& fresh);
+
+  // From here on, vectors have one entry per place.
+  void solve_on_members(Penalty penalty, Vector& b);
   void update_gradient(const Vector& b);
   void match_factor(Penalty penalty, const Vector& b);
   Vector active_gradient(Penalty penalty, const Vector& b) const;
@@ -37,12 +60,13 @@ class NewtonSolver {
   void leave_factor(Index position);
 
   WorkingSet& set_;
+  std::vector<Member> members_;
+  Indices invited_;  // slots
   Array2d gram_;
-  Indices gram_columns_;  // the column of X behind each slot of `gram_`
   Vector null_gradient_;  // Z'y
   Vector gradient_;       // Z'(y − Z gradient_point_)
   Vector gradient_point_;
-  UpdatedCholesky factor_;  // of Z'Z + l2 V on the `active_` slots
+  UpdatedCholesky factor_;  // of Z'Z + l2 V on the `active_` places
   Indices active_;
   double factor_l2_ = 0;
 };

@@ -24,14 +24,6 @@ constexpr double kTiedGradient = 0.995;
 constexpr Index kMaxRefinements = 8;
 constexpr std::int8_t kNoViolation = 127;
 
-// Keeps the `count` indices with the largest values.
-void keep_largest(Indices& chosen, Index count, const Vector& values) {
-  if (std::ssize(chosen) <= count) return;
-  std::nth_element(chosen.begin(), chosen.begin() + count, chosen.end(),
-                   [&](Index a, Index b) { return values[a] > values[b]; });
-  chosen.resize(count);
-}
-
 Index nonzeros(const Vector& b) { return (b.array() != 0).count(); }
 
 }  // namespace
@@ -151,7 +143,13 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   for (double tolerance = std::max(tight, 1e-4);; tolerance = tight) {
     Vector residual = solve_on_working_set(penalty, tolerance);
     screen_candidates(residual);
-    const bool grew = add_violating_candidates(penalty.l1, 32 + set_.size() / 4);
+    const Index limit = 32 + set_.size() / 4;
+    bool grew = add_violating_candidates(penalty.l1, limit);
+    if (!irls_ && !by_qr_ && subproblem_.is_partial()) {
+      // The exact gradients may show that the screen's violators were none.
+      grew = subproblem_.invite_violators(penalty.l1, b_, residual) ||
+             add_violating_candidates(penalty.l1, limit);
+    }
     if (!grew && (exact_ || tolerance == tight)) return make_trial(penalty, std::move(residual));
   }
 }

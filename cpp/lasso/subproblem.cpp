@@ -36,9 +36,22 @@ struct Costs {
   }
 };
 
+// The least l1, from that of `penalty` up, which no gradient of the support passes. A column that
+// is under it is likely to fall back along with the support.
+double level_of_support(const WorkingSet& set, Penalty penalty, const Vector& b,
+                        const Vector& products) {
+  double l1 = penalty.l1;
+  for (const Index s : support_of(b)) {
+    const double gradient = products[s] - penalty.l2 * set[s].l2_factor * b[s];
+    l1 = std::max(l1, set.problem().steepness(gradient) / set[s].l1_factor);
+  }
+  return l1;
+}
+
 }  // namespace
 
 bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
+  partial_ = false;
   const Costs costs(set_, penalty, b);
   const bool can_use_newton = newton_.fits();
   const bool use_dual = penalty.l2 > dual_fails_below_ && dual_newton_.fits() &&
@@ -59,13 +72,23 @@ bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
     }
   }
   if (!use_dual) {
-    if (target_) newton_.refine_from(target_->b, target_->products);
+    if (target_) {
+      const double l1 = level_of_support(set_, penalty, target_->b, target_->products);
+      newton_.invite_violators(l1, target_->b, target_->products);
+      newton_.refine_from(target_->b, target_->products);
+    }
     newton_.solve(penalty, b);
+    partial_ = true;
     return true;
   }
   if (dual_newton_.solve(penalty, b)) return true;
   dual_fails_below_ = penalty.l2;
   return solve(penalty, tolerance, b);
+}
+
+bool Subproblem::invite_violators(double l1, const Vector& b, const Vector& residual) {
+  const Indices slots = newton_.non_members();
+  return !slots.empty() && newton_.invite_violators(l1, b, set_.products(residual, slots));
 }
 
 void Subproblem::forget_columns() {

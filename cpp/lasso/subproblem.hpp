@@ -14,6 +14,11 @@ class Subproblem {
   // NotConverged.
   bool solve(Penalty penalty, double tolerance, Vector& b);
 
+  // Whether the last solution was Newton's, which may have left some of the working set out.
+  bool is_partial() const { return partial_; }
+  // Returns true if any of those columns violates optimality. The next solution will have them.
+  bool invite_violators(double l1, const Vector& b, const Vector& residual);
+
   // After a solution failed its certificate for rounding alone; see `NewtonSolver::refine_from`.
   void refine_from(const Vector& b, const Vector& products);
 
@@ -32,6 +37,7 @@ class Subproblem {
   NewtonSolver newton_;
   DualNewtonSolver dual_newton_;
   std::optional<Target> target_;
+  bool partial_ = false;
   double expected_sweeps_ = 40;  // a first guess, raised to the most that descent has needed
   double dual_fails_below_ = 0;  // the l2 at which rounding last defeated the dual solver
 };
