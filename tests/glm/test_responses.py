@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import lsq
 from lsq.inputs.family_data import read_family_model
 from lsq.runtime.errors import InputError
 
@@ -29,6 +30,9 @@ ORDERED = pd.Categorical(np.array(["well", "ill"])[CASE], ["unused", "well", "il
         (pd.Series(CASE == 1, dtype="boolean"), (0, 1)),
         (pd.Series(ORDERED), ("well", "ill")),
         (pl.Series("y", TEXT), ("no", "yes")),
+        (np.array(["control", "treated"])[CASE], ("control", "treated")),
+        (pd.Categorical.from_codes(CASE, ["control", "case"]), ("control", "case")),
+        (pd.Categorical.from_codes(CASE, ["case", "control"], True), ("case", "control")),
     ],
 )
 def test_the_larger_or_later_value_is_the_case(y, classes):
@@ -38,6 +42,32 @@ def test_the_larger_or_later_value_is_the_case(y, classes):
         read = read_family_model(*arguments, "binomial")
         np.testing.assert_array_equal(read.data.y, CASE)
         assert read.classes == classes
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("control", "case"),
+        ("Unaffected", "Affected"),
+        ("healthy", "disease"),
+        ("Control", "AD"),
+        ("no event", "event"),
+        ("no", "Yes"),
+        (b"control", b"case"),
+    ],
+)
+def test_labels_whose_order_contradicts_their_meaning_are_refused(labels):
+    y = np.array(labels)[CASE]
+    frame = pd.DataFrame({"x": X, "y": pd.Categorical(y)})
+    for fit in (
+        lambda: lsq.glm(X, y),
+        lambda: lsq.glm("y ~ x", frame),
+        lambda: lsq.ridge(X, frame.y, 1, family="binomial"),
+        lambda: lsq.lasso_path(X, y, family="binomial"),
+        lambda: lsq.scan(X[:, None] % 3, y),
+    ):
+        with pytest.raises(InputError, match=f"Recode it as 1 for {labels[1]!r}"):
+            fit()
 
 
 def test_missing_labels_and_offsets_leave_their_rows_out():
@@ -71,3 +101,16 @@ def test_missing_labels_and_offsets_leave_their_rows_out():
 def test_bad_responses_are_refused(y, family, weights, message):
     with pytest.raises(InputError, match=message):
         read_family_model(X, y, family, weights=weights)
+
+
+def test_every_summary_names_the_case():
+    x = np.arange(24.0) % 7
+    y = np.tile(TEXT, 4)
+    options = {"family": "binomial"}
+    for result in (
+        lsq.glm(x, y),
+        lsq.ridge(x, y, 1, **options),
+        lsq.lasso_path(x, y, **options),
+        lsq.ridge_cv(x, y, [1, 2], folds=2, **options),
+    ):
+        assert "'yes'" in str(result.summary())

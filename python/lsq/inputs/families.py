@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,11 @@ from lsq.inputs.checks import one_of
 from lsq.inputs.frames import is_frame, is_series, pandas_column, row_labels
 from lsq.inputs.rows import Rows
 from lsq.runtime.errors import InputError
+
+# Labels that say which class they are, in lower case.
+_CASE = re.compile("cases?|affected|diseased?|deceased|yes|true")
+_CONTROL = re.compile("controls?|ctrl|unaffected|healthy|normal|well")
+_NEGATION = "(un|non|not|no)[ _.-]?"
 
 
 def read_family(family: str | None, choices: Collection[str] = ("gaussian",)) -> str | None:
@@ -44,7 +50,12 @@ class Binary(NamedTuple):
     classes: tuple[Any, Any]  # the control's value or label, and the case's
 
 
-def code_labels(y: Data, name: str) -> tuple[Data, list[Any] | None]:
+class Labels(NamedTuple):
+    names: list[Any]
+    ordered: bool  # they come from an ordered categorical
+
+
+def code_labels(y: Data, name: str) -> tuple[Data, Labels | None]:
     """A vector of two text labels or categories as 0, 1 and NaN, with its index; and the labels.
 
     Categories keep their order, and text is sorted. Anything else comes back as it is, with None.
@@ -61,8 +72,8 @@ def code_labels(y: Data, name: str) -> tuple[Data, list[Any] | None]:
     if series.dtype != "category" and pd.api.types.infer_dtype(series) not in ("string", "bytes"):
         return y, None
     categories = pd.Categorical(series).remove_unused_categories()
-    labels = categories.categories.tolist()
-    _require_two(labels, name)
+    labels = Labels(categories.categories.tolist(), bool(categories.ordered))
+    _require_two(labels.names, name)
     codes = np.where(categories.codes < 0, np.nan, categories.codes)
     if not is_series(column):
         return codes, labels
@@ -79,19 +90,36 @@ def is_binary(y: Floats) -> bool:
     return bool(low < high and not ((y > low) & (y < high)).any())
 
 
-def read_binary(y: Floats, name: str, labels: Sequence[Any] | None = None) -> Binary:
+def read_binary(y: Floats, name: str, labels: Labels | None = None) -> Binary:
     """Any two values, of which the larger is the case. With `labels`, y holds their positions."""
 
     def label(value: float) -> Any:
         if labels is not None:
-            return labels[int(value)]
+            return labels.names[int(value)]
         return int(value) if float(value).is_integer() else float(value)
 
     if not is_binary(y):
         _require_two([label(value) for value in np.unique(y[~np.isnan(y)])[:5]], name)
     low, high = float(np.nanmin(y)), float(np.nanmax(y))
+    if labels is not None and not labels.ordered:
+        _refuse_reversed(label(low), label(high), name)
     coded = y if (low, high) == (0, 1) else np.where(np.isnan(y), np.nan, y == high)
     return Binary(coded, (label(low), label(high)))
+
+
+def _refuse_reversed(earlier: Any, later: Any, name: str) -> None:
+    """Refuses labels such as "case" and "control", whose order contradicts their meaning."""
+    first, second = (
+        (label.decode("latin-1") if isinstance(label, bytes) else str(label)).strip().lower()
+        for label in (earlier, later)
+    )
+    negates = re.fullmatch(_NEGATION + re.escape(first), second)
+    if _CASE.fullmatch(first) or _CONTROL.fullmatch(second) or negates:
+        raise InputError(
+            f"{name} has the labels {earlier!r} and {later!r}. The later label is the case, which "
+            f"would make {later!r} the case and reverse every odds ratio. Recode it as 1 for "
+            f"{earlier!r} and 0 for {later!r}, or as an ordered categorical with the case last"
+        )
 
 
 def _require_two(classes: list[Any], name: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq._types import Bools, Data, Floats, Missing
 from lsq.inputs.checks import flag, one_of
-from lsq.inputs.families import code_labels, is_binary, read_binary, require_counts
+from lsq.inputs.families import Labels, code_labels, is_binary, read_binary, require_counts
 from lsq.inputs.in_memory import drops_missing, read_arrays
 from lsq.inputs.model_data import ModelData, missing_rows
 from lsq.inputs.new_rows import NewRows, read_new
@@ -89,7 +89,7 @@ def read_new_with_offset(fitted: FamilyData, new: Data, offset: Data) -> NewRows
     return rows
 
 
-def _read_response(data: ModelData, family: str, name: str, labels: list[Any] | None) -> FamilyData:
+def _read_response(data: ModelData, family: str, name: str, labels: Labels | None) -> FamilyData:
     if data.y.ndim == 2:
         if family != "binomial" or data.y.shape[1] != 2:
             raise InputError(

@@ -44,8 +44,9 @@ def glm(
     {X}
     y : vector or frame
         The response, or the formula's data. A binary response has any two values or labels, of
-        which the larger or later is the case. A binomial one may also be two columns, successes and
-        failures, or shares of successes with their trials as `weights`.
+        which the larger or later is the case; labels that this would reverse, such as "case" and
+        "control", are refused. A binomial response may also be two columns, successes and failures,
+        or shares of successes with their trials as `weights`.
     {data}
     family : {"binomial", "poisson"}
         With the logit link and the log link.

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from lsq._types import Data
+from lsq.inputs.families import Labels
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.formula.variables import Numeric
 from lsq.inputs.model_data import ModelData
@@ -15,7 +14,7 @@ from lsq.inputs.model_data import ModelData
 class LabelledReader(FormulaReader):
     def read_labelled(
         self, intercept: bool, weights: Data, covariates: Data
-    ) -> tuple[ModelData, list[Any] | None]:
+    ) -> tuple[ModelData, Labels | None]:
         """The data, and a factor's labels, of which y then holds positions. y may be a matrix."""
         response = self.table.declare(self.left)
         data = self._read([response], intercept, weights, covariates, partial=())
@@ -24,4 +23,4 @@ class LabelledReader(FormulaReader):
             data.y = np.array(value.values if value.values.shape[1] > 1 else value.values[:, 0])
             return data, None
         data.y = value.values.codes.astype(np.float64)
-        return data, value.values.categories.tolist()
+        return data, Labels(value.values.categories.tolist(), bool(value.values.ordered))

@@ -59,7 +59,12 @@ class Training:
             )
 
     def title(self, model: str) -> str:
-        return model if self.family is None else f"{model} ({self.family.name})"
+        if self.family is None:
+            return model
+        title = f"{model} ({self.family.name})"
+        if self.classes is None or self.classes == (0, 1):
+            return title
+        return f"{title}, with {self.classes[1]!r} as the case"
 
     def null_deviances(self) -> Floats:
         """Of the unpenalised columns alone, for each response."""
