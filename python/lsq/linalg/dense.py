@@ -17,7 +17,8 @@ _LEAST_ORDER_TESTED = 80
 
 def product(a: Floats, b: Floats) -> Floats:
     """a @ b on lsq's threads. BLAS threads spin after a call, and would slow the next pass."""
-    if a.size * b.shape[1] < 50_000:
+    # OpenBLAS shares out a longer sum over threads, which changes its last bits.
+    if a.size * b.shape[1] < 50_000 and a.shape[1] <= 10_000:
         return a @ b
     if len(a) < b.shape[1]:  # the core streams its first operand and copies the second
         return _core.dense(b).cross(a.T, None).T
