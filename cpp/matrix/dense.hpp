@@ -34,10 +34,10 @@ class DenseMatrix final : public Matrix {
   Array2d cross(const Vector& center, const ArrayView& v) const override;
   ColumnMoments moments(const Array2d& weights) const override;
 
- private:
   // Empty unless floating-point rows or columns lie contiguously.
   std::optional<Lines> lines() const;
 
+ private:
   const T* row(Index i) const { return data_ + (row_subset_ ? row_subset_[i] : i) * row_stride_; }
   Index column_offset(Index j) const { return (col_subset_ ? col_subset_[j] : j) * col_stride_; }
 

@@ -13,44 +13,51 @@ constexpr Index kSegment = 1024;
 constexpr Index kTaskEntries = 65536;
 constexpr Index kPrefetchBytes = 1024;
 
-// Up to kStreams lines from `first` on, less the centre, which runs along rows or across columns.
+// Count lines, `gap` apart, less the centre, which runs along rows or across columns.
 template <typename T, bool Rows, int Count>
 class Streams {
  public:
-  Streams(const T* data, const Lines& x, const Vector& center, Index first)
-      : center_(center.data() + (Rows ? 0 : first)) {
+  Streams(const T* data, const Lines& x, const Vector& center, Index first, Index gap, Index ahead)
+      : center_(center.data()), first_(first), gap_(gap), ahead_(ahead) {
     for (int s = 0; s < Count; ++s)
-      line_[s] = data + (x.subset ? x.subset[first + s] : first + s) * x.stride;
-    // Short lines are followed by those of a later call.
-    const Index bytes = Count * std::max<Index>(x.length, 1) * sizeof(T);
-    const Index calls = ceil_div(4 * kPrefetchBytes, bytes);
-    ahead_ =
-        x.length < kSegment && !x.subset ? calls * Count * x.stride : kPrefetchBytes / sizeof(T);
+      line_[s] = data + (x.subset ? x.subset[index(s)] : index(s)) * x.stride;
   }
 
-  LSQ_INLINE double entry(int s, Index k) const { return line_[s][k] - center_[Rows ? k : s]; }
+  LSQ_INLINE Index index(int s) const { return first_ + s * gap_; }
+  LSQ_INLINE double entry(int s, Index k) const {
+    return line_[s][k] - center_[Rows ? k : index(s)];
+  }
   LSQ_INLINE Lanes entries(int s, Index k) const {
     __builtin_prefetch(line_[s] + k + ahead_);
     const Lanes values = make_lanes([&](int lane) { return line_[s][k + lane]; });
-    return values - (Rows ? load(center_ + k) : splat(center_[s]));
+    return values - (Rows ? load(center_ + k) : splat(center_[index(s)]));
   }
 
  private:
   const T* line_[Count];
   const double* center_;
+  Index first_;
+  Index gap_;
   Index ahead_;
 };
 
-// kernel<Count>(streams, first line) over some lines.
+// kernel<Count>(streams) over the part `along` of some lines. Each stream goes through its own
+// share of the lines: the hardware prefetches at half the rate where streams share a page.
 template <bool Rows, typename Kernel>
-void for_streams(const Lines& x, const Vector& center, Range lines, const Kernel& kernel) {
+void for_streams(const Lines& x, const Vector& center, Range lines, Range along,
+                 const Kernel& kernel) {
   std::visit(
       [&]<typename T>(const T* data) {
-        Index l = lines.begin;
-        for (; l + kStreams <= lines.end; l += kStreams)
-          kernel.template operator()<kStreams>(Streams<T, Rows, kStreams>(data, x, center, l), l);
-        for (; l < lines.end; ++l)
-          kernel.template operator()<1>(Streams<T, Rows, 1>(data, x, center, l), l);
+        // A short run is followed by that of a later line.
+        const Index entries = kPrefetchBytes / sizeof(T);
+        const Index later = ceil_div(entries, std::max<Index>(along.size(), 1));
+        const Index ahead = along.size() < kSegment && !x.subset ? later * x.stride : entries;
+        const Index gap = lines.size() / kStreams;
+        for (Index l = lines.begin; l < lines.begin + gap; ++l)
+          kernel.template operator()<kStreams>(
+              Streams<T, Rows, kStreams>(data, x, center, l, gap, ahead));
+        for (Index l = lines.begin + kStreams * gap; l < lines.end; ++l)
+          kernel.template operator()<1>(Streams<T, Rows, 1>(data, x, center, l, 0, ahead));
       },
       x.data);
 }
@@ -59,7 +66,7 @@ void for_streams(const Lines& x, const Vector& center, Range lines, const Kernel
 template <bool Rows>
 void dot_lines(const Lines& x, const Vector& center, Range lines, Range along, const double* v,
                double* out) {
-  for_streams<Rows>(x, center, lines, [&]<int Count>(const auto d, Index l) {
+  for_streams<Rows>(x, center, lines, along, [&]<int Count>(const auto d) {
     Lanes sums[Count] = {};
     Index k = along.begin;
     for (; k + kLanes <= along.end; k += kLanes) {
@@ -70,20 +77,19 @@ void dot_lines(const Lines& x, const Vector& center, Range lines, Range along, c
     for (int s = 0; s < Count; ++s) {
       double sum = sum_lanes(sums[s]);
       for (Index rest = k; rest < along.end; ++rest) sum = mul_add(d.entry(s, rest), v[rest], sum);
-      out[l + s] = sum;
+      out[d.index(s)] = sum;
     }
   });
 }
 
-// Column m of `out` gets Σₗ vₗ dₗₖ^(m + 1), for m below Powers.
+// Adds Σₗ vₗ dₗₖ^(m + 1) to column m of `out`, for m below Powers.
 template <bool Rows, int Powers>
 void add_lines(const Lines& x, const Vector& center, Range lines, Range along, const double* v,
                Array2d& out) {
-  out.middleRows(along.begin, along.size()).setZero();
   double *first = out.data(), *second = out.col(Powers - 1).data();
-  for_streams<Rows>(x, center, lines, [&]<int Count>(const auto d, Index l) {
+  for_streams<Rows>(x, center, lines, along, [&]<int Count>(const auto d) {
     Lanes factors[Count];
-    for (int s = 0; s < Count; ++s) factors[s] = splat(v[l + s]);
+    for (int s = 0; s < Count; ++s) factors[s] = splat(v[d.index(s)]);
     Index k = along.begin;
     for (const Index end = along.end; k + kLanes <= end; k += kLanes) {
       Lanes sum = load(first + k), squares = load(second + k);
@@ -113,11 +119,22 @@ Array2d sweep(Index size, Index cols, Index summed, Index piece,
   return parallel_sum(blocks.count(), flops, [&](Index b) {
     Array2d out = checked_array(size, cols);
     parallel_pieces({0, size}, piece, flops, [&](Range part) {
+      out.middleRows(part.begin, part.size()).setZero();
       fill(part, blocks[b], out);
       checkpoint();
     });
     return out;
   });
+}
+
+// The same lines, with the matrix's row `first` at position 0.
+Lines from_row(Lines x, Index first) {
+  if (x.are_rows && x.subset) {
+    x.subset += first;
+  } else {
+    std::visit([&](auto& data) { data += first * (x.are_rows ? x.stride : 1); }, x.data);
+  }
+  return x;
 }
 
 }  // namespace
@@ -133,6 +150,40 @@ Array2d sweep_product(const Lines& x, const Vector& center, const Vector& v, boo
   const Index piece = round_up(std::max<Index>(kTaskEntries / (x.length + 1), 16), kStreams);
   return sweep(x.count, 1, x.length, piece, [&](Range lines, Range along, Array2d& out) {
     dot(x, center, lines, along, v.data(), out.data());
+  });
+}
+
+Vector sweep_there_and_back(const Lines& x, const Vector& center, const Vector& v,
+                            FunctionRef<void(Range rows, double* values)> transform) {
+  const Index n = x.are_rows ? x.count : x.length;
+  const Range cols{0, v.size()};
+  // A band stays in the second-level cache, unless that would cut columns into short runs.
+  const Index height = std::max<Index>(round_up(kTaskEntries / (cols.size() + 1), 32),
+                                       x.are_rows ? 32 : kSegment / 2);
+  const RowBlocks blocks(n, 2 * height);
+  return parallel_sum(blocks.count(), 8.0 * n * cols.size(), [&](Index b) {
+    Array2d sums = Array2d::Zero(cols.size() + 1, 1);
+    Array2d values(height, 1);
+    Vector products(cols.size());
+    for (Index t = 0; t < blocks[b].pieces(height); ++t) {
+      const Range rows = blocks[b].piece(t, height);
+      const Lines band = from_row(x, rows.begin);
+      const Range own{0, rows.size()};
+      if (x.are_rows) {
+        dot_lines<true>(band, center, own, cols, v.data(), values.data());
+        transform(rows, values.data());
+        add_lines<true, 1>(band, center, own, cols, values.data(), sums);
+      } else {
+        values.setZero();
+        add_lines<false, 1>(band, center, cols, own, v.data(), values);
+        transform(rows, values.data());
+        dot_lines<false>(band, center, cols, own, values.data(), products.data());
+        sums.topRows(cols.size()) += products;
+      }
+      sums(cols.size(), 0) += values.col(0).head(rows.size()).sum();
+      checkpoint(1.0 * rows.size() / n);
+    }
+    return sums;
   });
 }
 

@@ -22,6 +22,11 @@ struct Lines {
 // (X − center)v, or with `transposed` (X − center)'v.
 Array2d sweep_product(const Lines& x, const Vector& center, const Vector& v, bool transposed);
 
+// [X − center, 1]'f from one reading of X, where `transform` turns some rows of (X − center)v into
+// those of f. It is called from any thread.
+Vector sweep_there_and_back(const Lines& x, const Vector& center, const Vector& v,
+                            FunctionRef<void(Range rows, double* values)> transform);
+
 // For lines that are rows: Σᵢ wᵢ dᵢⱼ and Σᵢ wᵢ dᵢⱼ² as two columns, where d = x − center.
 Array2d sweep_moments(const Lines& x, const Vector& center, const Vector& weights);
 
