@@ -1,6 +1,8 @@
 #include "bindings/bindings.hpp"
 #include "dense/cholesky.hpp"
 #include "dense/factor.hpp"
+#include "dense/rounded_gram.hpp"
+#include "glm/newton_pass.hpp"
 #include "ols/rank.hpp"
 #include "ridge/leave_one_out.hpp"
 
@@ -37,12 +39,17 @@ Gram gram_from(const ArrayView& symmetric) {
   return products;
 }
 
-// Uses up `products`.
+// These two use up `products`.
+std::optional<Triangle> factor_of(Gram& products, const Array2d& u, const Array2d& v, double lambda,
+                                  double limit) {
+  return ridge_factor(std::exchange(products, Gram(0, 0)), u, v, lambda, limit);
+}
+
 std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v,
                                                  double lambda, const Array2d& rhs, double limit) {
-  auto result = solve_ridge(std::exchange(products, Gram(0, 0)), u, v, lambda, rhs, limit);
-  if (!result) return std::nullopt;
-  return std::pair(std::move(result->solution), std::move(result->triangle));
+  const auto triangle = factor_of(products, u, v, lambda, limit);
+  if (!triangle) return std::nullopt;
+  return std::pair(triangle->solve_normal(rhs), triangle->entries().to_array());
 }
 
 PanelMatrix inverted(const ArrayView& r) {
@@ -68,12 +75,22 @@ void bind_dense(py::module_& module) {
              Unlocked());
   module.def("trapezoid", &trapezoid, Unlocked());
   module.def("echelon", &echelon, Unlocked());
+  py::class_<Triangle>(module, "Triangle", py::module_local())
+      .def("solve_normal", &Triangle::solve_normal, Unlocked());
   py::class_<Gram>(module, "Gram", py::module_local())
       .def_static("of", &gram_of, Unlocked())
       .def_static("from_array", &gram_from, Unlocked())
       .def("to_array", &Gram::symmetric, Unlocked())
       .def("diagonal", &Gram::diagonal)
+      .def("factor", &factor_of, Unlocked())
       .def("solve", &solve, Unlocked());
+  py::class_<RoundedGram>(module, "RoundedGram", py::module_local())
+      .def_readonly("products", &RoundedGram::products)
+      .def_readonly("sums", &RoundedGram::sums)
+      .def_readonly("squares", &RoundedGram::squares);
+  module.def("rounded_gram", &rounded_gram, Unlocked());
+  module.attr("rounding_pays") = kRoundingPays;
+  module.def("residual_pass", &residual_pass, Unlocked());
   module.def("inverse_transposed", &inverse_transposed, Unlocked());
   module.def("inverse_diagonal", &inverse_diagonal, Unlocked());
   py::class_<LeaveOneOutSums>(module, "LeaveOneOutSums", py::module_local())

@@ -130,14 +130,14 @@ using RowValues = std::optional<Contiguous<double>>;
 
 NewtonPass glm_pass(const Design& x, bool intercept, const Vector& coefs, bool is_binomial,
                     const RowValues& y, const RowValues& weights, const RowValues& offset,
-                    bool with_triangle, Eigen::Ref<Vector> eta) {
+                    Information information, Eigen::Ref<Vector> eta) {
   const auto fits = [&](const RowValues& values) { return !values || values->size() == x.rows(); };
   if (!(y && fits(y) && fits(weights) && fits(offset) && eta.size() == x.rows() &&
         coefs.size() == x.cols() + intercept)) {
     throw std::invalid_argument("the shapes of a Newton pass do not match");
   }
   const Response response{is_binomial, span_of(y), span_of(weights), span_of(offset)};
-  return newton_pass(x, intercept, coefs, response, with_triangle, eta.data());
+  return newton_pass(x, intercept, coefs, response, information, eta.data());
 }
 
 }  // namespace
@@ -170,11 +170,15 @@ void bind_ols(py::module_& module) {
   module.def("observed_precision", &observed_precision, Unlocked());
   module.def("exact_product", &exact_product, Unlocked());
   module.def("log_t_tails", &log_t_tails, Unlocked());
+  py::enum_<Information>(module, "Information", py::module_local())
+      .value("none", Information::none)
+      .value("rounded", Information::rounded)
+      .value("exact", Information::exact);
   py::class_<NewtonPass>(module, "NewtonPass", py::module_local())
       .def_readonly("gradient", &NewtonPass::gradient)
       .def_readonly("triangle", &NewtonPass::triangle);
   module.def("newton_pass", &glm_pass, "x"_a, "intercept"_a, "coefs"_a, "is_binomial"_a, "y"_a,
-             "weights"_a, "offset"_a, "with_triangle"_a, "eta"_a, Unlocked());
+             "weights"_a, "offset"_a, "information"_a, "eta"_a, Unlocked());
 }
 
 }  // namespace lsq

@@ -2,17 +2,17 @@
 
 namespace lsq {
 
-std::optional<RidgeSolution> solve_ridge(Gram gram, const Array2d& u, const Array2d& v,
-                                         double lambda, const Array2d& rhs, double limit) {
+std::optional<Triangle> ridge_factor(Gram gram, const Array2d& u, const Array2d& v, double lambda,
+                                     double limit) {
   const Index order = gram.pivots();
   for (Index j = 0; j < order; ++j) gram(j, j) += lambda;
   // Errors are relative to the entries before the correction, which may cancel most of them.
   Vector norms = gram.diagonal();
   gram.add_product(PanelMatrix::from(u), PanelMatrix::from(v), u.rows());
   norms = norms.cwiseMax(gram.diagonal()).cwiseSqrt();
-  const auto triangle = std::move(gram).cholesky();
+  auto triangle = std::move(gram).cholesky();
   if (!triangle || triangle->condition_estimate(norms) > limit) return std::nullopt;
-  return RidgeSolution{triangle->solve_normal(rhs), triangle->entries().to_array()};
+  return triangle;
 }
 
 }  // namespace lsq

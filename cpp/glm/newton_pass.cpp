@@ -1,6 +1,8 @@
 #include "glm/newton_pass.hpp"
 
 #include "dense/factor.hpp"
+#include "dense/rounded_gram.hpp"
+#include "matrix/dense.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -9,11 +11,14 @@ namespace {
 // A tile of this size stays in the first-level cache. X'wVX measures faster with taller ones.
 constexpr Index kCachedTileBytes = 32768;
 
+// Up to this condition estimate, a step by a rounded X'wVX gains two digits or more.
+constexpr double kRoundedCondition = 1e5;
+
 using TileColumn = Eigen::Array<double, Eigen::Dynamic, 1, 0, kTileRows, 1>;
 
 struct Sums {
   Vector gradient;
-  Gram information;
+  RoundedGram information;  // or an exact one, in its `products`
 
   void merge(const Sums& other) {
     gradient += other.gradient;
@@ -25,6 +30,9 @@ struct WorkingValues {
   TileColumn residuals;  // w(y − μ)
   TileColumn weights;    // wV
 };
+
+// Of at most kTileRows rows, from their Xβ.
+using Working = FunctionRef<WorkingValues(Range rows, const TileColumn& fitted)>;
 
 Eigen::Map<const Eigen::ArrayXd> part(std::span<const double> values, Range rows) {
   return {values.data() + rows.begin, rows.size()};
@@ -98,19 +106,50 @@ void scale_rows(const PanelMatrix& tile, const TileColumn& factors) {
   }
 }
 
-std::optional<Array2d> accurate_triangle(const Array2d& information) {
+std::optional<Array2d> triangle_of(const Array2d& information, double condition_limit) {
   Gram products(information.rows(), information.rows());
   products.set(information);
   const Vector norms = products.diagonal().cwiseSqrt();
   const auto triangle = std::move(products).cholesky();
-  if (!triangle || !(triangle->condition_estimate(norms) <= kRefinableCondition)) return {};
+  if (!triangle || !(triangle->condition_estimate(norms) <= condition_limit)) return {};
   return triangle->entries().to_array();
 }
 
-}  // namespace
+std::optional<Lines> lines_of(const Design& x) {
+  if (x.blocks().size() > 1 || x.intercept() || x.is_transposed() || !x.weights().empty())
+    return {};
+  if (auto* dense = dynamic_cast<const DenseMatrix<double>*>(x.blocks()[0])) return dense->lines();
+  if (auto* dense = dynamic_cast<const DenseMatrix<float>*>(x.blocks()[0])) return dense->lines();
+  return {};
+}
 
-NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
-                       const Response& response, bool with_triangle, double* eta) {
+// The gradient alone, with no copy to tiles.
+Vector gradient_in_place(const Design& x, const Lines& lines, bool intercept, const Vector& coefs,
+                         Working working_at) {
+  const Index p = x.cols();
+  const Vector shift = Vector::NullaryExpr(p, [&](Index j) { return x.shift_at(j); });
+  const Vector scale = Vector::NullaryExpr(p, [&](Index j) { return x.scale_at(j); });
+  const double level = intercept ? coefs[0] : 0;
+  const auto to_residuals = [&](Range band, double* values) {
+    for (Index t = 0; t < band.pieces(kTileRows); ++t) {
+      const Range rows = band.piece(t, kTileRows);
+      Eigen::Map<Eigen::ArrayXd> own(values + t * kTileRows, rows.size());
+      own = working_at(rows, own + level).residuals;
+    }
+  };
+  const Vector sums =
+      sweep_there_and_back(lines, shift, coefs.tail(p).cwiseProduct(scale), to_residuals);
+  Vector gradient(p + intercept);
+  gradient << sums.tail(intercept), sums.head(p).cwiseProduct(scale);
+  return gradient;
+}
+
+NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs, Information information,
+                     Working working_at) {
+  const Stage stage("fitting");
+  if (const auto lines = lines_of(x); lines && information == Information::none)
+    return {gradient_in_place(x, *lines, intercept, coefs, working_at), {}};
+  const bool with_triangle = information != Information::none;
   const Index n = x.rows(), p = x.cols(), q = p + intercept;
   // The ones go last in a tile, so that the columns of X fill whole panels.
   Eigen::PermutationMatrix<Eigen::Dynamic> ones_first(q);
@@ -119,24 +158,25 @@ NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
   const Index order = with_triangle ? q : 0;
   const Index cached_rows = kCachedTileBytes / (8 * tile_coefs.size()) / 8 * 8;
   const Index height = with_triangle ? kTileRows : std::clamp<Index>(cached_rows, 32, kTileRows);
-  const Stage stage("fitting");
   const RowBlocks blocks(n, std::max<Index>(1024, 8 * q));
   const Sums total = parallel_reduce(blocks.count(), (24.0 + order) * n * q, [&](Index b) {
-    Sums sums{Vector::Zero(tile_coefs.size()), Gram(order, order)};
+    Sums sums{Vector::Zero(tile_coefs.size()), RoundedGram(order)};
     const PanelMatrix tile = PanelMatrix::zeros(height, q);
+    RoundedTile rounded(height, information == Information::rounded ? q : 0);
     for (Index t = 0; t < blocks[b].pieces(height); ++t) {
       const Range rows = blocks[b].piece(t, height);
       x.copy_rows(rows, tile);
       for (Index i = 0; intercept && i < rows.size(); ++i) tile(i, p) = 1;
-      TileColumn linear = multiply(tile, tile_coefs).head(rows.size());
-      if (!response.offset.empty()) linear += part(response.offset, rows);
-      std::copy_n(linear.data(), rows.size(), eta + rows.begin);
-      WorkingValues working = working_values(response, rows, linear);
+      WorkingValues working = working_at(rows, multiply(tile, tile_coefs).head(rows.size()));
       working.residuals.conservativeResizeLike(TileColumn::Zero(height));
       add_cross(tile, working.residuals, sums.gradient);
-      if (with_triangle) {
+      if (information == Information::exact) {
         scale_rows(tile, working.weights.sqrt());
-        sums.information.fold(tile, rows.size());
+        sums.information.products.fold(tile, rows.size());
+      } else if (information == Information::rounded) {
+        const TileColumn roots = working.weights.sqrt();
+        rounded.set(tile, std::span(roots.data(), roots.size()), {0, q}, sums.information);
+        rounded.add_products(rows.size(), sums.information.products);
       }
       if (t % 16 == 0) checkpoint(std::min(16.0 * height, 1.0 * blocks[b].end - rows.begin) / n);
     }
@@ -144,10 +184,36 @@ NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
   });
   NewtonPass pass{ones_first * total.gradient.head(q), {}};
   if (with_triangle) {
-    pass.triangle =
-        accurate_triangle(ones_first * total.information.symmetric() * ones_first.transpose());
+    const double limit =
+        information == Information::exact ? kRefinableCondition : kRoundedCondition;
+    pass.triangle = triangle_of(
+        ones_first * total.information.products.symmetric() * ones_first.transpose(), limit);
   }
   return pass;
+}
+
+}  // namespace
+
+NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
+                       const Response& response, Information information, double* eta) {
+  return pass_over(x, intercept, coefs, information, [&](Range rows, TileColumn linear) {
+    if (!response.offset.empty()) linear += part(response.offset, rows);
+    std::copy_n(linear.data(), rows.size(), eta + rows.begin);
+    return working_values(response, rows, linear);
+  });
+}
+
+Vector residual_pass(const Design& a, const Vector& theta, const Eigen::Ref<const Vector>& y,
+                     const Eigen::Ref<const Vector>& weights, Eigen::Ref<Vector> residuals) {
+  const Index n = a.rows();
+  if (theta.size() != a.cols() || y.size() != n || weights.size() != n || residuals.size() != n)
+    throw std::invalid_argument("the shapes of a product do not match");
+  const auto working_at = [&](Range rows, const TileColumn& fitted) {
+    const auto own = Eigen::seqN(rows.begin, rows.size());
+    residuals(own) = y(own).array() - fitted;
+    return WorkingValues{weights(own).array() * residuals(own).array(), {}};
+  };
+  return pass_over(a, false, theta, Information::none, working_at).gradient;
 }
 
 }  // namespace lsq

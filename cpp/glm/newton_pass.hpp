@@ -18,6 +18,9 @@ struct Response {
   std::span<const double> offset;   // empty for none
 };
 
+// How a pass forms X'wVX. A rounded one serves for a step; see dense/rounded_gram.hpp.
+enum class Information { none, rounded, exact };
+
 struct NewtonPass {
   Vector gradient;
   // Empty if it was not asked for, or if Cholesky's method would lose digits.
@@ -26,6 +29,10 @@ struct NewtonPass {
 
 // `x` has no column of ones, which `intercept` puts first in `coefs` and in the results. Writes η.
 NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
-                       const Response& response, bool with_triangle, double* eta);
+                       const Response& response, Information information, double* eta);
+
+// The same for least squares: writes the residuals y − Aθ, and returns A'w(y − Aθ).
+Vector residual_pass(const Design& a, const Vector& theta, const Eigen::Ref<const Vector>& y,
+                     const Eigen::Ref<const Vector>& weights, Eigen::Ref<Vector> residuals);
 
 }  // namespace lsq

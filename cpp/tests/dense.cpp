@@ -1,6 +1,7 @@
 // Gram matrices, Cholesky and Householder factors and triangular solves, at the edges of their
 // vectors, register blocks, tiles and tasks.
 #include "dense/factor.hpp"
+#include "dense/rounded_gram.hpp"
 #include "tests/check.hpp"
 
 namespace lsq::test {
@@ -59,6 +60,18 @@ TEST(gram_and_cholesky_match_naive_products) {
     const auto triangle = std::move(found).cholesky();
     CHECK(triangle.has_value());
     check_triangle(*triangle, x, products);
+  });
+}
+
+TEST(rounded_gram_has_four_digits_and_its_sums_have_all) {
+  for_shapes([](Design& design, const Array2d& x, const Array2d&) {
+    const Vector roots = random_array(x.rows(), 1).cwiseAbs();
+    const Array2d weighted = roots.asDiagonal() * x;
+    const Array2d products = naive_cross(weighted, weighted);
+    const RoundedGram found = rounded_gram(design, roots);
+    CHECK_CLOSE(found.products.symmetric(), products, 1e-4);
+    CHECK_CLOSE(found.squares.head(x.cols()), products.diagonal(), 1e-13);
+    CHECK_CLOSE(found.sums.head(x.cols()), naive_cross(weighted, roots), 1e-12);
   });
 }
 

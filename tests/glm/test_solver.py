@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+import lsq
 from lsq.matrix.storage import DenseStorage
+from lsq.runtime import routes
 from lsq.solvers.glm.families import BINOMIAL, POISSON
 from lsq.solvers.glm.firth import firth
 from lsq.solvers.glm.irls import irls
 from lsq.solvers.glm.separation import Separation
-from support import search_seeds
+from support import close, search_seeds
 
 
 def small_problem(seed):
@@ -109,3 +111,28 @@ def test_firth_leaves_a_saddle_that_symmetry_leads_it_to():
     params = firth(DenseStorage(X), y, family).params
     nearby = params + 0.01 * np.random.default_rng(0).normal(size=(500, 3))
     assert criterion(params) < min(map(criterion, nearby))
+
+
+@pytest.mark.parametrize("by_firth", [False, True])
+@pytest.mark.parametrize("n", [1500, 12_000])
+def test_columns_within_rounding_of_collinear_fit_as_their_orthogonal_basis(n, by_firth):
+    """Rows are smooth curves, as spectra are. Their columns' triangle has no accurate inverse."""
+    random = np.random.default_rng(0)
+    peaks = np.exp(-np.square(np.linspace(0, 1, 60)[:, None] - np.linspace(0, 1, 70)) / 0.008)
+    X = random.standard_normal((n, 60)) ** 2 @ peaks
+    y = random.logistic(size=n) < (X[:, 5] - X[:, 50]) / 4
+    with routes.recorded() as taken:
+        fit = lsq.glm(X, y, firth=by_firth)
+    assert "glm on orthonormal columns" in taken
+    assert "separation searched" not in taken
+    kept = ~np.isnan(fit.coef)
+    # Gram and Schmidt's method in long double keeps the span.
+    Q = (X[:, kept] - X[0, kept].astype(np.longdouble)).T
+    for j in range(len(Q)):
+        for _ in range(2):
+            Q[j] -= Q[j].mean() + (Q[:j] @ Q[j]) @ Q[:j]
+        Q[j] /= np.linalg.norm(Q[j])
+    plain = lsq.glm(Q.T.astype(float), y, firth=by_firth)
+    digits = np.finfo(np.longdouble).eps * 1e14
+    close(fit.linear_predictor, plain.linear_predictor, digits)
+    close(fit.predict(X), plain.fitted, 1e-2)

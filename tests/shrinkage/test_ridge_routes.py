@@ -10,7 +10,7 @@ from scipy import sparse
 import lsq
 import lsq.sklearn
 from lsq.runtime import routes
-from lsq.solvers.shrinkage import ridge, ridge_svd
+from lsq.solvers.shrinkage import ridge_iteration, ridge_svd
 from support import close, each_close, regression, search_seeds, with_ones
 
 
@@ -52,18 +52,19 @@ def badly_scaled(random, n, p):
 def ridge_by(way, X, y, lam, standardize, monkeypatch):
     options = {"standardize": standardize}
     if way == "iterative":
-        monkeypatch.setattr(ridge, "_LARGEST_CHEAP_GRAM", 0)
-        monkeypatch.setattr(ridge, "_FACTOR_CONDITION_LIMIT", None)
+        monkeypatch.setattr(ridge_iteration, "_LARGEST_CHEAP_GRAM", 0)
+    if way == "rounded":
+        monkeypatch.setattr(ridge_iteration, "_rounding_pays", lambda X, responses: True)
     if way == "triangle first":
         monkeypatch.setattr(ridge_svd, "_LARGEST_EXPLICIT", 0)
     if way in ("path", "triangle first"):
         return lsq.ridge_path(X, y, [lam], **options).at(lam)
     if way == "stream":
         return lsq.ridge(lsq.Accumulator().add(X[:5], y[:5]).add(X[5:], y[5:]), lam=lam, **options)
-    return lsq.ridge(X if way == "dense" else sparse.csc_array(X), y, lam, **options)
+    return lsq.ridge(X if way in ("dense", "rounded") else sparse.csc_array(X), y, lam, **options)
 
 
-WAYS = ["dense", "sparse", "iterative", "path", "triangle first", "stream"]
+WAYS = ["dense", "sparse", "iterative", "rounded", "path", "triangle first", "stream"]
 
 
 @pytest.mark.search
@@ -90,6 +91,7 @@ def test_every_way_in_against_exact_arithmetic(seed, monkeypatch):
         ("sparse", 1, "ridge: Cholesky"),
         ("iterative", 1, "ridge: conjugate gradients"),
         ("iterative", 1e7, "ridge: conjugate gradients"),
+        ("rounded", 1, "ridge: rounded Gram matrix"),
         ("path", 1, "ridge: eigenvalues"),
         ("path", 1e7, "ridge: SVD"),
         ("triangle first", 1e4, "ridge: SVD"),
@@ -106,7 +108,7 @@ def test_each_route_runs_and_is_exact(shape, way, unit, route, monkeypatch):
 
 def test_an_iteration_that_fails_its_check_gives_way(monkeypatch):
     X, y = regression(30, 8)
-    monkeypatch.setattr(ridge, "_CG_TOLERANCE", 1e-3)
+    monkeypatch.setattr(ridge_iteration, "_CG_TOLERANCE", 1e-3)
     with routes.recorded() as taken:
         fit = ridge_by("iterative", X, y, 0.5, False, monkeypatch)
     assert taken == ["ridge: Cholesky"]
@@ -210,8 +212,8 @@ def test_genotypes_iterate_for_as_long_as_that_is_cheaper(shape, rows_per_step, 
     y = random.standard_normal(shape[0])
     options = {"covariates": random.random((shape[0], 2)), "weights": 1 + random.random(shape[0])}
     direct = lsq.ridge(G, y, 1000, **options)
-    monkeypatch.setattr(ridge, "_LARGEST_CHEAP_GRAM", 0)
-    monkeypatch.setattr(ridge, "_GRAM_ROWS_PER_STEP", rows_per_step)
+    monkeypatch.setattr(ridge_iteration, "_LARGEST_CHEAP_GRAM", 0)
+    monkeypatch.setattr(ridge_iteration, "_GRAM_ROWS_PER_STEP", rows_per_step)
     with routes.recorded() as taken:
         fit = lsq.ridge(G, y, 1000, **options)
     assert taken == [route]

@@ -47,6 +47,11 @@ def observed_precision(design: Design, precision: Floats, /) -> Floats: ...
 def exact_product(a: Design, b: Floats, /) -> Floats: ...
 def log_t_tails(t: Floats, df: Floats, /) -> Floats: ...
 
+class Information:
+    none: Information
+    rounded: Information
+    exact: Information
+
 class NewtonPass:
     gradient: Floats
     triangle: Floats | None
@@ -60,6 +65,6 @@ def newton_pass(
     y: Floats,
     weights: Floats | None,
     offset: Floats | None,
-    with_triangle: bool,
+    information: Information,
     eta: Floats,
 ) -> NewtonPass: ...

@@ -22,6 +22,7 @@ from lsq.solvers.shrinkage.folds import HeldOutErrors
 from lsq.solvers.shrinkage.leave_out import leave_groups_out, leave_one_out
 from lsq.solvers.shrinkage.reweighted_ridge import ReweightedRidge, ridge_solver
 from lsq.solvers.shrinkage.ridge import reduction_limit, solve_ridge
+from lsq.solvers.shrinkage.ridge_iteration import iterate
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 
@@ -76,6 +77,11 @@ def ridge(
     )
     model = PenalizedData.read(X, y, options, several=True, any_family=True)
     with Fitting(model.data, progress):
+        if model.family is None and isinstance(model.data, ModelData):
+            rows = model.observations
+            if found := iterate(rows, model.penalty, lam):
+                training = Training(model.data, model.roles, rows, found.problem)
+                return RidgeFit(training, lam, found.solution)
         training = model.training(reduction_limit)
         if model.family is not None:
             return fit_reweighted_ridge(training, lam)

@@ -44,9 +44,10 @@ def firth(
     offset: Floats | None = None,
 ) -> GlmSolution:
     """The solution's deviance has no penalty, and its factorisation is that of √W X."""
-    problem = make_problem(X, y, family, intercept, weights, offset)
+    given = make_problem(X, y, family, intercept, weights, offset)
+    problem = given.well_conditioned()
     point, iterations = _minimize(problem, problem.start())
-    return problem.solution(point.coefs, point.eta, point.r, iterations)
+    return given.solution_from(problem.solution(point.coefs, point.eta, point.r, iterations))
 
 
 def augmented_information(found: GlmSolution) -> Factorization:
@@ -68,6 +69,7 @@ def penalized_ratio(problem: Problem, smaller: Floats) -> float:
     Both sides have the penalty of the whole problem, as in Heinze and Schemper's test. The columns
     must be independent, and lie in the problem's span.
     """
+    problem = problem.well_conditioned()
     whole = _minimize(problem, problem.start())[0]
     if smaller.shape[1] == 0:
         return _evaluate(problem, 0 * whole.coefs).criterion - whole.criterion

@@ -36,11 +36,7 @@ _COLLAPSED = 1e-8
 _EXTREME = 1e-4
 # A step that moves η by less than this cannot overshoot, and the deviance may not resolve its gain.
 _SAFE_CHANGE = 0.1
-# The last step of a fit from a sample, which is not worth another pass over many rows to shorten.
-_SAMPLED_TOLERANCE = 5e-9
-# The last step of a sample's own fit. What it leaves is about its square, far below sampling error.
-_START_TOLERANCE = 0.2
-# The same for the smallest sample, which must prove a maximum: no η under 100 then moves by 1.
+# The last step of the smallest sample, which must prove a maximum: no η under 100 then moves by 1.
 _PROVING_TOLERANCE = 0.01
 
 
@@ -71,7 +67,7 @@ def irls(
 
     Raises `Separation` if there is no minimum, and `NonFinite` for a NaN or infinity in X.
     """
-    found = _from_a_sample(X, y, family, intercept, weights, offset, _SAMPLED_TOLERANCE)
+    found = _from_a_sample(X, y, family, intercept, weights, offset, is_final=True)
     if found is not None:
         routes.note("glm from a sample")
         return found
@@ -85,7 +81,7 @@ def _from_a_sample(
     intercept: bool,
     weights: Floats | None,
     offset: Floats | None,
-    tolerance: float,
+    is_final: bool,
 ) -> GlmSolution | None:
     """None if the rows are few, or if a sample of them does not lead to the fit."""
     rows = sample_rows(len(y), X.shape[1] + intercept)
@@ -94,20 +90,22 @@ def _from_a_sample(
     taken = [None if values is None else values[rows] for values in (weights, offset)]
     sample = X.take_rows(rows), y[rows], family, intercept, taken[0], taken[1]
     try:
-        start = _from_a_sample(*sample, _START_TOLERANCE)
-        start = start or _newton(sample[0], make_problem(*sample), _PROVING_TOLERANCE)
+        start = _from_a_sample(*sample, is_final=False)
+        if start is None:
+            smallest = make_problem(*sample)
+            if smallest.base.rank < smallest.base.n_params or smallest.is_nearly_collinear():
+                return None
+            start = _newton(sample[0], smallest, _PROVING_TOLERANCE)
     except InputError:
         return None
-    base = start.problem.base
-    if base.rank < base.n_params:
-        return None
-    return refine(Problem(X, y, family, base, weights, offset), start, tolerance)
+    return refine(Problem(X, y, family, start.problem.base, weights, offset), start, is_final)
 
 
-def _newton(X: Storage, problem: Problem, tolerance: float) -> GlmSolution:
+def _newton(X: Storage, given: Problem, tolerance: float) -> GlmSolution:
     """`X` is the problem's, with any aliased columns."""
+    problem = given.well_conditioned()
     y, family, offset = problem.y, problem.family, problem.offset
-    intercept = problem.base.intercept
+    intercept = given.base.intercept
     null_variance = float(
         family.variance(family.link(np.array(np.average(y, weights=problem.weights))))
     )
@@ -117,7 +115,8 @@ def _newton(X: Storage, problem: Problem, tolerance: float) -> GlmSolution:
     last_size = np.inf
     for iteration in range(1, _MOST_ITERATIONS + 1):
         if (sides * (eta if offset is None else eta - offset) > 1).all():
-            raise Separation(_chief_columns(problem, coefs), np.arange(len(y)))
+            chief = _chief_columns(given, given.coefs_from(problem, coefs))
+            raise Separation(chief, np.arange(len(y)))
         variance = family.variance(eta)
         r = problem.triangle(problem.weighted(variance))
         inverse = upper_inverse(r) if r.diagonal().all() else None
@@ -132,7 +131,7 @@ def _newton(X: Storage, problem: Problem, tolerance: float) -> GlmSolution:
         change = problem.times(step)
         size = step_size(change, eta)
         if has_converged(size, last_size, tolerance):
-            return problem.solution(coefs + step, eta + change, r, iteration)
+            return given.solution_from(problem.solution(coefs + step, eta + change, r, iteration))
         last_size = size
         length = _step_length(problem, eta, change, min(1.0, LONGEST_STEP / size))
         coefs = coefs + length * step

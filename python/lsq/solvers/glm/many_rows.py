@@ -2,7 +2,7 @@
 
 If a sample has full rank and a maximum, so has the whole, and the sample's estimate is near enough
 for steps to need no line search. Its rows also measure the last step. X'WX, the costly part of a
-pass, is then formed only near the start and at the end.
+pass, is then formed only near the start, where 16-bit entries suffice, and at the end.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from lsq import _core
+from lsq._core import Information
 from lsq._types import Ints
 from lsq.linalg.dense import upper_inverse
 from lsq.solvers.glm.problem import GlmSolution, Problem, step_size
@@ -21,11 +22,17 @@ _LEAST_ROWS = 2000
 _ROWS_A_PARAMETER = 40
 # Rows are drawn in runs of one cache line of a column.
 _RUN = 8
+# The last step, which is not worth another pass over many rows to shorten.
+_TOLERANCE = 5e-9
+# The last step of a sample's own fit. What it leaves is about its square, far below sampling error.
+_START_TOLERANCE = 0.2
 # X'WX is formed again if a step is more than this share of the last.
 _SLOW = 0.1
 # It is formed for the last time when the next step is expected to be this far within tolerance.
 _MARGIN = 8
 _MOST_PASSES = 20
+# With fewer parameters, rounding a tile costs more than it saves in X'WX.
+_LEAST_ROUNDED = 32
 
 
 def sample_rows(n: int, n_params: int) -> Ints | None:
@@ -40,11 +47,13 @@ def sample_rows(n: int, n_params: int) -> Ints | None:
     return (first[:, None] * _RUN + np.arange(_RUN)).ravel()
 
 
-def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolution | None:
+def refine(problem: Problem, start: GlmSolution, is_final: bool) -> GlmSolution | None:
     """The fit of all rows from that of a sample, or None if the steps do not shrink.
 
-    Its η and its factorisation are those from before the last step, which is below `tolerance`.
+    Its η and its factorisation are those from before the last step, which is within tolerance.
+    A fit that is not final only starts that of more rows, so it is rough.
     """
+    tolerance = _TOLERANCE if is_final else _START_TOLERANCE
     sample = start.problem
     coefs = start.coefs
     share = len(sample.y) / len(problem.y)
@@ -52,7 +61,10 @@ def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolutio
     total_weight = start.working_weights().sum() / share
     eta = np.empty(len(problem.y))
     last_size = np.inf
-    refresh = False
+    can_round = _core.rounding_pays and len(coefs) >= _LEAST_ROUNDED
+    for_steps = Information.rounded if can_round else Information.exact
+    for_result = Information.exact if is_final else for_steps
+    wanted = Information.none
     well_conditioned = True
     for iteration in range(1, _MOST_PASSES + 1):
         found = _core.newton_pass(
@@ -63,13 +75,13 @@ def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolutio
             y=problem.y,
             weights=problem.weights,
             offset=problem.offset,
-            with_triangle=refresh and well_conditioned,
+            information=wanted if well_conditioned else Information.none,
             eta=eta,
         )
         if not np.isfinite(found.gradient).all():
             return None
         r = found.triangle
-        if refresh and r is None:
+        if wanted != Information.none and r is None:
             well_conditioned = False
             r = problem.triangle(problem.weighted(problem.family.variance(eta)))
         if r is not None:
@@ -80,12 +92,16 @@ def refine(problem: Problem, start: GlmSolution, tolerance: float) -> GlmSolutio
         # The weighted root mean square of the change in η, over all rows.
         size = float(np.sqrt(effects @ effects / total_weight))
         is_short = size <= tolerance and step_size(sample.times(step), start.eta) <= tolerance
-        if is_short and r is not None:
+        if is_short and r is not None and (wanted == for_result or not well_conditioned):
             return problem.solution(coefs, eta, r, iteration)
         if not size <= max(2 * last_size, tolerance):
             return None
         rate = size / last_size
-        is_slow = r is None and rate > _SLOW
-        refresh = iteration == 1 or is_slow or _MARGIN * rate * size <= tolerance
+        if iteration > 1 and (is_short or _MARGIN * rate * size <= tolerance):
+            wanted = for_result
+        elif iteration == 1 or (r is None and rate > _SLOW):
+            wanted = for_steps
+        else:
+            wanted = Information.none
         last_size = max(size, tolerance)
     return None

@@ -11,13 +11,16 @@ from lsq import _core
 from lsq._types import EPSILON, Floats
 from lsq.linalg.dense import upper_inverse
 from lsq.linalg.predictor import LinearPredictor
-from lsq.matrix.storage import Storage
+from lsq.matrix.storage import DenseStorage, Storage
+from lsq.runtime import routes
 from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import Family
-from lsq.solvers.least_squares import Factorization
+from lsq.solvers.least_squares import Factorization, factorize
 
 # Up to this condition estimate a Cholesky factor keeps 13 digits; see cpp/dense/factor.hpp.
 _CHOLESKY_LIMIT = 1024
+# A step's rounding may grow with the square of the condition number, which is about 1e7 here.
+_LARGEST_BASIS_ERROR = 2e-9
 # A fit has converged when a Newton step moves no η by more than this share of 1 + |η|.
 TOLERANCE = 1e-12
 # A step below this that is no smaller than the last one is rounding.
@@ -103,6 +106,32 @@ class Problem:
     def design_without_ones(self) -> _core.Design:
         first = self._first
         return _core.Design((self.X.core(),), False, self._shift[first:], self._scale[first:])
+
+    def is_nearly_collinear(self) -> bool:
+        return self.base.basis_error() > _LARGEST_BASIS_ERROR
+
+    def well_conditioned(self) -> Problem:
+        """The same model, on an orthonormal copy of the columns if they are nearly collinear."""
+        if not self.is_nearly_collinear():
+            return self
+        routes.note("glm on orthonormal columns")
+        Q = DenseStorage(_core.exact_product(self.design(), self.base.inverse.T))
+        base = factorize(Q, False, self.weights)
+        return Problem(Q, self.y, self.family, base, self.weights, self.offset)
+
+    def coefs_from(self, conditioned: Problem, coefs: Floats) -> Floats:
+        """These coefficients, from those of `well_conditioned`."""
+        if conditioned is self:
+            return coefs
+        return np.asarray((coefs * conditioned._scale) @ self.base.inverse[conditioned.base.kept])
+
+    def solution_from(self, found: GlmSolution) -> GlmSolution:
+        """This problem's solution, from that of `well_conditioned`."""
+        if found.problem is self:
+            return found
+        coefs = self.coefs_from(found.problem, found.coefs)
+        r = self.triangle(found.working_weights())
+        return self.solution(coefs, found.eta, r, found.iterations)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else self.weights * values

@@ -1,4 +1,4 @@
-"""Ridge at one λ: by conjugate gradients or Cholesky where they deliver, and else by the SVD."""
+"""Ridge at one λ: by Cholesky where that keeps the digits, and else by the SVD."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
-from lsq.linalg.dense import product, row_norms
-from lsq.linalg.krylov import conjugate_gradients
+from lsq.linalg.dense import product
 from lsq.runtime import routes
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.problem import Problem
@@ -20,15 +19,6 @@ from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 _CONDITION_LIMIT = 1e5
 # An R factor serves every λ, so it keeps one digit more.
 _FACTOR_CONDITION_LIMIT = 1e4
-# Past this order, conjugate gradients on a sparse or packed X may beat forming its Gram matrix.
-_LARGEST_CHEAP_GRAM = 3000
-# On packed calls, a step takes as long as this many rows of the Gram matrix and of its factor.
-_GRAM_ROWS_PER_STEP = 15
-_CG_TOLERANCE = 1e-14
-_CG_MOST_STEPS = 2000
-# Each normal equation must hold to this, for columns and a y of unit norm.
-_CG_ACCEPTED_RESIDUAL = 1e-13
-_CG_CONDITION_LIMIT = 1e6
 
 
 class RidgeSolution(NamedTuple):
@@ -56,28 +46,15 @@ def reduction_limit(rows: Observations, for_folds: bool = False) -> float | None
 
 
 def solve_ridge(problem: Problem, lam: float, svd: RidgeSvd | None = None) -> RidgeSolution:
-    """The one rule that picks among ridge's routes. `lam` is λ₂, and `svd` one that is at hand."""
+    """The rule that picks among the direct routes. `lam` is λ₂, and `svd` one that is at hand."""
     design = RidgeDesign(problem)
     solution = None
     if svd is None and lam > 0 and design.order > 0:
-        if most_steps := _affordable_steps(design):
-            solution = _by_conjugate_gradients(design, lam, most_steps)
-        solution = solution or _by_cholesky(design, lam)
+        solution = _by_cholesky(design, lam)
     if solution is None:
         svd = svd or RidgeSvd.of(problem)
         solution = RidgeSolution(svd.coefficients(np.array([lam])), svd)
     return solution
-
-
-def _affordable_steps(design: RidgeDesign) -> int:
-    """The steps of conjugate gradients to try for each response, before the Gram matrix."""
-    X = design.problem.columns.X
-    if design.order <= _LARGEST_CHEAP_GRAM:
-        return 0
-    if X.is_packed:
-        responses = design.problem.y.shape[1]
-        return min(design.order // (_GRAM_ROWS_PER_STEP * responses), _CG_MOST_STEPS)
-    return _CG_MOST_STEPS if X.is_sparse else 0
 
 
 def ridge_edf(problem: Problem, lam: float, solution: RidgeSolution) -> float:
@@ -94,7 +71,7 @@ def ridge_edf(problem: Problem, lam: float, solution: RidgeSolution) -> float:
 def _by_cholesky(design: RidgeDesign, lam: float) -> RidgeSolution | None:
     """(A'A + λI)θ = A'y, or (AA' + λI)α = y with θ = A'α. None if too few digits survive."""
     problem = design.problem
-    if design.dual and (dominant := _dominant_columns(design)).size:
+    if design.dual and (dominant := design.dominant_columns()).size:
         return _beside_dominant_columns(design, dominant, lam)
     found = _solve_gram(design, lam, problem.y if design.dual else design.cross(problem.y))
     if found is None:
@@ -124,17 +101,6 @@ def _solve_gram(
     return *found, null_eigenvalue
 
 
-def _dominant_columns(design: RidgeDesign) -> Ints:
-    """The few columns, if any, that swamp AA': by ten times all the lesser ones together."""
-    norms = design.column_norms()
-    order = np.argsort(norms)
-    squares = np.square(np.minimum(norms[order], 1e150))
-    lesser = np.append(0, squares.cumsum()[:-1])
-    candidates = np.arange(len(norms) - design.order // 4, len(norms))
-    swamping = candidates[(squares > 10 * lesser)[candidates]]
-    return order[swamping[0] :] if swamping.size else order[:0]
-
-
 def _beside_dominant_columns(
     design: RidgeDesign, dominant: Ints, lam: float
 ) -> RidgeSolution | None:
@@ -162,42 +128,3 @@ def _beside_dominant_columns(
     theta[dominant] = small[0] / norms[:, None]
     theta[others] = S.cross(alpha)
     return RidgeSolution(theta.T * design.d)
-
-
-def _by_conjugate_gradients(
-    design: RidgeDesign, lam: float, most_steps: int
-) -> RidgeSolution | None:
-    """On (A'A + λI)θ = A'y whatever the shape, because θ = A'α cancels in a large column."""
-
-    def apply(theta: Floats) -> Floats:
-        return design.cross(design.times(theta[:, None]))[:, 0] + lam * theta
-
-    y = design.problem.y
-    squares = np.square(design.column_norms())
-    diagonal = _preconditioner(squares, lam, design.dual)
-    thetas = np.empty((len(squares), y.shape[1]))
-    for response, rhs in enumerate(design.cross(y).T):
-        found = conjugate_gradients(apply, rhs, diagonal, _CG_TOLERANCE, most_steps)
-        if found is None or found.condition_estimate > _CG_CONDITION_LIMIT:
-            return None
-        thetas[:, response] = found.x
-    residuals = design.problem.projection.residuals(y - design.times(thetas))
-    gradient = design.cross(residuals) - lam * thetas
-    allowed = _CG_ACCEPTED_RESIDUAL * np.outer(np.sqrt(squares + lam), row_norms(y.T))
-    if not (np.abs(gradient) <= allowed).all():
-        return None
-    routes.note("ridge: conjugate gradients")
-    return RidgeSolution(thetas.T * design.d)
-
-
-def _preconditioner(squares: Floats, lam: float, wide: bool) -> Floats:
-    """The diagonal of A'A + λI, as far as it helps.
-
-    Without a preconditioner, θ stays in the row space of A. With one it leaves that space, and only
-    the penalty brings it back. So a wide A has only its outlying columns scaled, and none is
-    scaled where λ is too small to show in the residual.
-    """
-    typical = float(np.median(squares[squares > 0])) if squares.any() else 0.0
-    if lam < 1e-8 * typical:
-        return np.ones(len(squares))
-    return np.maximum(squares, 1000 * typical if wide else 0) + lam

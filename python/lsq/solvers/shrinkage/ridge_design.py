@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from lsq import _core
-from lsq._types import Floats
+from lsq._types import Floats, Ints
 from lsq.linalg.dense import product
 from lsq.solvers.shrinkage.problem import Problem
 
@@ -37,6 +37,16 @@ class RidgeDesign:
     def column_norms(self) -> Floats:
         """Before the projection."""
         return np.asarray(np.sqrt(self.problem.total_weight) * self.problem.rms * self.d)
+
+    def dominant_columns(self) -> Ints:
+        """The few columns, if any, that swamp AA': by ten times all the lesser ones together."""
+        norms = self.column_norms()
+        order = np.argsort(norms)
+        squares = np.square(np.minimum(norms[order], 1e150))
+        lesser = np.append(0, squares.cumsum()[:-1])
+        candidates = np.arange(len(norms) - self.order // 4, len(norms))
+        swamping = candidates[(squares > 10 * lesser)[candidates]]
+        return order[swamping[0] :] if swamping.size else order[:0]
 
     def view(self) -> _core.Design:
         """A before the projection."""

@@ -1,0 +1,170 @@
+"""Ridge from the Gram matrix of 16-bit entries, beside the direct routes and a precise answer."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import lsq
+from lsq.runtime import routes
+from lsq.solvers.shrinkage import ridge_iteration
+from support import STORAGES, close, each_close, regression, search_seeds, storable
+
+ROUTE = "ridge: rounded Gram matrix"
+TALL = (2501, 21)
+WIDE = (37, 601)
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """The fit with rounding, the routes that it took, and the fit without."""
+
+    def fit(*arguments, **options):
+        monkeypatch.setattr(ridge_iteration, "_rounding_pays", lambda X, responses: False)
+        direct = lsq.ridge(*arguments, **options)
+        monkeypatch.setattr(ridge_iteration, "_rounding_pays", lambda X, responses: True)
+        with routes.recorded() as taken:
+            return lsq.ridge(*arguments, **options), taken, direct
+
+    return fit
+
+
+def agree(fit, taken, direct):
+    assert taken == [ROUTE]
+    close(fit.params, direct.params, 1e-12)
+    close(fit.covariate_coef, direct.covariate_coef, 1e-12)
+    close(fit.residuals, direct.residuals, 1e-12)
+    each_close(fit.edf, direct.edf, 1e-12)
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize("storage", STORAGES)
+def test_every_storage(shape, storage, both):
+    X, y = regression(*shape)
+    agree(*both(STORAGES[storage](storable(X)), y, 3.0))
+
+
+@pytest.mark.parametrize("shape", [(900, 40), (40, 900)])
+def test_genotypes_with_missing_calls(shape, both):
+    G = lsq.datasets.simulate_genotypes(*shape, missing=0.02)
+    agree(*both(G, np.random.default_rng(0).standard_normal(shape[0]), 50.0))
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize("seed", range(24))
+def test_every_option(shape, seed, both):
+    random = np.random.default_rng(seed)
+    n, p = shape
+    X, y = regression(n, p, correlation=0.5)
+    X += random.normal(0, 2, p)
+    X[:, 3] = 7
+    convention = ["rss", "sklearn", "glmnet"][seed % 3]
+    if convention != "glmnet" and random.random() < 0.5:
+        y = np.column_stack([y, np.full(n, 2.0), 10 * y[::-1]])
+    choices = {
+        "weights": random.lognormal(size=n) * (random.random(n) < 0.9),
+        "covariates": random.standard_normal((n, 2)) + X[:, :2],
+        "penalty_factor": np.append([0, np.inf], random.uniform(0.1, 10, p - 2)),
+        "intercept": False,
+        "standardize": False,
+    }
+    options = {name: value for name, value in choices.items() if random.random() < 0.5}
+    agree(*both(np.asarray(X, order="CF"[seed % 2]), y, 5.0, convention=convention, **options))
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_what_is_computed_later_is_not_rounded(shape, both):
+    X, y = regression(*shape, correlation=0.9)
+    fit, taken, direct = both(X, y, 3.0)
+    fit = pickle.loads(pickle.dumps(fit))
+    agree(fit, taken, direct)
+    close(fit.posterior().table(), direct.posterior().table(), 1e-11)
+    close(fit.bias_variance(fit.params, 1), direct.bias_variance(fit.params, 1), 1e-11)
+
+
+@pytest.mark.parametrize("shape", [(20_000, 170), (450, 3000)])
+def test_large_fits_take_the_route_with_the_same_bits_on_any_threads(shape):
+    X, y = regression(*shape)
+    fits = []
+    for count in 1, 3:
+        with lsq.threads(count), routes.recorded() as taken:
+            fits.append(lsq.ridge(X, y, 10.0, standardize=False))
+        assert taken == [ROUTE if lsq._core.rounding_pays else "ridge: Cholesky"]
+    np.testing.assert_array_equal(fits[0].params, fits[1].params)
+    close(X.T @ fits[0].residuals / 10, fits[0].coef, 1e-10)
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e200, 1), (1e-200, 1), (1e25, 1e-45), (1, 1e45)])
+def test_extreme_units_keep_their_digits(shape, x_unit, y_unit, both):
+    X, y = regression(*shape)
+    fit, _, _ = both(X * x_unit, y * y_unit, 3.0)
+    close(fit.coef * x_unit / y_unit, both(X, y, 3.0)[2].coef, 1e-12)
+
+
+def test_a_missing_value_is_named(both):
+    X, y = regression(*TALL)
+    both(X, y, 1.0)
+    X[1001, 4] = np.nan
+    with pytest.raises(lsq.InputError, match="row 1001, column 'x4'"):
+        lsq.ridge(X, y, 1.0)
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_corrections_that_shrink_too_slowly_give_way(shape, both, monkeypatch):
+    monkeypatch.setattr(ridge_iteration, "_SLOW", 1e-9)
+    fit, taken, direct = both(*regression(*shape), 3.0)
+    assert taken == ["ridge: Cholesky"]
+    np.testing.assert_array_equal(fit.params, direct.params)
+
+
+def hard_design(random, n, p):
+    X = random.standard_t(random.choice([1.5, 3, 30]), (n, p))
+    kind = random.integers(7)
+    if kind == 0:
+        X += 10 ** random.uniform(0, 3) * random.standard_normal((n, 1))
+    elif kind == 1:
+        X *= 10 ** random.uniform(-4, 4, p)
+    elif kind == 2:
+        X += 10 ** random.uniform(0, 9) * random.random(p)
+    elif kind == 3:
+        X[:, : p // 2] = np.eye(p // 2)[random.integers(p // 2, size=n)]
+    elif kind == 4:
+        X[:, -5:] = X[:, :5]
+        X[-5:] = X[:5]
+    elif kind == 5:
+        X = X[:, :5] @ random.standard_normal((5, p)) + 10 ** random.uniform(-5, 0) * X
+    signal = (X - X.mean(axis=0)) @ (random.standard_normal(p) / X.std(axis=0).clip(1e-9))
+    return X, signal + 10 ** random.uniform(-6, 2) * random.standard_normal(n)
+
+
+def precise_fit(X, y, lam):
+    """The coefficients and residuals: a solution by the SVD, corrected in long double."""
+    A, b = (v - v.mean(axis=0) for v in (X.astype(np.longdouble), y.astype(np.longdouble)))
+    A -= A.mean(axis=0)
+    norms = np.sqrt(np.square(A).sum(axis=0) + lam).astype(float)
+    stacked = np.vstack([A.astype(float), np.sqrt(lam) * np.eye(len(norms))]) / norms
+    _, values, right = np.linalg.svd(stacked, full_matrices=False)
+    coef = np.zeros(len(norms), np.longdouble)
+    for _ in range(12):
+        gradient = (A.T @ (b - A @ coef) - lam * coef) / norms
+        coef += right.T @ (right @ gradient / values**2) / norms
+    return coef.astype(float), (b - A @ coef).astype(float)
+
+
+@pytest.mark.search
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="long double is float64")
+@pytest.mark.parametrize("seed", search_seeds(600, 40))
+def test_hard_designs_are_as_accurate_as_by_the_direct_routes(seed, both):
+    random = np.random.default_rng(seed)
+    X, y = hard_design(random, *[(3000, 30), (400, 60), (70, 60), (40, 160)][seed % 4])
+    lam = 10 ** random.uniform(-4, 4)
+    fit, _, direct = both(X, y, lam, standardize=False)
+    coef, residuals = precise_fit(X, y, lam)
+
+    def errors(found):
+        sd = X.std(axis=0)
+        in_coef = np.linalg.norm((found.coef - coef) * sd) / np.linalg.norm(coef * sd)
+        return np.array([in_coef, np.linalg.norm(found.residuals - residuals) / np.linalg.norm(y)])
+
+    assert (errors(fit) <= 10 * errors(direct) + 1e-13).all()
