@@ -111,12 +111,16 @@ def main():
     parser.add_argument(
         "--ways", action="store_true", help="show the ratio and time of each way in"
     )
+    parser.add_argument("--only", nargs="+", metavar="WAY", help="leave out the other ways in")
     parser.add_argument("--seconds", type=float, default=0.05, help="spent on each timing")
     parser.add_argument("--rounds", type=int, default=6, help="added to a close contest")
     options = parser.parse_args()
     for group in GROUPS:
         importlib.import_module(f"jobs.{group}")
     chosen = [job for job in JOBS if re.search(options.pattern, f"{job.group} {job.name}")]
+    if options.only:
+        chosen = [job._replace(ways=[w for w in job.ways if w in options.only]) for job in chosen]
+        chosen = [job for job in chosen if job.ways]
     for group, jobs in groupby(chosen, lambda job: job.group):
         print(
             f"\n## {GROUPS[group]}\n\n| Job | Peer | Small | Usual | Ten times |\n"

@@ -1,5 +1,6 @@
 """Jobs on a PLINK fileset. Against a program, lsq's time includes reading the files too."""
 
+import os
 import shutil
 import subprocess
 
@@ -30,7 +31,8 @@ def run(d, line):
 
 
 def plink2(d, options):
-    return run(d, f"plink2 {d.plink2_input} --threads 2 --memory 2000 {options}")
+    threads = os.environ.get("OMP_NUM_THREADS", os.cpu_count())
+    return run(d, f"plink2 {d.plink2_input} --threads {threads} --memory 2000 {options}")
 
 
 def gemma(d, options):
@@ -186,7 +188,7 @@ def components(d):
     matrices = [*(K.to_numpy() for K in kinships.values()), np.eye(d.n)]
 
     def average_information():
-        """REML with no bounds on the variances, and no check that a step gains."""
+        """REML from one start, with no check that a step gains. The variances stay positive."""
         variances = np.full(3, d.y.var() / 3)
         for _ in range(30):
             inverse = np.linalg.inv(sum(v * K for v, K in zip(variances, matrices, strict=True)))
@@ -194,8 +196,9 @@ def components(d):
             moved = np.array([K @ (P @ d.y) for K in matrices])
             score = moved @ (P @ d.y) - [np.vdot(P, K) for K in matrices]
             step = np.linalg.solve(moved @ P @ moved.T, score)
+            step = np.maximum(step, -0.9 * variances)
             variances += step
-            if np.abs(step).max() < 1e-6:
+            if np.abs(step).max() < 1e-4:
                 break
         return variances
 
