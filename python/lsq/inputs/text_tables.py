@@ -123,9 +123,10 @@ class TextTable:
         ]
         gaps: Any = dict.fromkeys(numeric, MISSING)
         above = sum(map(len, islice(io.BytesIO(self._data), self._starts[skip])))
+        body = _EMPTY_ROW.sub(b"", self._data[above:])
         try:
             frame = pd.read_csv(
-                io.BytesIO(_EMPTY_ROW.sub(b"", self._data[above:])),
+                io.BytesIO(body),
                 sep=r"\s+" if self._sep == WHITE_SPACE else self._sep,
                 header=None,
                 dtype={k: object for k in range(width) if k not in numeric},
@@ -142,9 +143,19 @@ class TextTable:
         # Between runs of white space, only quotes can hold a space.
         is_padded = b'"' in self._data or (self._sep != WHITE_SPACE and b" " in self._data)
         columns = [_array(column, is_padded or k in numeric) for k, column in frame.items()]
-        if len(columns) != width or _is_blank(columns[-1]).any():  # pandas pads a short row
+        # pandas refuses a long row, but pads a short one.
+        may_be_short = _is_blank(columns[-1]).any() and not self._has_fields(body, *frame.shape)
+        if len(columns) != width or may_be_short:
             self._require_width(width, skip)
         return columns
+
+    def _has_fields(self, body: bytes, rows: int, width: int) -> bool:
+        """Whether a count shows that the rows have so many fields in all, without parsing them."""
+        if any(character in body for character in b'"\v\f'):
+            return False
+        if self._sep == WHITE_SPACE:
+            return len(body.split()) == rows * width
+        return body.count(self._sep.encode()) == rows * (width - 1)
 
     def _require_width(self, width: int, skip: int) -> None:
         first = self._starts[skip]
