@@ -9,7 +9,7 @@ namespace {
 // The variants that a plain product reads at a time.
 constexpr Index kProductBlock = 1024;
 // Sweeps within a block end when one gains less than this share of what the first gained.
-constexpr double kSweepGain = 0.01;
+constexpr double kSweepGain = 0.05;
 constexpr int kMostSweeps = 10;
 // The search for an effect ends at a step below this many of its standard errors.
 constexpr double kSearchTolerance = 0.05;

@@ -127,7 +127,7 @@ def estimate_variances(
         states.append(state)
         changes = np.abs(np.diff(states[-3:], axis=0)).max(axis=(1, 2))
         # The estimates oscillate, so one small change alone may be chance.
-        if step >= 3 and changes[1] < _TOLERANCE and changes[0] < 5 * _TOLERANCE:
+        if step >= 3 and changes[1] < _TOLERANCE and changes[0] < 10 * _TOLERANCE:
             return found, absorption
     raise np.linalg.LinAlgError(f"the heritability did not settle in {_MOST_STEPS} passes")
 

@@ -48,12 +48,13 @@ def fit_effects(
     priors: Sequence[_core.EffectPrior],
     residuals: Floats,
     effects: AnyArray,
-    tolerance: float,
+    tolerance: float | Floats,
     stage: str,
 ) -> Floats:
     """Improves `effects` in place, a column for each prior, and returns their residuals.
 
-    The passes end when one changes no column of the residuals by more than `tolerance` of its norm.
+    The passes end when one changes no column of the residuals by more than its `tolerance`, as a
+    share of its norm.
     """
     for _ in range(_MOST_PASSES):
         drifted = genome.core.variational_pass(
@@ -61,9 +62,9 @@ def fit_effects(
         )
         updated = genome.projection.residuals(drifted)
         squared_change = np.square(updated - residuals).sum(axis=0) / np.square(updated).sum(axis=0)
-        change = float(np.sqrt(squared_change.max()))
+        change = np.sqrt(squared_change)
         residuals = updated
-        if change <= tolerance:
+        if (change <= tolerance).all():
             return residuals
-        report(stage, max(np.log(change) / np.log(tolerance), 0))
+        report(stage, max(np.min(np.log(np.maximum(change, tolerance)) / np.log(tolerance)), 0))
     raise np.linalg.LinAlgError(f"the effects did not settle in {_MOST_PASSES} passes")

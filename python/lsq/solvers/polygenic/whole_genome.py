@@ -13,7 +13,9 @@ from lsq.solvers.polygenic.variational import MIXTURES, NORMAL, Prior, fit_effec
 
 # Changes in the residuals at which passes end, as shares of their norm.
 _CHOICE_TOLERANCE = 0.1
-_FINAL_TOLERANCE = 0.01
+_NORMAL_TOLERANCE = 0.01
+# Below this, passes only move a mixture's large effects among linked variants, and gain no power.
+_MIXTURE_TOLERANCE = 0.05
 # A mixture must predict better than the normal prior by this many standard errors.
 _REQUIRED_GAIN = 2.0
 # A mixture is fitted again to y plus noise of this relative size, to see how much it absorbs.
@@ -92,7 +94,7 @@ def _leave_groups_out(
 ) -> list[TraitSolution]:
     """Each trait has a column without each group, one with all, and for a mixture the probes."""
     parts = genome.times_by_group(np.column_stack([start.effects for start in starts]))
-    priors, residuals, effects = [], [], []
+    priors, tolerances, residuals, effects = [], [], [], []
     for k, start in enumerate(starts):
         whole = start.y - parts[:, :, k].sum(axis=0)
         columns = [*(whole + parts[:, :, k]), whole]
@@ -101,12 +103,13 @@ def _leave_groups_out(
         for place in range(len(columns)):
             group = place if place < genome.groups else NONE_LEFT_OUT
             priors.append(start.prior.for_core(genome, start.variances, absorption, group))
+            tolerances.append(_NORMAL_TOLERANCE if start.prior == NORMAL else _MIXTURE_TOLERANCE)
             effects.append(start.effects * (genome.group != group))
         residuals.append(np.array(columns))
     ends = np.cumsum([len(own) for own in residuals])[:-1]
     fitted = np.array(effects).T
     stage = "leaving out chromosomes"
-    final = fit_effects(genome, priors, np.vstack(residuals).T, fitted, _FINAL_TOLERANCE, stage)
+    final = fit_effects(genome, priors, np.vstack(residuals).T, fitted, np.array(tolerances), stage)
     return [
         _solution(genome, absorption, probes, *own)
         for own in zip(starts, np.split(final.T, ends), np.split(fitted.T, ends), strict=True)
