@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lsq._types import EPSILON, Data, Floats, Ints
+from lsq._types import EPSILON, AnyArray, Data, Floats, Ints
 from lsq.genomics.inheritance import Kind
 from lsq.genomics.matching import VariantSchema
 from lsq.genomics.polygenic.files import Contents, read_contents, write_contents
@@ -31,6 +31,8 @@ from lsq.solvers.glm.families import BINOMIAL
 _SAME_TRAIT = 1e-4
 _SAME_COVARIATES = 1e-3
 
+_Value = TypeVar("_Value")
+
 
 class PolygenicFit(Frozen):
     """A whole-genome model, from `polygenic` or `read_polygenic`.
@@ -50,7 +52,7 @@ class PolygenicFit(Frozen):
     def __init__(self, contents: Contents) -> None:
         self._set(_contents=contents)
 
-    def _by_trait(self, values: list[Any]) -> Any:
+    def _by_trait(self, values: list[_Value]) -> _Value | AnyArray:
         return values[0] if len(values) == 1 else np.array(values)
 
     @property
@@ -59,17 +61,17 @@ class PolygenicFit(Frozen):
         return [trait.name for trait in self._contents.traits]
 
     @property
-    def heritability(self) -> Any:
+    def heritability(self) -> float | Floats:
         """The REML estimate, given the covariates. For a binary trait it is on the 0/1 scale."""
         return self._by_trait([trait.heritability for trait in self._contents.traits])
 
     @property
-    def heritability_se(self) -> Any:
+    def heritability_se(self) -> float | Floats:
         """The standard error of `heritability`, from Fisher's information."""
         return self._by_trait([trait.heritability_se for trait in self._contents.traits])
 
     @property
-    def n_obs(self) -> Any:
+    def n_obs(self) -> int | Ints:
         """The number of samples that were fitted."""
         return self._by_trait([len(trait.rows) for trait in self._contents.traits])
 
@@ -202,9 +204,11 @@ class PolygenicFit(Frozen):
         write_contents(self._contents, Path(path))
 
     @derived
-    def _sample_ids(self) -> Any:
+    def _sample_ids(self) -> pd.Index[str] | pd.MultiIndex:
         samples = self._contents.samples.copy()
-        return full_ids(label_by_sample(samples, *samples[["fid", "iid"]].to_numpy().T))
+        labelled = label_by_sample(samples, *samples[["fid", "iid"]].to_numpy().T)
+        ids: pd.Index[str] | pd.MultiIndex = full_ids(labelled)
+        return ids
 
     def adjustment(
         self, samples: pd.DataFrame, y: Floats, covariates: Storage, name: str
