@@ -4,15 +4,18 @@ from functools import partial
 import numpy as np
 
 from cases import library
-from cases.genomics import commands, saved, with_lsq
+from cases.genomics import THREADS, commands, saved, with_lsq
 from harness import Case
 
-THREADS = os.cpu_count()
+LDAK = os.environ.get("LSQ_BENCH_LDAK", "ldak")
 
 
-def cohort(n, p):
-    G, traits, covariates, _ = library("lsq").datasets.simulate_cohort(n, p)
-    return saved(G, traits.trait, covariates.to_numpy().T)
+def cohort(n, p, **options):
+    G, traits, covariates, _ = library("lsq").datasets.simulate_cohort(n, p, **options)
+    data = saved(G, traits.trait, covariates.to_numpy().T)
+    table = G.samples[["fid", "iid"]].rename(columns=str.upper).assign(y=traits.trait)
+    table.to_csv(f"{data['prefix']}.pheno", sep="\t", index=False)
+    return data
 
 
 def model_then_scan(prior, lsq, G, prefix):
@@ -21,7 +24,9 @@ def model_then_scan(prior, lsq, G, prefix):
     return lsq.scan(G, y, covariates=covariates, polygenic=model)
 
 
-def case(n, p, target):
+def case(n, p, target, **options):
+    inputs = f"--bfile g --pheno g.pheno --covar g.cov --max-threads {THREADS}"
+    kvik = [f"{LDAK} --kvik-step{step} kvik {inputs}" for step in (1, 2)]
     bolt = (
         "bolt --bfile g --phenoUseFam --covarFile g.cov --qCovarCol c{0:9} --lmmInfOnly "
         f"--numThreads {THREADS} --statsFile bolt.tsv"
@@ -29,15 +34,19 @@ def case(n, p, target):
     contenders = {
         "lsq": with_lsq(partial(model_then_scan, "auto"), lambda hits: hits.t.abs()),
         "lsq normal": with_lsq(partial(model_then_scan, "normal"), lambda hits: hits.t.abs()),
+        "LDAK-KVIK": commands(kvik, "kvik.step2.assoc", lambda table: table.Wald_Stat),
         "BOLT-LMM": commands([bolt], "bolt.tsv", lambda table: table.BETA / table.SE),
     }
     return Case(
         f"polygenic, then scan, {n:,} × {p:,}, files read",
-        partial(cohort, n, p),
+        partial(cohort, n, p, **options),
         contenders,
         target,
         lambda _, __, t: f"{np.sum(t > 5.4513)} past 5e-8",
     )
 
 
-CASES = [case(30_000, 40_000, "15×"), case(5000, 10_000, "")]
+CASES = [
+    case(30_000, 40_000, "10× LDAK-KVIK, 15× BOLT-LMM"),
+    case(8000, 16_000, "", seed=1, chromosomes=22, populations=3, family_size=4),
+]
