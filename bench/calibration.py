@@ -1,13 +1,13 @@
 """The level and the power of `scan(polygenic=)`, averaged over simulated cohorts.
 
-    python bench/calibration.py [--cohorts 2] [--traits 8] [scenario …]
+    python bench/calibration.py [--cohorts 6] [--traits 3] [--samples 4000] [kind …]
 
 The model sees a fifth of the variants, among which are all the effects. The even chromosomes have
-none, and every variant on them is a null test.
+none, and every variant on them is a null test. Standard errors are of the mean over the cohorts.
 """
 
 import argparse
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,63 +20,79 @@ COHORTS = {
     "families": {"related": 1, "family_size": 10},
     "admixed": {"admixed": True},  # and with no covariate for ancestry
 }
-SCENARIOS = {f"{kind}-{h2}": (kind, h2, None) for kind, h2 in product(COHORTS, (0, 0.2, 0.8))}
-SCENARIOS |= {f"{kind}-cases": (kind, 0.8, 0.01) for kind in COHORTS}
 
 
-def simulate_traits(G, count, heritability, prevalence, random):
-    """As in `simulate_cohort`: 1% of the odd chromosomes' variants carry four fifths of h²."""
-    odd = G[:, G.variants.chrom.astype(int) % 2 == 1]
-    Z = np.nan_to_num((X := odd.to_numpy()) - np.nanmean(X, axis=0))
-    shape = (Z.shape[1], count)
-    effects = random.standard_normal(shape) * np.sqrt(0.2 + 80 * (random.random(shape) < 0.01))
-    genetic = Z @ (effects / np.maximum(Z.std(axis=0), 1e-3)[:, None])
-    Y = np.sqrt(heritability) * genetic / genetic.std(axis=0)
-    Y += np.sqrt(1 - heritability) * random.standard_normal(Y.shape)
-    return Y if prevalence is None else 1.0 * (np.quantile(Y, 1 - prevalence, axis=0) < Y)
+class Trait(NamedTuple):
+    heritability: float
+    major: float = 0.8  # the share of it that 1% of the variants carry
+    household: float = 0.0  # the variance that a family shares beyond its genes
+    prevalence: float | None = None
+
+
+TRAITS = {
+    "h² 0": Trait(0),
+    "h² 0.2": Trait(0.2),
+    "h² 0.8": Trait(0.8),
+    "h² 0.5, even": Trait(0.5, major=0),
+    "h² 0.3, household": Trait(0.3, household=0.25),
+    "1% cases": Trait(0.8, prevalence=0.01),
+}
+
+
+def simulate_traits(G, count, random):
+    """`count` of each kind, with effects on the odd chromosomes."""
+    X = G[:, G.variants.chrom.astype(int) % 2 == 1].to_numpy()
+    Z = np.nan_to_num(X - np.nanmean(X, axis=0))
+    Z /= np.maximum(Z.std(axis=0), 1e-3)
+    family = G.samples.fid.factorize()[0]
+    traits = {}
+    for name, (heritability, major, household, prevalence) in TRAITS.items():
+        for k in range(count):
+            variances = 1 - major + 100 * major * (random.random(Z.shape[1]) < 0.01)
+            genetic = Z @ random.normal(0, np.sqrt(variances))
+            y = np.sqrt(heritability) * genetic / genetic.std()
+            y += random.normal(0, np.sqrt(household), len(G))[family]
+            y += random.normal(0, np.sqrt(1 - heritability - household), len(G))
+            traits[f"{name}/{k}"] = y > np.quantile(y, 1 - prevalence) if prevalence else y
+    return pd.DataFrame(traits, G.samples.index, dtype=float)
 
 
 def measure(hits):
-    """A row per trait. With few cases, rarer variants have too few outcomes to reach a level."""
-    hits = hits[(hits.status == "ok") & hits.freq.between(0.05 if "n_cases" in hits else 0, 1)]
-    null = hits[hits.chrom.astype(int) % 2 == 0]
-    levels = {
-        "null χ²": null.t**2,
-        "p<.01": (null.p < 0.01) / 0.01,
-        "p<.001": (null.p < 1e-3) * 1e3,
-    }
-    table = pd.DataFrame(levels).groupby(null.trait).mean()
-    return table.assign(hits=(hits.p < 5e-8).groupby(hits.trait).sum())
+    """A row per kind of trait. The tails are shares of their levels."""
+    kind = hits.trait.astype(str).str.split("/").str[0]
+    # With few cases, a rare variant has too few outcomes to reach a level.
+    tested = (hits.status == "ok") & ((hits.freq >= 0.05) | ~kind.str.contains("cases"))
+    null = hits[tested & (hits.chrom.astype(int) % 2 == 0)]
+    levels = {"null χ²": null.t**2, "p<.01": (null.p < 0.01) * 100, "p<.001": (null.p < 1e-3) * 1e3}
+    table = pd.DataFrame(levels).groupby(kind, sort=False).mean()
+    found = (hits.p < 5e-8).groupby(kind).sum() / hits.trait.groupby(kind).nunique()
+    return table.assign(hits=found)
 
 
-def run(scenario, cohorts, traits):
-    kind, heritability, prevalence = SCENARIOS[scenario]
-    results = {"plain": [], "normal": [], "auto": []}
-    for seed in range(cohorts):
-        G, _, C, _ = lsq.datasets.simulate_cohort(
-            5000 if prevalence else 3000, VARIANTS, covariates=2, seed=seed, **COHORTS[kind]
-        )
-        C = C[["c2"]] if kind == "admixed" else C
-        seen = G[:, np.arange(VARIANTS) // 25 % 5 == 0]
-        random = np.random.default_rng([seed, list(SCENARIOS).index(scenario)])
-        Y = simulate_traits(seen, traits, heritability, prevalence, random)
-        for prior, tables in results.items():
-            model = None if prior == "plain" else lsq.polygenic(seen, Y, covariates=C, prior=prior)
-            table = measure(lsq.scan(G, Y, covariates=C, polygenic=model))
-            tables.append(table.assign(h2=model.heritability if model else np.nan))
-    for prior, tables in results.items():
-        table = pd.concat(tables)
-        means = "  ".join(f"{name} {value:.3f}" for name, value in table.mean().items())
-        print(
-            f"{scenario:16} {prior:7} {means}  (se of χ² {table['null χ²'].sem():.3f})", flush=True
-        )
+def run_cohort(kind, samples, traits, seed):
+    G, _, C, _ = lsq.datasets.simulate_cohort(
+        samples, VARIANTS, covariates=2, seed=seed, **COHORTS[kind]
+    )
+    C = C[["c2"]] if kind == "admixed" else C
+    seen = G[:, np.arange(VARIANTS) // 25 % 5 == 0]
+    Y = simulate_traits(seen, traits, np.random.default_rng([seed, 1]))
+    tables = {"plain": measure(lsq.scan(G, Y, covariates=C))}
+    for prior in ("normal", "auto"):
+        model = lsq.polygenic(seen, Y, covariates=C, prior=prior, seed=seed)
+        tables[prior] = measure(lsq.scan(G, Y, covariates=C, polygenic=model))
+    return pd.concat(tables, names=["scan", "trait"])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
-    parser.add_argument("--cohorts", type=int, default=2)
-    parser.add_argument("--traits", type=int, default=8)
+    parser.add_argument("kinds", nargs="*", default=list(COHORTS))
+    parser.add_argument("--cohorts", type=int, default=6)
+    parser.add_argument("--traits", type=int, default=3, help="of each kind, in each cohort")
+    parser.add_argument("--samples", type=int, default=4000)
     options = parser.parse_args()
-    for name in options.scenarios:
-        run(name, options.cohorts, options.traits)
+    for name in options.kinds:
+        seeds = range(options.cohorts)
+        results = pd.concat(run_cohort(name, options.samples, options.traits, s) for s in seeds)
+        by_trait = results.groupby(["trait", "scan"])
+        table = by_trait.mean().map("{:.3f}".format) + by_trait.sem().map(" ± {:.3f}".format)
+        print(f"\n{name}\n{table.to_string()}", flush=True)
