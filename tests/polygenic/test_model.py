@@ -138,6 +138,32 @@ def test_dosages_are_rounded_for_the_fit_and_scanned_as_they_are():
     assert 0.8 < found.corr(expected) < 0.999
 
 
+@pytest.mark.parametrize("name", ["trait", "disease"])
+def test_a_file_of_dosages_is_scanned_here_or_on_a_cluster(tmp_path, name):
+    from distributed import Client
+
+    y = TRAITS[name]
+    model = lsq.polygenic(G, y, covariates=C)
+    calls = G[:, :300:5]
+    # Halving the calls doubles each effect, and leaves each test as it is.
+    halved = lsq.Genotypes.from_numpy(calls.to_numpy() / 2, variants=calls.variants, samples=G.samples)
+    halved.to_pgen(tmp_path / "g")
+    dosages = lsq.read_genotypes(tmp_path / "g.pgen")
+    here = lsq.scan(dosages, y, covariates=C, polygenic=model)
+    expected = lsq.scan(calls, y, covariates=C, polygenic=model)
+    close(here.beta, 2 * expected.beta, 1e-4)
+    close(here.t, expected.t, 1e-4)
+    with Client(processes=False, n_workers=2, dashboard_address=None) as client:
+        for genotypes, local in ((dosages, here), (calls, expected)):
+            spread = lsq.scan(genotypes, y, covariates=C, polygenic=model, client=client)
+            close(spread[["beta", "se", "t"]], local[["beta", "se", "t"]], 1e-12)
+
+
+def test_the_summary_names_the_cases():
+    labels = TRAITS.disease.map({0: "fit", 1: "ill"})
+    assert "120 cases (coded 'ill')" in lsq.polygenic(G, labels, prior="normal").summary()
+
+
 def test_heritabilities_of_zero_and_one():
     values, vectors = np.linalg.eigh(lsq.kinship(G))
     y = vectors[:, 1:100].sum(axis=1)
