@@ -359,13 +359,17 @@ MODELS = {
 }
 
 
+def build(outcome, design, n, p):
+    return outcome(design(n, p))
+
+
 def cases():
     for model, (shapes, outcome, contenders, judge) in MODELS.items():
         for n, p in shapes:
             for name, design in (SIMULATED | REAL | TWINS).items():
                 yield Case(
                     f"{model}, {n:,} × {p:,}: {name}",
-                    lambda outcome=outcome, X=partial(design, n, p): outcome(X()),
+                    partial(build, outcome, design, n, p),
                     {"lsq": contenders["lsq"]} if name in TWINS else contenders,
                     judge=judge,
                 )
