@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,14 @@ from lsq.solvers.shrinkage.ridge_design import RidgeDesign
 # is lower because its U is implicit, and is only as orthogonal as the ratio allows.
 _DUAL_LIMIT = 1e6
 _PRIMAL_LIMIT = 1e4
+# Bands of s₁/s. Each band that a spectrum reaches, down to the dual limit, takes a refinement.
+_REFINED_RATIOS = (np.inf, 1e10, 1e7, _DUAL_LIMIT**0.5)
 # Up to this many entries, reducing A to a triangle first saves nothing.
 _LARGEST_EXPLICIT = 2_000_000
+# LAPACK's SVD of a wide A takes ten times its Gram matrix, which shows at a fortieth of that size.
+_WIDE_SHARE = 1 / 40
+# Columns within this factor of the median norm are not graded among themselves.
+_TYPICAL_RANGE = 300
 
 
 class _Factors(NamedTuple):
@@ -89,9 +96,13 @@ class RidgeSvd:
         if self.right is not None:
             return product(self.right, amounts)
         theta = self._combine_through_design(amounts)
-        # V = A'U/s squares the condition number. One step of refinement takes that back.
-        if self.values.max(initial=0) ** 2 > _DUAL_LIMIT * self.values.min(initial=np.inf) ** 2:
-            theta += self._combine_through_design(amounts - self.components(theta))
+        # V = A'U/s squares the condition number, and refinement takes that back. Correcting a tiny
+        # component spoils the large ones again, so each step leaves out more of the tiny ones.
+        ratios = self.values.max(initial=0) / self.values
+        for previous, limit in pairwise(_REFINED_RATIOS):
+            if ratios.max(initial=0) > limit:
+                errors = amounts - self.components(theta)
+                theta += self._combine_through_design(errors * (ratios <= previous)[:, None])
         return theta
 
     def _combine_through_design(self, amounts: Floats) -> Floats:
@@ -190,10 +201,10 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
         precision = _core.observed_precision(_core.Design((columns.X.core(),)), precision)
     noise = 64 * EPSILON * norms + precision * uncentred
     nearly_square = n <= 2 * p <= 4 * n
-    if n * p <= _LARGEST_EXPLICIT or nearly_square or (design.dual and is_graded(norms)):
-        _core.require_memory(48.0 * n * p)
-        A = projection.residuals(projection.residuals(design.view().to_array()))
-        return _Factors(*graded_svd(A, noise, most))
+    if nearly_square or n * p <= _LARGEST_EXPLICIT * (_WIDE_SHARE if design.dual else 1):
+        return _Factors(*graded_svd(_explicit(design), noise, most))
+    if design.dual and is_graded(norms):
+        return _from_graded_wide(design, noise, most)
     if design.dual:  # A' = QR, so A has the left singular vectors of R'
         triangle = _core.triangle(design.view().transposed(), 0)
         with same_bits(triangle):
@@ -209,3 +220,32 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
     triangle = _core.triangle(_core.Design(blocks, False, shift, None, problem.weights), 0)
     A = triangle[projection.rank :, projection.rank :] * design.d
     return _Factors(*graded_svd(A, noise, most))._replace(left=None)
+
+
+def _from_graded_wide(design: RidgeDesign, noise: Floats, most: int) -> _Factors:
+    """The columns of typical size, U S V', are replaced by U S, so Jacobi's method sees few."""
+    problem = design.problem
+    n, p = problem.shape
+    norms = design.column_norms()
+    median = np.median(norms[norms > 0])
+    is_odd = (norms / _TYPICAL_RANGE > median) | ((norms > 0) & (norms < median / _TYPICAL_RANGE))
+    odd, typical = np.flatnonzero(is_odd), np.flatnonzero(~is_odd)
+    if len(typical) <= 2 * n:
+        return _Factors(*graded_svd(_explicit(design), noise, most))
+    inner = RidgeSvd.of(problem.restricted_to(typical))
+    assert inner.left is not None
+    A = np.hstack([_explicit(RidgeDesign(problem.restricted_to(odd))), inner.left * inner.values])
+    noise = np.append(noise[odd], np.full(len(inner.values), row_norms(noise[None, typical])[0]))
+    left, values, small_right = graded_svd(A, noise, min(most, A.shape[1]))
+    _core.require_memory(32.0 * p * len(values))
+    right = np.empty((p, len(values)))
+    right[odd] = small_right[: len(odd)]
+    right[typical] = inner.combine(small_right[len(odd) :])
+    return _Factors(left, values, right)
+
+
+def _explicit(design: RidgeDesign) -> Floats:
+    """A as an array, after a check that its SVD will fit in memory."""
+    problem = design.problem
+    _core.require_memory(48.0 * problem.shape[0] * problem.shape[1])
+    return problem.projection.residuals(problem.projection.residuals(design.view().to_array()))
