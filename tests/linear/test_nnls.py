@@ -7,6 +7,7 @@ import scipy.optimize
 
 import lsq
 from lsq.models.nnls import nnls
+from lsq.runtime import routes
 from support import STORAGES, close, each_close, regression, search_seeds
 
 
@@ -156,4 +157,33 @@ def test_refusals(shape):
         nnls(a, b)
     a[3, 4] = np.nan
     with pytest.raises(lsq.InputError, match="a holds nan at row 3, column 4"):
+        nnls(a, b)
+
+
+@pytest.mark.search
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("seed", search_seeds(20, 2))
+def test_a_working_set_reaches_the_minimum_of_all_the_columns(design, seed):
+    random = np.random.default_rng(seed)
+    a = DESIGNS[design](random, *[(25, 4000), (800, 130)][seed % 2])
+    b = a[:, :3] @ random.standard_normal(3) + random.choice([0, 1]) * random.normal(size=len(a))
+    x, norm = nnls(a, b)
+    assert_optimal(a, b, x, norm)
+    both, norms = nnls(a, np.column_stack([b, b]))  # several responses take all the columns
+    sizes = np.linalg.norm(a, axis=0)
+    assert norm <= norms[0] + 1e-13 * (np.linalg.norm(b) + (x + both[:, 0]) @ sizes)
+
+
+@pytest.mark.parametrize(("shape", "shared"), [((25, 4000), 0), ((1000, 200), 3)])
+def test_few_positive_coefficients_take_a_working_set(shape, shared):
+    random = np.random.default_rng(0)
+    a = random.standard_normal(shape) + shared * random.standard_normal((shape[0], 1))
+    a[:, 5] = 0
+    b = 3 * a[:, 0] + a[:, 1] - a[:, 2] - a[:, 3]
+    with routes.recorded() as taken:
+        x, norm = nnls(a, b)
+    assert taken == ["nnls on a working set"]
+    assert_optimal(a, b, x, norm)
+    a[7, 100] = np.nan
+    with pytest.raises(lsq.InputError, match="a holds nan"):
         nnls(a, b)

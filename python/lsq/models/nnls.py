@@ -13,6 +13,7 @@ from lsq._types import AnyArray, Floats
 from lsq.matrix.arrays import describe_place, first_non_finite, numeric_array
 from lsq.runtime.errors import InputError
 from lsq.runtime.progress import Progress
+from lsq.solvers.nnls import solve_nnls
 
 # Lawson and Hanson allow 3 steps a column, which ill-conditioned problems can pass.
 _STEPS_A_COLUMN = 30
@@ -67,13 +68,13 @@ def nnls(a: ArrayLike, b: ArrayLike, *, maxiter: int | None = None) -> tuple[Flo
     most_steps = maxiter or _STEPS_A_COLUMN * a.shape[1]
     try:
         with Progress(True):
-            solved = _core.nnls(_core.dense(a), _core.dense(b), most_steps)
+            solved = solve_nnls(a, b, most_steps)
     except _core.NonFinite:
         _require_finite(a, b)
         raise
     if b.ndim == 1:
-        return solved.x[:, 0].copy(), float(solved.residual_norms[0])
-    return solved.x.copy(), solved.residual_norms.copy()
+        return solved.x[:, 0], float(solved.residual_norms[0])
+    return solved.x, solved.residual_norms
 
 
 def _require_finite(a: AnyArray, b: AnyArray) -> None:
