@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lsq import _core
 from lsq._types import EPSILON, AnyArray, Floats
@@ -31,9 +31,17 @@ _LARGEST_ORDER_IN_LANES = 64
 _LEAST_CUTOFF_IN_LANES = 1e-30
 
 _Solved = tuple[AnyArray, AnyArray, AnyArray, Callable[[], AnyArray]]
+_Reals = NDArray[np.floating[Any]]
+_Rank = np.int32 | NDArray[np.int32]
+
+# Only a tuple can tell a type checker the type of each item, but a real one could not delay `s`.
+if TYPE_CHECKING:
+    _Items = tuple[NDArray[np.inexact[Any]], _Reals, _Rank, _Reals]
+else:
+    _Items = Sequence
 
 
-class LstsqResult(Sequence[Any]):
+class LstsqResult(_Items):
     """`(x, residuals, rank, s)`, where `s` is `finish(saved)`, computed when first read."""
 
     __slots__ = ("_first", "_s")
@@ -42,7 +50,7 @@ class LstsqResult(Sequence[Any]):
         self,
         x: AnyArray,
         residuals: AnyArray,
-        rank: Any,
+        rank: _Rank,
         saved: Any,
         finish: Callable[[Any], AnyArray] | None = None,
     ) -> None:
@@ -85,7 +93,7 @@ def lstsq(
     cond: float | None = None,
     check_finite: bool = False,
     lapack_driver: str | None = None,
-) -> Sequence[Any]:
+) -> LstsqResult:
     """Minimise ‖b − a x‖, and among the minimisers ‖x‖. A drop-in for `numpy.linalg.lstsq`.
 
     Parameters
@@ -145,7 +153,8 @@ def lstsq(
     single = False
     if not (a.dtype is b.dtype is _FLOAT64 and a.flags.aligned and b.flags.aligned):
         if not (_is_real(a) and _is_real(b)):
-            return np.linalg.lstsq(a, b, rcond)  # solves complex input and refuses the rest
+            # NumPy solves complex input and refuses the rest.
+            return LstsqResult(*np.linalg.lstsq(a, b, rcond))
         single = a.dtype.char == b.dtype.char == "f"
         a, b = core_readable(a), core_readable(b)
     if n == 0 or p == 0:
@@ -309,7 +318,7 @@ def _one_by_one(a: AnyArray, b: AnyArray, cutoff: float) -> _Solved:
     rss = np.empty((count, b.shape[2]))
     rank = np.empty(count, _RANK_TYPE)
 
-    def solve(i: int) -> Sequence[Any]:
+    def solve(i: int) -> LstsqResult:
         target = b[i].astype(working_type, copy=False)
         if working_type.kind == "c":
             _require_finite(a[i], "a")  # LAPACK may not return from infinity
