@@ -1,7 +1,7 @@
 """Every model on the hard designs, beside its fastest peer: `python bench/cliffs.py [pattern]`.
 
 These are the cases of `cases/hard_designs.py`. They are many and quick, so each interpreter is
-started once, and a peer is stopped after two seconds. The peers' times and answers are kept in
+started once, and a peer is stopped after a second. The peers' times and answers are kept in
 `build/cliffs`; delete it to time them again.
 """
 
@@ -26,11 +26,15 @@ from cases.hard_designs import CASES, REAL
 from harness import HERE, R, Unavailable, _r_script, save
 
 KEPT = HERE.parent / "build" / "cliffs"
-CAP = 2.0
+CAP = 1.0
 # A time is the best of the runs that start within this many seconds, and of two if they are quick.
-REPEAT_FOR, QUICK = 0.06, 0.3
+REPEAT_FOR = 0.05
+QUICK = 0.15
 # The lasso's peers are often a few percent from the optimum at their default tolerances.
 AGREEMENT = 0.1
+# OpenBLAS's threads keep the cores busy for this long after a call.
+BLAS_SPIN = 0.06
+WARM = set()  # the contenders that have run once, and so have loaded their code
 
 R_MEASURE = f"""
 measure <- function(call, answer, folder) {{
@@ -47,7 +51,8 @@ measure <- function(call, answer, folder) {{
 R_SERVER = """
 input <- file("stdin", "r")
 while (length(script <- readLines(input, 1))) {
-  cat(tryCatch(source(script)$value, error = function(e) gsub("\\n", " ", e$message)), "\\n")
+  capture.output(reply <- tryCatch(source(script)$value, error = conditionMessage))
+  cat(gsub("\\n", " ", reply), "\\n")
   flush(stdout())
 }"""
 
@@ -91,6 +96,9 @@ def server(*command):
 def measure(index, name, data, folder):
     """The seconds, or else an error's message, and the answer."""
     contender = CASES[index].contenders[name]
+    if id(contender) not in WARM:
+        WARM.add(id(contender))
+        measure(index, name, data, folder)
     if isinstance(contender, R):
         process = server(os.environ.get(f"LSQ_BENCH_{name.upper()}", "Rscript"), "-e", R_SERVER)
         quick = dataclasses.replace(contender, setup=contender.setup + R_MEASURE)
@@ -115,6 +123,7 @@ def measure_peer(index, name, data, folder):
     if not path.exists():
         seconds, answer = measure(index, name, data, folder)
         np.savez(path, seconds=seconds, answer=answer)
+        time.sleep(BLAS_SPIN)
     with np.load(path) as kept:
         return kept["seconds"].item(), kept["answer"]
 
@@ -128,7 +137,7 @@ def run_cell(index):
         ours, reference = measure(index, "lsq", data, Path(folder))
         if isinstance(ours, str):
             raise Unavailable(f"lsq refuses it: {ours[:60]}")
-        notes = [f"{case.name:<52}{1000 * ours:8.1f} ms"]
+        notes = [f"{case.name:<52}{1000 * ours:8.2f} ms"]
         for name in list(case.contenders)[1:]:
             try:
                 seconds, answer = measure_peer(index, name, data, Path(folder))
@@ -175,6 +184,9 @@ def main():
     options = parser.parse_args()
     if options.serve:
         return serve()
+    import threadpoolctl  # adelie's interpreter, which only serves, may lack it
+
+    threadpoolctl.threadpool_limits(1)
     KEPT.mkdir(parents=True, exist_ok=True)
     chosen = [k for k, case in enumerate(CASES) if re.search(options.pattern, case.name)]
     lines = ["", "| Model | Independent | Worst slowdown | Median ratio | Least ratio |"]

@@ -104,6 +104,17 @@ def on_grid(outcome, l1_ratio=1.0):
     return with_grid
 
 
+def mixture(X):
+    """Up to 50 columns have a positive share in the response."""
+    random = np.random.default_rng(3)
+    chosen = random.choice(X.shape[1], min(50, X.shape[1] // 2), replace=False)
+    signal = X[:, chosen] @ (random.random(len(chosen)) / X[:, chosen].std(axis=0))
+    return {
+        "X": np.ascontiguousarray(X),
+        "y": signal + 0.3 * signal.std() * normal(len(X), 1, 4)[:, 0],
+    }
+
+
 def many_responses(X):
     data = linear(X)
     return data | {"y": data["y"][:, None] + normal(len(X), 5000, 4)}
@@ -135,7 +146,7 @@ def difference(data, reference, answer):
     if reference.shape != answer.shape:
         return np.inf
     gap = np.nan_to_num(answer - reference)
-    return np.linalg.norm(gap) / np.linalg.norm(np.nan_to_num(reference))
+    return np.linalg.norm(gap) / (np.linalg.norm(np.nan_to_num(reference)) or 1)
 
 
 def prediction_difference(data, reference, answer):
@@ -161,10 +172,10 @@ def scikit_learn(estimator, **options):
     return timed("sklearn.linear_model", call)
 
 
-def logistic(C):
+def logistic(C, solvers=("lbfgs", "newton-cholesky")):
     return {
         f"scikit-learn {solver}": scikit_learn("LogisticRegression", C=C, solver=solver)
-        for solver in ("lbfgs", "newton-cholesky")
+        for solver in solvers
     }
 
 
@@ -223,6 +234,11 @@ def gam(lsq, X, y):
 
 ADELIE = "LSQ_BENCH_ADELIE"
 RAW = {"standardize": False}
+BINOMIAL_RIDGE = {"lsq": ours("ridge", lam=1.0, family="binomial", convention="sklearn", **RAW)}
+NNLS = {
+    "lsq": ours("nnls", lambda result: result[0]),
+    "SciPy": timed("scipy.optimize", lambda scipy, X, y: scipy.nnls(X, y)[0]),
+}
 RIDGE_LAMS = np.geomspace(1e6, 1e-1, 50)
 SMOOTHS = "y ~ " + " + ".join(f"s({v}, k = 20, bs = 'ps')" for v in "abxz")
 MGCV = "library(mgcv); frame <- data.frame(a = X[, 1], b = X[, 2], x = X[, 3], z = X[, 4])"
@@ -244,15 +260,8 @@ MODELS = {
         },
         prediction_difference,
     ),
-    "nnls": (
-        MEDIUM,
-        linear,
-        {
-            "lsq": ours("nnls", lambda result: result[0]),
-            "SciPy": timed("scipy.optimize", lambda scipy, X, y: scipy.nnls(X, y)[0]),
-        },
-        prediction_difference,
-    ),
+    "nnls": (MEDIUM, mixture, NNLS, prediction_difference),
+    "nnls, effects of both signs": (MEDIUM, linear, NNLS, prediction_difference),
     "ols": (
         LARGE[:1],
         linear,
@@ -294,13 +303,11 @@ MODELS = {
         },
         prediction_difference,
     ),
-    "binomial ridge": (
-        MEDIUM,
+    "binomial ridge": (MEDIUM[:1], binary, BINOMIAL_RIDGE | logistic(1.0), prediction_difference),
+    "wide binomial ridge": (
+        MEDIUM[1:],
         binary,
-        {
-            "lsq": ours("ridge", lam=1.0, family="binomial", convention="sklearn", **RAW),
-            **logistic(1.0),
-        },
+        BINOMIAL_RIDGE | logistic(1.0, ["lbfgs", "newton-cg"]),
         prediction_difference,
     ),
     "lasso_path": (MEDIUM, on_grid(linear), lasso_paths(), prediction_difference),
