@@ -2,25 +2,30 @@ import runpy
 
 import numpy as np
 import pytest
-from scipy import sparse
-from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from scipy import optimize, sparse
+from sklearn import config_context, linear_model
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lsq.sklearn
-from support import close, regression
+from support import close, each_close, regression
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 SHORT_GRIDS = {"LogisticRegressionCV": {"Cs": [0.1, 10]}}
 SETTINGS = [
     ("LinearRegression", {}),
+    ("LinearRegression", {"positive": True}),
     ("Ridge", {"alpha": 3.0}),
     ("RidgeCV", {"alphas": [0.5, 8, 100]}),
     ("RidgeCV", {"alphas": [0.5, 8, 100], "cv": 3, "scoring": "neg_mean_absolute_error"}),
     ("RidgeCV", {"alphas": [0.5, 8, 100], "alpha_per_target": True}),
+    ("RidgeCV", {"alphas": [0.5, 8, 100], "store_cv_results": True}),
+    ("RidgeCV", {"alphas": [0.5, 8, 100], "store_cv_results": True, "scoring": "r2"}),
     ("Lasso", {"alpha": 0.1, **TIGHT}),
+    ("ElasticNet", {"alpha": 0.1, "positive": True, **TIGHT}),
+    ("LassoCV", {"alphas": 8, "eps": 0.03, "positive": True, **TIGHT}),
     ("ElasticNet", {"alpha": 0.1, **TIGHT}),
     ("LassoCV", {"alphas": 8, "eps": 0.03, **TIGHT}),
     ("LassoCV", {"alphas": [0.1, 1], "cv": ShuffleSplit(3, random_state=0), **TIGHT}),
@@ -77,18 +82,52 @@ def test_in_a_pipeline_and_a_parallel_grid_search():
     close(*scores)
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("Lasso", {"positive": True}),
-        ("LinearRegression", {"positive": True}),
-        ("RidgeCV", {"store_cv_results": True}),
-        ("RidgeCV", {"scoring": "r2"}),
-    ],
-)
-def test_what_lsq_cannot_honour_raises(name, options):
-    with pytest.raises(ValueError, match="not supported"):
-        getattr(lsq.sklearn, name)(**options).fit(*regression(20, 2))
+@pytest.mark.parametrize("alpha", [0.01, 30.0, [0.01, 30.0]])
+@pytest.mark.parametrize("shape", [(90, 6), (30, 45)])
+def test_positive_ridge_is_non_negative_least_squares_with_extra_rows(alpha, shape):
+    X, y = regression(*shape)
+    Y, weights = np.column_stack([y, -y]), np.linspace(1, 3, len(y))
+    model = lsq.sklearn.Ridge(np.array(alpha), positive=True).fit(X, Y, weights)
+    centred = [np.sqrt(weights)[:, None] * (v - np.average(v, 0, weights)) for v in (X, Y)]
+    for k, penalty in enumerate(np.broadcast_to(alpha, 2)):
+        rows = np.vstack([centred[0], np.sqrt(penalty) * np.eye(shape[1])])
+        expected = optimize.nnls(rows, np.append(centred[1][:, k], np.zeros(shape[1])))[0]
+        close(model.coef_[k], expected, 1e-7)
+    close(np.average(model.predict(X), 0, weights), np.average(Y, 0, weights))
+
+
+def test_a_constant_column_gets_no_positive_coefficient():
+    X, y = regression(50, 4)
+    X[:, 1] = 0.1
+    for target in (y + 1e6 / 3, -y - 1e6 / 3):
+        model = lsq.sklearn.LinearRegression(positive=True).fit(X, target, np.linspace(1, 3, 50))
+        assert model.coef_[1] == 0
+
+
+@pytest.mark.parametrize("shape", [(40, 4), (14, 9), (8, 12)])
+def test_stored_predictions_are_those_of_refits(shape):
+    X, y = regression(*shape)
+    X[3, 1] = -1e5  # a row whose leverage is all but 1
+    weights = np.arange(1.0, len(y) + 1) % 5
+    model = lsq.sklearn.RidgeCV([0.1, 5], scoring="r2", store_cv_results=True).fit(X, y, weights)
+    for row in range(len(y)):
+        others = weights * (np.arange(len(y)) != row)
+        refits = [lsq.sklearn.Ridge(alpha).fit(X, y, others) for alpha in (0.1, 5)]
+        each_close(model.cv_results_[row], [fit.predict(X)[row] for fit in refits], 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV", "LogisticRegressionCV"])
+def test_groups_are_routed_to_the_splitter(name):
+    X, y = regression(60, 4)
+    y, groups = 1.0 * (y > np.median(y)), np.arange(60) % 7
+    estimator = getattr(lsq.sklearn, name)
+    with pytest.raises(ValueError, match="groups"):
+        estimator(cv=GroupKFold(3)).fit(X, y)
+    with config_context(enable_metadata_routing=True):
+        routed = estimator(cv=GroupKFold(3)).fit(X, y, groups=groups)
+        given = estimator(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
+    close(routed.coef_, given.coef_)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
