@@ -22,6 +22,8 @@ inline double gradient_noise(const Vector& b) { return kCarriedNoise * (1 + b.lp
 // the optimality conditions can then hide a large one in the criterion.
 inline bool nearly_cancels(const Vector& b) { return b.norm() > 100; }
 
+inline Index nonzeros(const Vector& b) { return (b.array() != 0).count(); }
+
 // Keeps the `count` indices with the largest values, such as the worst violators.
 inline void keep_largest(Indices& chosen, Index count, const Vector& values) {
   if (std::ssize(chosen) <= count) return;

@@ -307,8 +307,7 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
     if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
-    const Index columns =
-        std::min<Index>({set_.size(), fit_.size(), (b.array() != 0).count() * 5 / 4});
+    const Index columns = std::min<Index>({set_.size(), fit_.size(), nonzeros(b) * 5 / 4});
     const Index patience = 1 + columns / kColumnsPerStep;
     if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight();
     last_step_ = by_qr_ ? qr_step(penalty, b)

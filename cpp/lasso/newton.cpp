@@ -9,17 +9,31 @@ namespace {
 // Independent columns make a working set of about 1.5 times the support. Up to this many times,
 // their part of the Gram matrix costs less than checking them from the residual would.
 constexpr double kSlotsPerActive = 1.75;
-// Checking the others again costs about as much as this many columns of the Gram matrix.
-constexpr Index kLeastInvited = 24;
+
+// Of several correlated violators few enter, but checking the others again costs about as much as
+// this many columns of the Gram matrix.
+Index most_invited(const Vector& b) { return 24 + nonzeros(b) / 8; }
 
 // The Gram matrix, and the touched half of a factor that may grow as large.
 double bytes_for(Index capacity) { return 12.0 * capacity * capacity; }
 
 }  // namespace
 
-bool NewtonSolver::fits() const {
-  return set_.size() <= std::max<Index>(gram_.rows(), 256) ||
-         bytes_for(capacity_for(set_.size())) - bytes_for(gram_.rows()) <= set_.spare_bytes();
+bool NewtonSolver::takes_all(const Vector& b) const {
+  return set_.size() <= 64 + kSlotsPerActive * nonzeros(b);
+}
+
+Index NewtonSolver::most_members(const Vector& b) const {
+  if (takes_all(b)) return set_.size();
+  const Indices others = non_members();
+  const Index joining = nonzeros(b(others)) + most_invited(b);
+  return std::min(set_.size(), std::ssize(members_) + joining);
+}
+
+bool NewtonSolver::fits(const Vector& b) const {
+  const Index size = most_members(b);
+  return size <= std::max<Index>(gram_.rows(), 256) ||
+         bytes_for(capacity_for(size)) - bytes_for(gram_.rows()) <= set_.spare_bytes();
 }
 
 void NewtonSolver::leave_factor(Index position) {
@@ -54,7 +68,7 @@ bool NewtonSolver::invite_violators(double l1, const Vector& b, const Vector& pr
     excesses[s] = set_.problem().steepness(products[s]) - l1 * set_[s].l1_factor;
     if (excesses[s] > noise) invited_.push_back(s);
   }
-  keep_largest(invited_, kLeastInvited + (b.array() != 0).count() / 8, excesses);
+  keep_largest(invited_, most_invited(b), excesses);
   return !invited_.empty();
 }
 
@@ -87,8 +101,7 @@ Indices NewtonSolver::release_places() {
 
 // Gives places to the support of b and the invited slots, or to all slots if few are inactive.
 void NewtonSolver::admit(const Vector& b) {
-  const bool takes_all = set_.size() <= 64 + kSlotsPerActive * (b.array() != 0).count();
-  std::vector<bool> invited(set_.size(), takes_all);
+  std::vector<bool> invited(set_.size(), takes_all(b));
   for (const Index s : std::exchange(invited_, {})) invited[s] = true;
   const Index known = std::ssize(members_);
   Indices free = release_places();
@@ -163,7 +176,7 @@ void NewtonSolver::update_gradient(const Vector& b) {
 }
 
 void NewtonSolver::refine_from(const Vector& b, const Vector& products) {
-  if (!fits()) return;
+  if (!fits(b)) return;
   admit(b);
   update_gradient(by_member(b));
   const Vector accurate = by_member(products);

@@ -17,8 +17,10 @@ class NewtonSolver {
  public:
   explicit NewtonSolver(WorkingSet& set) : set_(set) {}
 
-  // Whether the Gram matrix of the working set, and its factor, fit the budget.
-  bool fits() const;
+  // A bound on the order of the Gram matrix, for a solution that starts from `b`.
+  Index most_members(const Vector& b) const;
+  // Whether that matrix and its factor fit the budget.
+  bool fits(const Vector& b) const;
 
   // Solves on the members. `b` is the start, with one entry per slot, and its support joins them.
   void solve(Penalty penalty, Vector& b);
@@ -45,6 +47,7 @@ class NewtonSolver {
     double l2_factor;
   };
 
+  bool takes_all(const Vector& b) const;
   Vector by_member(const Vector& by_slot) const;
   Indices release_places();
   void admit(const Vector& b);

@@ -24,8 +24,6 @@ constexpr double kTiedGradient = 0.995;
 constexpr Index kMaxRefinements = 8;
 constexpr std::int8_t kNoViolation = 127;
 
-Index nonzeros(const Vector& b) { return (b.array() != 0).count(); }
-
 }  // namespace
 
 PathSolver::PathSolver(const Matrix& x, const Screen& screen, LassoProblem problem, double budget)

@@ -1,5 +1,6 @@
 #include "lasso/subproblem.hpp"
 
+#include "lasso/certificate.hpp"
 #include "lasso/descent.hpp"
 
 namespace lsq {
@@ -20,16 +21,16 @@ struct Costs {
   Method newton;
   Method dual;
 
-  Costs(const WorkingSet& set, Penalty penalty, const Vector& b) {
+  Costs(const WorkingSet& set, Penalty penalty, const Vector& b, double members) {
     const double n = set.problem().y.size();
     const double m = set.size();
-    const double k = (b.array() != 0).count();
+    const double k = nonzeros(b);
     for (Index s = 0; s < set.size(); ++s)
       sweep += set[s].sparse ? 40 + 6.0 * set[s].values.size() : 1.3 * n;
     const double factorization = k * k * k / 48;
     // About one column in forty enters or leaves between neighbours on a path.
-    newton.solve = 3 * k * m + k * k * k / 160 + (penalty.l2 > 0 ? factorization : 0);
-    newton.start = m * sweep / 8 + factorization;
+    newton.solve = 3 * k * members + k * k * k / 160 + (penalty.l2 > 0 ? factorization : 0);
+    newton.start = members * members / std::max(m, 1.0) * sweep / 8 + factorization;
     // About three steps, each of which factors again, and a dozen products in all.
     dual.solve = 3 * n * n * n / 48 + k * n * n / 160 + 6 * sweep;
     dual.start = k * n * n / 16;
@@ -52,8 +53,8 @@ double level_of_support(const WorkingSet& set, Penalty penalty, const Vector& b,
 
 bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
   partial_ = false;
-  const Costs costs(set_, penalty, b);
-  const bool can_use_newton = newton_.fits();
+  const Costs costs(set_, penalty, b, newton_.most_members(b));
+  const bool can_use_newton = newton_.fits(b);
   const bool use_dual = penalty.l2 > dual_fails_below_ && dual_newton_.fits() &&
                         (!can_use_newton || costs.dual.solve < costs.newton.solve);
   const bool can_be_exact = use_dual || can_use_newton;
