@@ -55,7 +55,8 @@ Irls::Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem)
       inverse_roots_((prior_weights_.array() > 0).select(problem.root_weights.cwiseInverse(), 0.0)),
       score_(problem.y.size()),
       residual_(problem.y.size()),
-      curvature_(problem.y.size()) {
+      curvature_(problem.y.size()),
+      skews_(Vector::Ones(problem.y.size())) {
   unpenalized_ = inverse_roots_.asDiagonal() * problem.basis;
   unpenalized_sizes_ = unpenalized_.cwiseAbs().colwise().maxCoeff().transpose();
   restore(likelihood_.null_fit);
@@ -67,7 +68,7 @@ Irls::Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem)
 void Irls::restore(const Vector& fit) {
   fit_ = fit;
   rounding_ = kMaxRounding;
-  last_step_ = path_step_ = steps_here_ = {};
+  last_step_ = path_step_ = steps_here_ = earlier_guess_ = guess_here_ = {};
   evaluate();
 }
 
@@ -82,6 +83,8 @@ void Irls::evaluate() {
     const Array2d sums = sum_rows(n, kFlopsPerRow + 2.0 * rank * rank, [&](Rows part) {
       const Vector eta = part(likelihood_.offset) + unit * part(fit_);
       evaluate_rows(likelihood_.family, part(likelihood_.y), eta, part(score_), part(curvature_));
+      if (likelihood_.family == Family::kBinomial)
+        part(skews_) = 1 - 2 * (part(likelihood_.y) - part(score_)).array();
       part(score_).array() *= part(likelihood_.weights).array() * (1 / unit);
       part(curvature_).array() *= part(likelihood_.weights).array();
       const auto columns = unpenalized_.middleRows(part.begin, part.size());
@@ -178,7 +181,7 @@ Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain
     steps.push_back(&plain);
     fits.push_back(plain.fit.data());
   }
-  for (Step* step : {&own, &last_step_, &path_step_}) {
+  for (Step* step : {&own, &last_step_, &path_step_, &earlier_guess_}) {
     if (step->b.size() == 0) continue;
     confine(*step, end);
     if (largest(step->b) == 0) continue;
@@ -187,10 +190,14 @@ Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain
   }
   const Index count = std::ssize(steps);
   if (count == 0) return plain;
-  fits.push_back(plain.fit.data());
   const Array2d sums = sum_rows(fit_.size(), kFlopsPerRow, [&](Rows rows) {
     ColumnPointers parts = fits;
     for (const double*& part : parts) part += rows.begin;
+    // The variance changes along the step, so its value half way gives the change in the score.
+    const auto shift = rows(plain.fit).array();
+    const Vector bent =
+        shift * (1 + (likelihood_.unit / 2 * rows(skews_).array() * shift).max(-0.5).min(0.5));
+    parts.push_back(bent.data());
     Array2d weighted(rows.size(), count);
     for (Index i = 0; i < count; ++i) {
       weighted.col(i) = Vector::Map(parts[i], rows.size())
@@ -212,14 +219,14 @@ Irls::Step Irls::accelerated(Penalty penalty, const Vector& b, const Step& plain
   hessian.diagonal() *= 1 + 1e-6;  // the steps may be parallel
   const Vector amounts = hessian.ldlt().solve(gradient);
 
-  Step result{end, Vector(fit_.size()), 1};
+  Step result{end, Vector(fit_.size()), plain.rounding};
   for_rows(fit_.size(), [&](Rows part) {
     part(result.fit) = part(plain.fit);
     for (Index i = 0; i < count; ++i) part(result.fit) += amounts[i] * part(steps[i]->fit);
   });
   for (Index i = 0; i < count; ++i) {
     result.b += amounts[i] * steps[i]->b;
-    result.rounding += std::abs(amounts[i]) * steps[i]->rounding;
+    result.rounding += amounts[i] * steps[i]->rounding;
   }
   confine(result, (result.b.array() * end.array()).max(0.0));
   result.b -= b;
@@ -267,7 +274,7 @@ Irls::Step Irls::qr_step(Penalty penalty, const Vector& b) const {
   return {length * step.b, length * step.fit};
 }
 
-// Solves the least-squares problem. The step's `rounding` is that of the point where it ends.
+// Solves the least-squares problem.
 Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   const Index n = fit_.size();
   Vector fitted(n);
@@ -279,20 +286,25 @@ Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   Vector end = b;
   exact_ = subproblem_.solve(penalty, tolerance, end);
   // Taking the fit from the whole of b keeps rounding errors from adding up along the path.
-  Step plain{end - b, set_.combination(end), rounding_ + 1};
+  ++steps_taken_;
+  const auto fresh_rounding = std::polar(1.0, steps_taken_ * steps_taken_);
+  Step plain{end - b, set_.combination(end), fresh_rounding - rounding_};
   for_rows(n, [&](Rows part) {
     part(plain.fit) = (part(plain.fit) - part(fitted)).cwiseProduct(part(inverse_roots_));
   });
   Step faster = accelerated(penalty, b, plain);
-  if (faster.rounding <= kMaxRounding && descends(penalty, b, faster, 1)) return faster;
+  if (guess_here_.b.size() == 0) guess_here_ = plain;
+  if (std::abs(rounding_ + faster.rounding) <= kMaxRounding && descends(penalty, b, faster, 1))
+    return faster;
   const double length = safe_length(penalty, b, plain);
   if (length < 1 && !fresh_weights_) wasted_steps_ += set_.size();
-  return {length * plain.b, length * plain.fit, 1 + (1 - length) * rounding_};
+  return {length * plain.b, length * plain.fit, length * plain.rounding};
 }
 
 void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
   if (std::exchange(penalty_, penalty) != penalty) {
     path_step_ = std::exchange(steps_here_, {});
+    earlier_guess_ = std::exchange(guess_here_, {});
     last_step_ = {};
     steps_at_penalty_ = 0;
   }
@@ -307,6 +319,7 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
     if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
+    // The Gram matrix holds the support and a few more.
     const Index columns = std::min<Index>({set_.size(), fit_.size(), nonzeros(b) * 5 / 4});
     const Index patience = 1 + columns / kColumnsPerStep;
     if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight();
@@ -316,7 +329,7 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     moved = by_qr_ ? curvature_.dot(last_step_.fit.cwiseAbs2()) > 0.01 * target
                    : largest(last_step_.b) > 4 * kEpsilon * largest(b);
     b += last_step_.b;
-    last_step_.rounding += std::exchange(rounding_, last_step_.rounding);
+    rounding_ += last_step_.rounding;
     if (steps_here_.b.size() == 0) steps_here_.fit.setZero(fit_.size());
     steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
     steps_here_.b += last_step_.b;
@@ -332,7 +345,7 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
 }
 
 void Irls::release_slots(const Vector& b) {
-  for (Step* step : {&last_step_, &path_step_, &steps_here_}) {
+  for (Step* step : {&last_step_, &path_step_, &steps_here_, &earlier_guess_, &guess_here_}) {
     if (step->b.size() > 0) confine(*step, b);
   }
 }

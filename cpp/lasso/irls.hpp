@@ -9,6 +9,8 @@
 // unpenalised coefficients are kept at their optimum, so the score is orthogonal to their columns.
 #pragma once
 
+#include <complex>
+
 #include "lasso/subproblem.hpp"
 
 namespace lsq {
@@ -42,7 +44,9 @@ class Irls {
   struct Step {
     Vector b;
     Vector fit;
-    double rounding = 0;  // a bound on how far `fit` is from that of `b`, in units of one product's
+    // Models how far `fit` is from that of `b`. Each product with Z adds a unit in a new direction,
+    // so errors that cancel in the vectors cancel here too.
+    std::complex<double> rounding = 0;
   };
 
   void evaluate();
@@ -73,15 +77,21 @@ class Irls {
   Vector residual_;        // of the score
   double score_size_ = 0;  // Σ|score|
   double rss_ = 0;
-  Vector curvature_;       // w V
-  double last_shift_ = 0;  // a bound on the change in η from the last unpenalised step
-  double rounding_ = 0;    // of `fit_`; see `Step`
-  Vector products_;        // the gradient, by slot
-  Indices columns_;        // the column of X behind each of those entries
+  Vector curvature_;               // w V
+  Vector skews_;                   // the derivative of log V in η
+  double last_shift_ = 0;          // a bound on the change in η from the last unpenalised step
+  std::complex<double> rounding_;  // of `fit_`; see `Step`
+  double steps_taken_ = 0;
+  Vector products_;  // the gradient, by slot
+  Indices columns_;  // the column of X behind each of those entries
 
   Step last_step_;
   Step path_step_;  // all the steps at the last penalty
   Step steps_here_;
+  // The first least-squares step at the last penalty, and at this one. The earlier one's difference
+  // from `path_step_` is the error that old weights made then, and are likely to make again.
+  Step earlier_guess_;
+  Step guess_here_;
   Penalty penalty_{0, 0};
   Index steps_at_penalty_ = 0;
   Index wasted_steps_ = 0;  // since the weights were set
