@@ -64,6 +64,10 @@ DESIGNS = {
     "independent 100,000 × 500": partial(simulated, 100_000, 500),
     "mouse_hs1940": mouse,
 }
+SHARED_FACTOR = {
+    "shared factor, 150 × 20,000": partial(simulated, 150, 20_000, 0.8),
+    "shared factor, elastic net 0.5, 150 × 20,000": partial(simulated, 150, 20_000, 0.8, 0.5),
+}
 OTHER_DESIGNS = {
     "riboflavin": riboflavin,
     "diabetes": diabetes,

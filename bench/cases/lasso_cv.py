@@ -1,5 +1,5 @@
 from cases import library, timed
-from cases._lasso import DESIGNS, OTHER_DESIGNS
+from cases._lasso import DESIGNS, OTHER_DESIGNS, SHARED_FACTOR
 from cases.lasso_path import GLMNET
 from harness import Case, Python, R
 
@@ -39,5 +39,6 @@ def case(name, data, target):
 
 CASES = [
     *(case(name, data, "5× as a geometric mean") for name, data in DESIGNS.items()),
+    *(case(name, data, "4× adelie") for name, data in SHARED_FACTOR.items()),
     *(case(name, OTHER_DESIGNS[name], "") for name in ("riboflavin", "diabetes")),
 ]

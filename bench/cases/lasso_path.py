@@ -1,10 +1,11 @@
 import numpy as np
 
 from cases import in_three_layouts, library, response, timed
-from cases._lasso import DESIGNS, OTHER_DESIGNS, worst_gap
+from cases._lasso import DESIGNS, OTHER_DESIGNS, SHARED_FACTOR, worst_gap
 from harness import Case, Python, R
 
 GLMNET = "library(glmnet); glmnet.control(fdev = 0, devmax = 1)"
+TARGET = "4× the fastest as a geometric mean, none under 1.5×; 10× at a gap of 2e-5"
 
 
 def dense(coefs):
@@ -41,16 +42,15 @@ def judge(data, _, answer):
     return worst_gap(X.T.__matmul__, X.__matmul__, data["y"], data["lams"], data["a"], coefs)
 
 
-def dense_case(name, data, headline):
+def dense_case(name, data, target=""):
     contenders = in_three_layouts(lsq_path, dense)
     call = "glmnet(X, y, lambda = lams, alpha = a, standardize = FALSE)"
     contenders |= {"glmnet": R(GLMNET, call, "as.matrix(result$beta)"), "adelie": adelie()}
     contenders["scikit-learn"] = timed("sklearn.linear_model", sklearn_path, order="F")
-    if headline and "mouse" not in name:  # there they run for many minutes
+    if name in DESIGNS and "mouse" not in name:  # there they run for many minutes
         contenders["celer"] = timed("celer", celer_path, order="F")
         contenders["adelie 1e-12"] = adelie(tol=1e-12)
-    target = "4× the fastest as a geometric mean, none under 1.5×; 10× at a gap of 2e-5"
-    return Case(f"lasso_path, {name}", data, contenders, target if headline else "", judge)
+    return Case(f"lasso_path, {name}", data, contenders, target, judge)
 
 
 def sparse_matrix(values, rows, starts, y, **_):
@@ -105,7 +105,8 @@ def sparse_case():
 
 
 CASES = [
-    *(dense_case(name, data, True) for name, data in DESIGNS.items()),
-    *(dense_case(name, data, False) for name, data in OTHER_DESIGNS.items()),
+    *(dense_case(name, data, TARGET) for name, data in DESIGNS.items()),
+    *(dense_case(name, data, "4× adelie") for name, data in SHARED_FACTOR.items()),
+    *(dense_case(name, data) for name, data in OTHER_DESIGNS.items()),
     sparse_case(),
 ]
