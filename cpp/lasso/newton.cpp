@@ -62,13 +62,24 @@ Indices NewtonSolver::non_members() const {
 
 bool NewtonSolver::invite_violators(double l1, const Vector& b, const Vector& products) {
   Vector excesses(products.size());
-  invited_.clear();
+  Indices violators;
   const double noise = gradient_noise(b);
   for (const Index s : non_members()) {
     excesses[s] = set_.problem().steepness(products[s]) - l1 * set_[s].l1_factor;
-    if (excesses[s] > noise) invited_.push_back(s);
+    if (excesses[s] > noise) violators.push_back(s);
   }
-  keep_largest(invited_, most_invited(b), excesses);
+  // Correlated columns are often neighbours, so the worst overall would be copies of one another.
+  // The worst of each run in column order is taken instead.
+  std::sort(violators.begin(), violators.end(),
+            [&](Index s, Index t) { return set_[s].column < set_[t].column; });
+  const Index count = std::ssize(violators);
+  const Index runs = std::min(count, most_invited(b));
+  invited_.clear();
+  for (Index run = 0; run < runs; ++run) {
+    invited_.push_back(*std::max_element(
+        violators.begin() + run * count / runs, violators.begin() + (run + 1) * count / runs,
+        [&](Index s, Index t) { return excesses[s] < excesses[t]; }));
+  }
   return !invited_.empty();
 }
 
