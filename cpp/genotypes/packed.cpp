@@ -1,5 +1,6 @@
 #include "genotypes/packed.hpp"
 
+#include "genotypes/transpose.hpp"
 #include "matrix/dense.hpp"
 #include "runtime/parallel.hpp"
 
@@ -110,7 +111,6 @@ void PackedMatrix::copy_lines(std::span<const Index> columns, Index first_word, 
   }
 }
 
-// Eight squares of 32 × 32 calls at once, by exchanging off-diagonal blocks of halving size.
 void PackedMatrix::transpose_line(Range columns, Index first_word,
                                   std::uint64_t* __restrict out) const {
   for (Index j = columns.begin; j < columns.end; ++j) {
@@ -119,21 +119,7 @@ void PackedMatrix::transpose_line(Range columns, Index first_word,
     read_line(j, first_word, out + (j - columns.begin) * kLineWords);
   }
   std::fill(out + columns.size() * kLineWords, out + kWordCalls * kLineWords, 0);
-  // A typedef, for the reason given at `load`.
-  typedef std::uint64_t Line __attribute__((vector_size(8 * kLineWords), aligned(8), may_alias));
-  Line* lines = reinterpret_cast<Line*>(out);
-  std::uint64_t low_blocks = 0xffffffff;
-  LSQ_UNROLL
-  for (int size = kWordCalls / 2; size > 0; size /= 2) {
-    LSQ_UNROLL
-    for (int pair = 0; pair < kWordCalls / 2; ++pair) {
-      const int i = pair + pair / size * size;
-      const Line differences = (lines[i] >> 2 * size ^ lines[i + size]) & low_blocks;
-      lines[i] ^= differences << 2 * size;
-      lines[i + size] ^= differences;
-    }
-    low_blocks ^= low_blocks << size;
-  }
+  transpose_squares(out);
 }
 
 // Counts in byte-wide fields, which the compiler vectorises at every instruction set.
@@ -216,28 +202,47 @@ Vector PackedMatrix::norms(const Vector& center) const {
   return result;
 }
 
-// First the words with a missing call are listed, without a branch that could be mispredicted.
+// The marks of missing calls take every other bit, so those of two words share one. The words with
+// any are listed first, without a branch that could be mispredicted.
 void PackedMatrix::missing_rows(Index j, Indices& rows) const {
   constexpr Index kBatch = 256;
   rows.clear();
   if (!variants_[j].may_have_missing) return;
   const std::uint8_t* bytes = variants_[j].bytes;
   for (Index first = 0; first < words(); first += kBatch) {
-    std::uint64_t found[kBatch + 1];
-    Index places[kBatch + 1], count = 0;
-    for (Index w = first; w < std::min(first + kBatch, words()); ++w) {
-      const std::uint64_t bits = word(bytes, w);
-      found[count] = bits & ~(bits >> 1) & mask_[w];
-      places[count] = w * kWordCalls;
-      count += found[count] != 0;
+    const Index size = std::min(kBatch, words() - first);
+    const Index whole = std::min(size, words() - 1 - first);
+    std::uint64_t marks[kBatch + 1];
+    const auto mark = [&](Index k, std::uint64_t bits) {
+      marks[k] = bits & ~(bits >> 1) & mask_[first + k];
+    };
+    for (Index k = 0; k < whole; ++k) {
+      std::uint64_t bits;
+      std::memcpy(&bits, bytes + 8 * (first + k), 8);
+      mark(k, bits);
+    }
+    if (whole < size) mark(whole, word(bytes, first + whole));
+    marks[size] = 0;
+
+    std::uint64_t found[kBatch / 2];
+    Index places[kBatch / 2], count = 0;
+    for (Index k = 0; k < size; k += 2) {
+      const std::uint64_t pair = marks[k] | marks[k + 1] << 1;
+      found[count] = pair;
+      places[count] = (first + k) * kWordCalls;
+      count += pair != 0;
     }
     while (count > 0) {
+      rows.resize(rows.size() + count);
+      Index* out = &rows.back() + 1 - count;
       Index left = 0;
       for (Index k = 0; k < count; ++k) {
-        rows.push_back(places[k] + std::countr_zero(found[k]) / 2);
-        found[left] = found[k] & (found[k] - 1);
+        const int bit = std::countr_zero(found[k]);
+        const std::uint64_t rest = found[k] & (found[k] - 1);
+        out[k] = places[k] + bit / 2 + bit % 2 * kWordCalls;
+        found[left] = rest;
         places[left] = places[k];
-        left += found[left] != 0;
+        left += rest != 0;
       }
       count = left;
     }

@@ -35,10 +35,11 @@ Index even_length(Index total, Index longest) {
   return std::max<Index>(ceil_div(total, std::max<Index>(ceil_div(total, longest), 1)), 1);
 }
 
-// The lookups run over every sample of the file. Gathering a subset first costs about 2 cycles for
-// each call that is kept, and saves (4 + columns)/16 cycles for each that is not.
+// The lookups run over every sample of the file. Gathering a subset first costs about a cycle for
+// 8 calls read or written, and saves (4 + columns)/16 cycles for each call that is not kept.
 bool repays_gathering(const PackedMatrix& g, Index columns) {
-  return !g.has_all_samples() && (g.file_rows() - g.rows()) * (4 + columns) > 32 * g.rows();
+  return !g.has_all_samples() &&
+         (g.file_rows() - g.rows()) * (4 + columns) > 2 * (g.file_rows() + g.rows());
 }
 
 // Some columns of G'V over some words of the file, with missing calls as 0 and no variant flipped.
@@ -212,7 +213,7 @@ void PackedMatrix::cross_blocks(std::span<const Index> columns, const ArrayView&
   const Range all{0, std::ssize(columns)};
   const double flops = (2.0 + v.cols()) * rows() * all.size();
   const Index length =
-      suits_bytes(all.size(), v.cols()) ? even_length(all.size(), 2560) : PackedProduct::kBlock;
+      suits_bytes(all.size(), v.cols()) ? even_length(all.size(), 2048) : PackedProduct::kBlock;
   parallel_pieces(all, length, flops, [&](Range block) {
     visitor(block.begin, product.filled(columns.subspan(block.begin, block.size())));
   });
@@ -274,7 +275,8 @@ Array2d PackedMatrix::times(const Vector& center, const ArrayView& b) const {
   const Index bands = ceil_div(samples, band_lines(samples, b.cols()) * kLineCalls);
   const Index groups = ceil_div(b.cols(), group_columns(samples, b.cols()));
   const Index blocks = ceil_div(256, bands * groups);
-  const Index length = std::min(round_up(ceil_div(cols(), blocks), 512), gather ? 8192 : cols());
+  const Index least = suits_bytes(samples, b.cols()) ? 1024 : 512;
+  const Index length = std::min(round_up(ceil_div(cols(), blocks), least), gather ? 8192 : cols());
   const Range all{0, cols()};
   return parallel_sum(all.pieces(length), (2.0 + b.cols()) * stored(), [&](Index block) {
     const Range own = all.piece(block, length);

@@ -2,12 +2,16 @@
 
 #include <cstdio>
 
+#include "genotypes/transpose.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
 constexpr std::uint8_t kNoCall = 4;
+constexpr Index kWordCalls = PackedMatrix::kWordCalls;
+constexpr Index kLineWords = PackedMatrix::kLineWords;
+constexpr Index kLineCalls = kLineWords * kWordCalls;
 
 // Writes the bytes from `first_byte` on. The padding after the last sample is zero.
 template <typename Code>
@@ -29,23 +33,87 @@ PackedBytes allocate_for(const Matrix& calls) {
   return PackedBytes(calls.cols(), ceil_div(calls.rows(), 4));
 }
 
+// Transposed, a sample's calls at 32 variants are one word. Those words are moved into the order of
+// the view, and transposed back.
+class Gatherer {
+ public:
+  explicit Gatherer(const PackedMatrix& g) : g_(g) {
+    moves_.reserve(g.rows());
+    for (Index first = 0; first < g.words(); first += kLineWords) {
+      for (Index w = first; w < std::min(first + kLineWords, g.words()); ++w) {
+        for (auto left = g.mask(w); left != 0; left &= left - 1) {
+          const Index sample = w * kWordCalls + std::countr_zero(left) / 2;
+          moves_.push_back({place(sample) % kLineCalls, place(g.view_row(sample))});
+        }
+      }
+      const auto begin = lines_.empty() ? 0 : lines_.back().moves.end;
+      if (std::ssize(moves_) > begin) lines_.push_back({first, {begin, std::ssize(moves_)}});
+    }
+  }
+
+  // Writes up to 32 variants, `words` apart.
+  void gather(std::span<const Index> columns, std::uint64_t* out, Index words) const {
+    Buffer<std::uint64_t> moved(round_up(g_.rows(), kLineCalls));
+    std::fill_n(moved.data() + moved.size() - kLineCalls, kLineCalls, 0);
+    alignas(64) std::uint64_t squares[kLineCalls] = {};
+    for (const auto& [first, moves] : lines_) {
+      std::uint64_t* line = squares;
+      for (const Index j : columns) {
+        const std::uint8_t* bytes = g_.variant(j).bytes;
+        __builtin_prefetch(bytes + 8 * (first + 3 * kLineWords));
+        if (first + kLineWords < g_.words()) {
+          std::memcpy(line, bytes + 8 * first, 8 * kLineWords);
+        } else {
+          for (Index w = first; w < g_.words(); ++w) line[w - first] = g_.word(bytes, w);
+        }
+        line += kLineWords;
+      }
+      transpose_squares(squares);
+      for (const auto [from, to] : std::span(moves_).subspan(moves.begin, moves.size()))
+        moved[to] = squares[from];
+    }
+    for (Index first = 0; first < words; first += kLineWords) {
+      std::uint64_t* lines = &moved[first * kWordCalls];
+      transpose_squares(lines);
+      for (Index c = 0; c < std::ssize(columns); ++c)
+        std::memcpy(out + c * words + first, lines + c * kLineWords, 8 * kLineWords);
+    }
+  }
+
+ private:
+  struct Move {
+    Index from, to;
+  };
+  struct Line {
+    Index first_word;
+    Range moves;
+  };
+
+  // The inverse of PackedMatrix::transposed_sample.
+  static Index place(Index sample) {
+    const Index within = sample % kLineCalls;
+    return sample - within + within % kWordCalls * kLineWords + within / kWordCalls;
+  }
+
+  const PackedMatrix& g_;
+  std::vector<Move> moves_;
+  std::vector<Line> lines_;  // those that hold a sample of the view
+};
+
+// Each gathered variant takes whole cache lines.
+Index gathered_words(const PackedMatrix& g) { return ceil_div(g.rows(), kLineCalls) * kLineWords; }
+
 std::vector<PackedMatrix::Variant> gather(const PackedMatrix& g, std::span<const Index> columns,
                                           std::uint64_t* out) {
-  const Range rows{0, g.rows()};
-  const Index words = rows.pieces(PackedMatrix::kWordCalls);
+  const Index words = gathered_words(g);
+  const Gatherer gatherer(g);
   std::vector<PackedMatrix::Variant> variants(columns.size());
-  parallel_pieces({0, std::ssize(columns)}, 16, 32.0 * g.rows() * columns.size(), [&](Range own) {
+  const double flops = 1.0 * g.file_rows() * columns.size();
+  parallel_pieces({0, std::ssize(columns)}, kWordCalls, flops, [&](Range own) {
+    if (words > 0)
+      gatherer.gather(columns.subspan(own.begin, own.size()), out + own.begin * words, words);
     for (Index c = own.begin; c < own.end; ++c) {
-      const PackedMatrix::Variant variant = g.variant(columns[c]);
-      for (Index w = 0; w < words; ++w) {
-        const Range samples = rows.piece(w, PackedMatrix::kWordCalls);
-        std::uint64_t bits = 0;
-        _Pragma("GCC unroll 4") for (Index i = samples.end - 1; i >= samples.begin; --i) {
-          bits = 4 * bits + g.code(variant, i);
-        }
-        out[c * words + w] = bits;
-      }
-      variants[c] = variant;
+      variants[c] = g.variant(columns[c]);
       variants[c].bytes = reinterpret_cast<const std::uint8_t*>(out + c * words);
     }
     checkpoint();
@@ -56,7 +124,7 @@ std::vector<PackedMatrix::Variant> gather(const PackedMatrix& g, std::span<const
 }  // namespace
 
 GatheredCalls::GatheredCalls(const PackedMatrix& g, std::span<const Index> columns)
-    : words_(ceil_div(g.rows(), PackedMatrix::kWordCalls) * std::ssize(columns)),
+    : words_(gathered_words(g) * std::ssize(columns)),
       matrix_(gather(g, columns, words_.data()), g.rows(), std::nullopt) {}
 
 PackedBytes repack(const PackedMatrix& g) {
