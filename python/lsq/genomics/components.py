@@ -22,7 +22,7 @@ from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from lsq.report.figures.canvas import AxesT
 
 # Up to this many samples or variants, forming their Gram matrix costs less than iterating.
 _LARGEST_DIRECT = 3000
@@ -175,7 +175,7 @@ class Components(Frozen):
             scores[new] /= np.outer(np.where(called > 0, called, np.nan)[new], self.shrinkage)
         return other._labelled(pd.DataFrame(scores, columns=self._scores.columns.copy()))
 
-    def plot(self, x: int = 1, y: int = 2, *, color: Data = None, ax: Axes | None = None) -> Axes:
+    def plot(self, x: int = 1, y: int = 2, *, color: Data = None, ax: AxesT | None = None) -> AxesT:
         """Draw the samples on two components.
 
         Parameters

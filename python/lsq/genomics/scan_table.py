@@ -43,7 +43,7 @@ class ScanTable:
             trait = rows.places[0] // len(self._variants)
             for first in range(0, len(rows.places), _ROWS_WRITTEN):
                 piece = rows.take(slice(first, first + _ROWS_WRITTEN))
-                frame = self._frame(piece, self._traits.binary[trait])
+                frame = _frame(self._variants_of(piece), piece, self._traits.binary[trait])
                 yield frame.assign(trait=self._traits.names[trait])
 
     def finish(self, notes: list[dict[str, Any]], tests: list[str]) -> pd.DataFrame:
@@ -54,7 +54,8 @@ class ScanTable:
         self._kept = []
         if (np.diff(rows.places) < 0).any():
             rows = rows.take(np.argsort(rows.places, kind="stable"))
-        hits = self._frame(rows, bool(binary.any()))
+        variants = self._variants_of(rows) if self._max_p is not None else self._all_variants()
+        hits = _frame(variants, rows, bool(binary.any()))
         hits.attrs.update(notes[0].items())
         if len(names) > 1:
             of_row = rows.places // len(self._variants)
@@ -68,9 +69,7 @@ class ScanTable:
         hits.attrs["test"] = (
             tests[0] if len({*tests}) == 1 else dict(zip(names, tests, strict=True))
         )
-        if self._max_p is None:
-            hits.index = pd.RangeIndex(len(hits))
-        else:
+        if self._max_p is not None:
             hits.attrs["max_p"] = self._max_p
         if any(note["two_valued"] and not binary[k] for k, note in enumerate(notes)):
             hits.attrs["note"] = (
@@ -78,20 +77,26 @@ class ScanTable:
             )
         return hits
 
-    def _frame(self, rows: ScanRows, with_cases: bool) -> pd.DataFrame:
-        found = rows.estimates
-        status = pd.Categorical.from_codes(found.status, pd.Index(STATUSES))
-        seen = status.categories[np.flatnonzero(np.bincount(found.status))]
-        columns = {
-            "freq": found.mean / 2,
-            "n": found.n,
-            **({"n_cases": found.n_cases} if with_cases else {}),
-            "beta": found.beta,
-            "se": found.se,
-            "t": found.t,
-            "p": np.exp(found.log_p),
-            "neg_log10_p": 0.0 - found.log_p / np.log(10),
-            "status": status.set_categories(seen),
-        }
-        variants = self._variants.take(rows.places % len(self._variants))
-        return variants.set_axis(rows.places).assign(**columns)
+    def _variants_of(self, rows: ScanRows) -> pd.DataFrame:
+        return self._variants.take(rows.places % len(self._variants)).set_axis(rows.places)
+
+    def _all_variants(self) -> pd.DataFrame:
+        return pd.concat([self._variants] * len(self._traits.names), ignore_index=True)
+
+
+def _frame(variants: pd.DataFrame, rows: ScanRows, with_cases: bool) -> pd.DataFrame:
+    found = rows.estimates
+    status = pd.Categorical.from_codes(found.status, pd.Index(STATUSES))
+    seen = status.categories[np.flatnonzero(np.bincount(found.status))]
+    columns = {
+        "freq": found.mean / 2,
+        "n": found.n,
+        **({"n_cases": found.n_cases} if with_cases else {}),
+        "beta": found.beta,
+        "se": found.se,
+        "t": found.t,
+        "p": np.exp(found.log_p),
+        "neg_log10_p": 0.0 - found.log_p / np.log(10),
+        "status": status.set_categories(seen),
+    }
+    return pd.concat([variants, pd.DataFrame(columns, variants.index, copy=False)], axis=1)

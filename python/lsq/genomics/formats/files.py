@@ -68,8 +68,12 @@ def sample_table(columns: Mapping[str, Any], traits: Mapping[str, Any], path: Pa
     for parent in {"father", "mother"} & columns.keys():
         # A frame of floats writes an unknown parent as 0.0.
         table[parent] = np.where(pd.Series(columns[parent]).isin(["0.0", "NA"]), "0", table[parent])
-    sex = [_SEXES.get(code.lower(), 0) for code in columns["sex"]] if "sex" in columns else 0
-    table["sex"] = np.asarray(sex, np.int64)
+    table["sex"] = 0
+    if "sex" in columns:
+        positions, codes = pd.factorize(np.asarray(columns["sex"], object))
+        table["sex"] = np.array([_SEXES.get(code.lower(), 0) for code in codes], np.int64)[
+            positions
+        ]
     for name, values in traits.items():
         try:
             values = numbers_or_labels(values, f"{path}: {name}")
