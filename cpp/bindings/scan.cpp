@@ -28,7 +28,13 @@ void bind_scan(py::module_& module) {
   py::class_<RangeWatch, Matrix>(module, "RangeWatch", py::module_local())
       .def(py::init<const Matrix&>(), py::keep_alive<1, 2>())
       .def_property_readonly("saw_other_values", &RangeWatch::saw_other_values);
+  py::class_<TraitGap>(module, "TraitGap", py::module_local())
+      .def(py::init([](Index traits, const Counts& rows, const Matrix* x) {
+             return TraitGap{traits, {rows.begin(), rows.end()}, x};
+           }),
+           py::keep_alive<1, 4>());
   module.def("linear_scan", &linear_scan, Unlocked());
+  module.def("linear_scan_with_gaps", &linear_scan_with_gaps, Unlocked());
   module.def("mixed_model_scan", &mixed_model_scan, Unlocked());
   module.def("logistic_scan", &scan_binary, Unlocked());
 }

@@ -4,7 +4,7 @@
 // holds the traits' unit residuals. Missing calls subtract their rows from the cross-product.
 #pragma once
 
-#include "matrix/matrix.hpp"
+#include "scan/trait_gaps.hpp"
 
 namespace lsq {
 
@@ -27,5 +27,10 @@ struct ScanResults {
 // `basis` is [Q E], and the first column of Q is constant. Estimates are for the unit residuals. A
 // NaN in a dense X is a missing call, and infinity throws NonFinite.
 ScanResults linear_scan(const Matrix& x, double x_precision, const Array2d& basis, Index rank);
+
+// The same for traits that lack different rows, with the results of each gap's traits in turn.
+std::vector<ScanResults> linear_scan_with_gaps(const Matrix& x, double x_precision,
+                                               const Array2d& basis, Index rank,
+                                               const std::vector<TraitGap>& gaps);
 
 }  // namespace lsq

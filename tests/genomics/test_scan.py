@@ -9,8 +9,9 @@ import lsq
 from lsq.genomics.reading import read_genotypes
 from lsq.genomics.untyped_batches import untyped_batches
 from lsq.runtime.errors import InputError
+from lsq.runtime.routes import recorded
 from oracles.genomics import gapped_study, mouse_study
-from support import close, each_close, oracle, regression
+from support import close, each_close, oracle, regression, search_seeds
 
 
 @pytest.fixture(scope="module", params=["gapped", "mouse"])
@@ -85,6 +86,62 @@ def test_each_row_is_the_complete_case_fit(kind, count):
         close([row.t, row.neg_log10_p], [fit.t[-1], fit.neg_log10_p[-1]], 1e-8)
         close([row.beta, row.se], [fit.params[-1], fit.se[-1]], 1e-8)
         close([row.n, 2 * row.freq], [fit.n_obs, calls[fit.rows, j].mean()])
+
+
+def each_trait_alone(G, Y, **options):
+    return pd.concat([lsq.scan(G, y, **options) for y in Y.T], ignore_index=True)
+
+
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(400, 12))
+def test_traits_with_different_gaps_share_a_pass_and_keep_their_rows(seed):
+    random = np.random.default_rng(seed)
+    n, count, traits = (
+        random.integers(150, 400),
+        random.choice([0, 2, 9, 17]),
+        random.integers(6, 40),
+    )
+    calls = random.binomial(2, random.uniform(0, 1, 60) ** 3, (n, 60)).astype(float)
+    calls[:, 30:][random.random((n, 30)) < np.linspace(0, 1, 30) ** 3] = np.nan
+    C, Y = random.standard_normal((n, count)), random.standard_normal((n, traits))
+    gaps = random.random(Y.shape) < random.uniform(0.02, 0.25, traits)
+    gaps[:, 0], gaps[:, 2] = seed % 2 and gaps[:, 1], gaps[:, 1]
+    C[:, :1] = gaps[:, [3]] & (np.arange(n) < n / 2)[:, None]  # constant for that trait
+    calls[:, 0] = np.where(gaps[:, 1], calls[:, 0], 1)  # varies only in a gap
+    calls[:, 1] = np.where(gaps[:, 1], np.arange(n) % 3, np.nan)  # is called only there
+    calls[:, 2] = np.arange(n) % 3
+    Y[:, 4] = 1e6 + calls[:, 2] + 1e-4 * Y[:, 4]
+    Y[gaps] = np.nan
+    G = [
+        lsq.Genotypes.from_numpy(np.vstack([calls[:9], calls[::-1]]))[:8:-1],
+        lsq.Genotypes.from_numpy(calls * 0.75),
+        calls * np.resize([1, 1e-170, 1e170, 0.3], 60) + np.resize([0] * 7 + [1e9], 60),
+        sparse.csc_array(calls),
+    ][seed // 2 % 4]
+    with recorded() as routes:
+        hits = lsq.scan(G, Y, covariates=C)
+    assert "shared pass" in routes
+    expected = each_trait_alone(G, Y, covariates=C)
+    assert hits.status.tolist() == expected.status.tolist()
+    each_close(hits[["n", "freq", "se"]], expected[["n", "freq", "se"]], 1e-8)
+    np.testing.assert_allclose(hits.t, expected.t, rtol=1e-8, atol=1e-8)
+
+
+def test_a_shared_pass_over_sex_chromosomes_and_a_batch(monkeypatch):
+    monkeypatch.setattr("lsq.genomics.untyped_batches._FEWEST_CALLS", 0)
+    random, sex = np.random.default_rng(0), np.arange(600) % 7 % 3
+    calls = random.binomial(2, 0.3, (600, 120)).astype(float)
+    calls[:150, 60:] = np.nan
+    chromosomes = np.resize(["1", "X", "Y", "2"], 120)
+    G = lsq.Genotypes.from_numpy(calls, variants={"chrom": chromosomes}, samples={"sex": sex})
+    Y = np.where(random.random((600, 6)) < 0.1, np.nan, random.standard_normal((600, 6)))
+    Y[sex == 2, :2] = np.nan
+    Y[:, 5] = Y[:, 5] > 1
+    with recorded() as routes:
+        hits = lsq.scan(G, Y)
+    assert routes.count("shared pass") >= 6
+    columns = ["freq", "n", "beta", "se", "p"]
+    each_close(hits[columns], each_trait_alone(G, Y)[columns], 1e-8)
 
 
 @pytest.mark.parametrize("mixed", [False, True])

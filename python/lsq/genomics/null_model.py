@@ -89,19 +89,25 @@ class LinearNull(NamedTuple):
         tested = self.norms > 0
         finish = partial(_linear_estimates, norms=self.norms[tested], ratios=ratios[tested])
         if K is None:
-            return partial(_least_squares, self, finish)
+            return LeastSquares(self, finish)
         basis = Eigenbasis.orthogonal_to(K, self.basis[:, : self.rank])
         return partial(_mixed, basis, product(basis.vectors.T, self.basis[:, self.rank :]), finish)
 
 
-_Finish = Callable[[_core.ScanResults], Estimates]
+Finish = Callable[[_core.ScanResults], Estimates]
 
 
-def _least_squares(null: LinearNull, finish: _Finish, X: _core.Matrix, error: float) -> Estimates:
-    return finish(_core.linear_scan(X, error, null.basis, null.rank))
+class LeastSquares(NamedTuple):
+    """A `Test` whose parts a shared pass can take."""
+
+    null: LinearNull
+    finish: Finish
+
+    def __call__(self, X: _core.Matrix, error: float) -> Estimates:
+        return self.finish(_core.linear_scan(X, error, self.null.basis, self.null.rank))
 
 
-def _mixed(basis: Eigenbasis, Y: Floats, finish: _Finish, X: _core.Matrix, _: float) -> Estimates:
+def _mixed(basis: Eigenbasis, Y: Floats, finish: Finish, X: _core.Matrix, _: float) -> Estimates:
     return finish(_core.mixed_model_scan(X, basis.vectors, basis.values, Y))
 
 

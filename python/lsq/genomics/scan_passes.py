@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,9 +13,17 @@ from lsq._types import AnyArray, Bools, Floats, Ints
 from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
 from lsq.genomics.missing_codes import CodeSearch
 from lsq.genomics.mixed_scan import Relatives
-from lsq.genomics.null_model import STATUSES, Estimates, LinearNull, LogisticNull, Test
+from lsq.genomics.null_model import (
+    STATUSES,
+    Estimates,
+    LeastSquares,
+    LinearNull,
+    LogisticNull,
+    Test,
+)
 from lsq.genomics.packed import PackedStorage
 from lsq.genomics.scan_traits import Adjustment
+from lsq.genomics.shared_pass import Member, SharedPass, shared_passes
 from lsq.genomics.storage import GenotypeStorage
 from lsq.genomics.untyped_batches import Batch, untyped_batches
 from lsq.matrix.storage import DenseStorage, Storage
@@ -25,8 +33,8 @@ from lsq.runtime.progress import step
 _BLOCK_ENTRIES = 2**23
 # The pages of a mapped file are given back after this many calls, which take 256 MB.
 _RELEASED_ENTRIES = 2**30
-# This many null models are held at once, to share the decoding.
-_GROUPS_PER_PASS = 16
+# This many null models are held at once, to share the decoding and the products.
+GROUPS_PER_PASS = 32
 
 
 class Group(NamedTuple):
@@ -47,8 +55,11 @@ class _Job(NamedTuple):
     variants: Ints
     rows: Ints
     traits: Ints
-    test: Test | None
+    covariates: Storage
     exact_fits: Ints  # the traits that the covariates explain
+    test: Test | None = None
+    # A test divides each effect by its variance ratio, but this part of it only widens the error.
+    inflations: Floats | None = None
 
 
 class _Background(NamedTuple):
@@ -74,8 +85,7 @@ class Passes(NamedTuple):
         """The estimates for some consecutive variants."""
         found = Estimates.untested(len(chunk), trait_count, "too_few_samples")
         X = self.X
-        decodes = isinstance(X, GenotypeStorage) and not isinstance(X, PackedStorage)
-        width = _GROUPS_PER_PASS if decodes and self.relatives is None else 1
+        width = GROUPS_PER_PASS if self.relatives is None else 1
         # Least squares on the complete cases is the same either way. The other tests are not.
         plain = self.relatives is None and not all(group.binary for group in groups)
         batches = untyped_batches(X, chunk) if plain and isinstance(X, PackedStorage) else []
@@ -87,6 +97,9 @@ class Passes(NamedTuple):
                     found.status[np.ix_(at, job.exact_fits)] = STATUSES.index("perfect_fit")
                 tested = [job for job in jobs if job.test is not None]
                 for job, part in zip(tested, self._pass(tested) if tested else [], strict=True):
+                    if job.inflations is not None:
+                        part.beta[:] *= job.inflations
+                        part.se[:] *= job.inflations
                     found.put(at, job.traits, part)
         if self.inheritance is not None:  # one copy of a haploid allele is stored as two
             haploid = np.isin(self.inheritance.kinds[chunk], (Kind.Y, Kind.MT))
@@ -108,7 +121,7 @@ class Passes(NamedTuple):
         return sex if MALE in sex and FEMALE in sex else None
 
     def _jobs(self, group: Group, chunk: Ints, batches: list[Batch]) -> Iterator[_Job]:
-        """Without `batches`, every group cuts a chunk into the same sets of variants."""
+        """Every group cuts a chunk into the same sets of variants."""
         kinds = np.zeros(len(chunk)) if self.inheritance is None else self.inheritance.kinds[chunk]
         kinds = np.where(kinds == Kind.MT, Kind.AUTOSOMAL, kinds)
         for kind in (Kind.AUTOSOMAL, Kind.X, Kind.Y):
@@ -121,12 +134,12 @@ class Passes(NamedTuple):
                 precision = np.append(np.broadcast_to(covariates.precision, covariates.shape[1]), 0)
                 covariates = DenseStorage(np.column_stack([covariates.to_array(), sex]), precision)
             parts = []
-            for batch in () if group.binary else batches:
+            for batch in batches:
                 typed = samples & batch.typed[group.rows]
                 inside = np.isin(variants, batch.variants)
-                if typed.sum() > covariates.shape[1] + 2:
-                    parts.append((variants[inside], typed))
-                    variants = variants[~inside]
+                narrows = not group.binary and typed.sum() > covariates.shape[1] + 2
+                parts.append((variants[inside], typed if narrows else samples))
+                variants = variants[~inside]
             for part, among in [(variants, samples), *parts]:
                 C = _among(covariates, np.flatnonzero(among))
                 for chosen, background in (
@@ -153,10 +166,9 @@ class Passes(NamedTuple):
 
     def _pass(self, jobs: list[_Job]) -> list[Estimates]:
         variants = jobs[0].variants
-        rows = jobs[0].rows if len(jobs) == 1 else np.unique(np.hstack([job.rows for job in jobs]))
+        rows = np.flatnonzero(np.bincount(np.hstack([job.rows for job in jobs])))
         X = self.X if len(variants) == self.X.shape[1] else self.X.take_columns(variants)
-        tests = [(np.searchsorted(rows, job.rows), job.test) for job in jobs]
-        scan_block = partial(_scan_block, tests, self.code_search.pending)
+        scan_block = partial(_scan_block, _tests(jobs, rows), self.code_search.pending)
         scan = partial(_scan_blocks, scan_block, self.releases)
         if self.client is None:
             blocks = scan(_among(X, rows))
@@ -167,8 +179,7 @@ class Passes(NamedTuple):
             blocks = [block for part in parts for block in part]
         if any(block.saw_other_values for block in blocks):
             self.code_search.run()
-        by_job = zip(*(block.estimates for block in blocks), strict=True)
-        return [Estimates.stacked(parts) for parts in by_job]
+        return [Estimates.stacked(block.estimates[k] for block in blocks) for k in range(len(jobs))]
 
 
 def _job(
@@ -179,7 +190,7 @@ def _job(
     background: _Background,
 ) -> _Job:
     K, offsets, inflations = background
-    job = _Job(variants, group.rows[samples], group.traits, None, group.traits[:0])
+    job = _Job(variants, group.rows[samples], group.traits, covariates, group.traits[:0])
     if not samples.any():
         return job
     Y = group.Y[samples]
@@ -202,19 +213,35 @@ def _job(
         test = LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0]).test
     else:
         test = null.test(K, ratios)
-    if inflations is not None:
-        test = partial(_with_whole_effects, test, inflations[varies])
-    return job._replace(test=test)
+    return job._replace(test=test, inflations=None if inflations is None else inflations[varies])
 
 
-def _with_whole_effects(test: Test, inflations: Floats, X: _core.Matrix, error: float) -> Estimates:
-    """A test divides each effect by its variance ratio, but inflation only widens the error."""
-    found = test(X, error)
-    return found._replace(beta=found.beta * inflations, se=found.se * inflations)
+class _OwnPass(NamedTuple):
+    """A test that shares no products, in the form of a `SharedPass`."""
+
+    members: list[int]
+    rows: Ints
+    test: Test
+
+    def run(self, X: Storage, matrix: _core.Matrix) -> list[Estimates]:
+        return [self.test(matrix, X.coarsest_precision)]
+
+
+def _tests(jobs: list[_Job], rows: Ints) -> list[SharedPass | _OwnPass]:
+    """Their members are positions in `jobs`, and their rows positions in `rows`."""
+    members, alone = {}, {}
+    for k, job in enumerate(jobs):
+        assert job.test is not None
+        alone[k] = _OwnPass([k], np.searchsorted(rows, job.rows), job.test)
+        if isinstance(job.test, LeastSquares):
+            members[k] = Member(alone[k].rows, job.covariates, job.test)
+    shared = list(shared_passes(members, len(rows)))
+    served = {k for each in shared for k in each.members}
+    return [*shared, *(own for k, own in alone.items() if k not in served)]
 
 
 class _Block(NamedTuple):
-    estimates: list[Estimates]
+    estimates: dict[int, Estimates]  # by job
     saw_other_values: bool  # than dosages
 
 
@@ -236,11 +263,15 @@ def _scan_blocks(scan: Callable[[Storage], _Block], releases: bool, X: Storage) 
     return blocks
 
 
-def _scan_block(tests: Iterable[tuple[Ints, Any]], watch: bool, X: Storage) -> _Block:
-    estimates, saw_other_values = [], False
-    for rows, test in tests:
-        matrix = _among(X, rows).core()
+def _scan_block(tests: list[SharedPass | _OwnPass], watch: bool, X: Storage) -> _Block:
+    estimates: dict[int, Estimates] = {}
+    saw_other_values = False
+    for test in tests:
+        own = _among(X, test.rows)
+        matrix = own.core()
         watched = _core.RangeWatch(matrix)
-        estimates.append(test(watched if watch else matrix, X.coarsest_precision))
+        estimates.update(
+            zip(test.members, test.run(own, watched if watch else matrix), strict=True)
+        )
         saw_other_values |= watched.saw_other_values
     return _Block(estimates, saw_other_values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from lsq.genomics.missing_codes import CodeSearch
 from lsq.genomics.mixed_scan import Relatives
 from lsq.genomics.null_model import LinearNull
 from lsq.genomics.parameters import GENOMICS
-from lsq.genomics.scan_passes import Group, Passes
+from lsq.genomics.scan_passes import GROUPS_PER_PASS, Group, Passes
 from lsq.genomics.scan_table import ScanRows, ScanTable
 from lsq.genomics.scan_traits import Adjustment, Traits
 from lsq.genomics.summary_files import write_summary
@@ -34,11 +34,16 @@ from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress, step
 
+if TYPE_CHECKING:
+    from lsq.genomics.polygenic.model import PolygenicFit
+
 # Variants are scanned in chunks, and the null models are fitted again for each. A chunk is long
 # enough to repay that, and short enough that its estimates take at most 250 MB.
 _CHUNK_VARIANTS = 2**16
 _CHUNK_TESTS = 2**22
 _SHORTEST_CHUNK = 2**12
+# A shared pass keeps a sum for each covariate, group of traits and variant: at most 128 MB.
+_CHUNK_SUMS = 2**24
 # A mixed model's null fit costs as much as testing several variants for each sample.
 _MIXED_CHUNK_VARIANTS = 2**20
 
@@ -51,7 +56,7 @@ def scan(
     covariates: Data = None,
     kinship: Data = None,
     loco: bool = False,
-    polygenic: Any = None,
+    polygenic: PolygenicFit | None = None,
     family: str | None = None,
     max_p: float | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -175,7 +180,7 @@ def scan(
     return hits
 
 
-def _check_polygenic(polygenic: Any, G: Data, mixed: bool) -> None:
+def _check_polygenic(polygenic: PolygenicFit | None, G: Data, mixed: bool) -> None:
     if polygenic is None:
         return
     if not hasattr(polygenic, "adjustment"):
@@ -216,7 +221,9 @@ def _group(traits: Traits, members: Ints, rows: Ints, covariates: Storage) -> Gr
     return Group(members, rows, Y, binary, covariates, null, ())
 
 
-def _adjustments(polygenic: Any, G: Data, group: Group, traits: Traits) -> list[Adjustment]:
+def _adjustments(
+    polygenic: PolygenicFit | None, G: Data, group: Group, traits: Traits
+) -> list[Adjustment]:
     if polygenic is None:
         return []
     samples, found = G._samples.iloc[group.rows], []
@@ -229,7 +236,7 @@ def _adjustments(polygenic: Any, G: Data, group: Group, traits: Traits) -> list[
     return found
 
 
-def _test_names(traits: Traits, mixed: bool, polygenic: Any) -> list[str]:
+def _test_names(traits: Traits, mixed: bool, polygenic: PolygenicFit | None) -> list[str]:
     if polygenic is not None:
         return ["whole-genome model"] * len(traits.names)
     suffix = " mixed model" if mixed else ""
@@ -262,7 +269,9 @@ def _chunks(passes: Passes, groups: list[Group]) -> Iterator[ScanRows]:
     total = passes.X.shape[1]
     members = np.sort(np.concatenate([group.traits for group in groups]))
     groups = [group._replace(traits=members.searchsorted(group.traits)) for group in groups]
-    longest = _CHUNK_VARIANTS if passes.relatives is None else _MIXED_CHUNK_VARIANTS
+    sums = sum(group.null.rank + 4 for group in groups[:GROUPS_PER_PASS] if not group.binary)
+    longest = min(_CHUNK_VARIANTS, _CHUNK_SUMS // max(sums, 1))
+    longest = longest if passes.relatives is None else _MIXED_CHUNK_VARIANTS
     length = int(np.clip(_CHUNK_TESTS // len(members), _SHORTEST_CHUNK, longest))
     for start in range(0, total, length):
         chunk = np.arange(start, min(start + length, total))
