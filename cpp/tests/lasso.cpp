@@ -1,5 +1,6 @@
 // The lasso's updated factor, its screens' error bounds, and the optimality of its solvers.
 #include "lasso/descent.hpp"
+#include "lasso/qr_newton.hpp"
 #include "lasso/solver.hpp"
 #include "tests/storages.hpp"
 
@@ -172,14 +173,21 @@ TEST(each_solver_meets_the_optimality_conditions) {
     Vector by_newton = Vector::Zero(set.size());
     Vector by_dual = by_newton;
     Vector by_descent = by_newton;
+    Vector by_qr = by_newton;
+    Vector residual = example.problem.y;
     for (const double l1 : {2.0, 0.5, 0.3, 0.1, 0.03, 0.01}) {
       const Penalty penalty{l1, 30 * l1};
-      newton.solve(penalty, by_newton);
+      do {
+        newton.solve(penalty, by_newton);
+      } while (newton.invite_violators(l1, by_newton, set.products(set.residual(by_newton))));
       CHECK(example.violation(penalty, by_newton) < 1e-13);
       CHECK(dual.solve(penalty, by_dual));
       CHECK(example.violation(penalty, by_dual) < 1e-13);
       CHECK(coordinate_descent(set, penalty, 1e-12, 100'000, by_descent).converged);
       CHECK(example.violation(penalty, by_descent) < 1e-6);
+      if (l1 < 0.3) continue;  // it factors again for each column that enters
+      qr_newton(set, penalty, by_qr, residual);
+      CHECK(example.violation(penalty, by_qr) < 1e-13);
     }
     CHECK(std::ssize(support_of(by_dual)) > matrix.rows());
   }
