@@ -27,8 +27,8 @@ _PRIMAL_LIMIT = 1e4
 _REFINED_RATIOS = (np.inf, 1e10, 1e7, _DUAL_LIMIT**0.5)
 # Up to this many entries, reducing A to a triangle first saves nothing.
 _LARGEST_EXPLICIT = 2_000_000
-# LAPACK's SVD of a wide A takes ten times its Gram matrix, which shows at a fortieth of that size.
-_WIDE_SHARE = 1 / 40
+# Where no R factor has shrunk A, LAPACK's SVD takes ten times the Gram matrix, and shows sooner.
+_UNREDUCED_SHARE = 1 / 40
 # Columns within this factor of the median norm are not graded among themselves.
 _TYPICAL_RANGE = 300
 
@@ -201,7 +201,8 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
         precision = _core.observed_precision(_core.Design((columns.X.core(),)), precision)
     noise = 64 * EPSILON * norms + precision * uncentred
     nearly_square = n <= 2 * p <= 4 * n
-    if nearly_square or n * p <= _LARGEST_EXPLICIT * (_WIDE_SHARE if design.dual else 1):
+    share = _UNREDUCED_SHARE if design.dual or problem.likelihood is not None else 1
+    if nearly_square or n * p <= share * _LARGEST_EXPLICIT:
         return _Factors(*graded_svd(_explicit(design), noise, most))
     if design.dual and is_graded(norms):
         return _from_graded_wide(design, noise, most)

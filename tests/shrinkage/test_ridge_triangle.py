@@ -1,4 +1,4 @@
-"""The SVD of a wide design that is too large to decompose whole, against exact arithmetic."""
+"""The SVD of a ridge design that is too large to decompose whole."""
 
 import mpmath
 import numpy as np
@@ -66,3 +66,14 @@ def test_fitted_values_lose_no_more_digits_than_the_condition_number(digits, mon
     path = lsq.ridge_path(X, y, [0.0], standardize=False)
     assert len(path.singular_values) == 9
     close(path.predict(X)[:, 0], y, 10.0 ** (digits - 15))
+
+
+def test_binomial_ridge_on_graded_duplicates_meets_its_optimality_conditions():
+    random = np.random.default_rng(0)
+    X = np.repeat(random.standard_normal((2000, 20)) * np.logspace(-4, 4, 20), 2, axis=1)
+    y = 1.0 * (X[:, 20] + random.logistic(size=2000) > 0)
+    with routes.recorded() as taken:
+        fit = lsq.ridge(X, y, 1.0, family="binomial", convention="sklearn", standardize=False)
+    assert "ridge: SVD" in taken
+    gradient = X.T @ (y - fit.fitted) - fit.coef
+    assert (abs(gradient) < 1e-10 * np.linalg.norm(X, axis=0)).all()
