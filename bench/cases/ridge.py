@@ -8,12 +8,18 @@ from harness import Case
 LAMS = np.geomspace(1e7, 1e-1, 100)
 
 
-def ridge_case(n, p, target):
+def one_large_column(n, p):
+    data = regression(n, p)
+    data["X"][:, 0] *= 1e6
+    return data
+
+
+def ridge_case(n, p, target, data=regression, note=""):
     contenders = in_three_layouts(lambda lsq, X, y: lsq.ridge(X, y, 10.0, standardize=False).coef)
     contenders["scikit-learn"] = timed(
         "sklearn.linear_model", lambda lm, X, y: lm.Ridge(10.0).fit(X, y).coef_
     )
-    return Case(f"ridge {n:,} × {p:,}", partial(regression, n, p), contenders, target)
+    return Case(f"ridge {n:,} × {p:,}{note}", partial(data, n, p), contenders, target)
 
 
 def cv_case(n, p, target):
@@ -28,9 +34,13 @@ def cv_case(n, p, target):
 
 
 CASES = [
-    ridge_case(200_000, 200, "3×"),
-    ridge_case(1000, 100_000, "1.4×"),
-    ridge_case(2000, 12_000, "1.4×"),
+    ridge_case(200_000, 200, "4×"),
+    ridge_case(50_000, 1000, "2×"),
+    ridge_case(1000, 100_000, "2×"),
+    ridge_case(2000, 12_000, "2×"),
+    ridge_case(800, 2400, "1×", one_large_column, ", one column times 1e6"),
+    ridge_case(80_000, 450, "", partial(regression, correlation=0.9), ", correlation 0.9"),
+    ridge_case(700, 30_000, "", partial(regression, correlation=0.9), ", correlation 0.9"),
     ridge_case(442, 10, ""),
     ridge_case(3000, 1700, ""),
     ridge_case(150, 30_000, ""),

@@ -54,7 +54,7 @@ def ridge_by(way, X, y, lam, standardize, monkeypatch):
     if way == "iterative":
         monkeypatch.setattr(ridge_iteration, "_LARGEST_CHEAP_GRAM", 0)
     if way == "rounded":
-        monkeypatch.setattr(ridge_iteration, "_rounding_pays", lambda X, responses: True)
+        monkeypatch.setattr(ridge_iteration, "_rounding_pays", lambda rows: True)
     if way == "triangle first":
         monkeypatch.setattr(ridge_svd, "_LARGEST_EXPLICIT", 0)
     if way in ("path", "triangle first"):

@@ -119,6 +119,13 @@ class DenseStorage(Storage):
         elif array.dtype.char == "f":
             self.precision = SINGLE_EPSILON
 
+    @property
+    def has_contiguous_floats(self) -> bool:
+        """Whether a product with a vector reads rows or columns in place, with no copy to tiles."""
+        down, across = (stride == self.array.itemsize for stride in self.array.strides)
+        is_contiguous = (down and self.rows is None) or (across and self.columns is None)
+        return self.array.dtype.kind == "f" and is_contiguous
+
     def core(self) -> _core.Matrix:
         return _core.dense(self.array, self.rows, self.columns)
 

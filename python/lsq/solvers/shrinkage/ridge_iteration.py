@@ -1,8 +1,8 @@
 """Ridge at one λ without the float64 Gram matrix: an approximation of it, and passes over X.
 
 The approximation is the diagonal, under conjugate gradients, where products with X are very cheap.
-Otherwise it is the Gram matrix of X rounded to 16 bits, whose solution gains about four digits with
-each correction. Either answer is checked in float64, and a direct route follows if it fails.
+For a dense X it is the Gram matrix of X rounded to 16 bits, whose solution gains about four digits
+with each correction. Either answer is checked in float64, and a direct route follows if it fails.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from lsq._types import Floats
 from lsq.linalg.dense import product, row_norms
 from lsq.linalg.krylov import conjugate_gradients
 from lsq.matrix.guard import Moments
-from lsq.matrix.storage import Storage
+from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime import routes
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.penalty import Penalty
@@ -38,10 +38,11 @@ _CG_ACCEPTED_RESIDUAL = 1e-13
 _CONDITION_LIMIT = 1e6
 # θ = A'α cancels, so the dual form keeps to the limit of its Cholesky solver.
 _DUAL_CONDITION_LIMIT = 1e5
-# Rounding repays the corrections from this order for each response, or twice it in the dual form,
-# and from this many multiplications in the Gram matrix, which take about 5 ms.
-_LEAST_ROUNDED_ORDER = 100
+# Rounding repays the cheapest corrections from this order, as measured, and from this many
+# multiplications in the Gram matrix, which take about 5 ms. On a squarer X, Cholesky dominates.
+_LEAST_ROUNDED_ORDER = 180
 _LEAST_ROUNDED_WORK = 5e8
+_LEAST_ROUNDED_ASPECT = 1.5
 # The corrections end when one would move the fitted values by less than this share of y. They also
 # end when one is over `_SLOW` of the last, which is rounding if it is small, and else a failure.
 _TOLERANCE = 1e-14
@@ -49,6 +50,7 @@ _SLOW = 0.1
 _LARGEST_ROUNDING = 1e-12
 # A mean is rounded, so past this many standard deviations only an R factor centres to 13 digits.
 _LARGEST_OFFSET = 1e3
+_ROWS_FOR_OFFSETS = 32
 # A sample of the rows is tried first, if it is at most one row in so many.
 _SAMPLE_ROWS_A_COLUMN = 4
 _LEAST_STRIDE = 24
@@ -62,13 +64,12 @@ class Iterated(NamedTuple):
 def iterate(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None:
     """`lam` is in the user's convention. None if a direct route is faster or more accurate."""
     n, p = rows.X.shape
-    responses = rows.Y.shape[1]
-    if lam > 0 and (most_steps := _affordable_steps(rows.X, responses)):
+    if lam > 0 and (most_steps := _affordable_steps(rows.X, rows.Y.shape[1])):
         problem = Problem.of(rows, penalty)
         l2 = lam * problem.l2_per_lam
         if solution := _by_conjugate_gradients(RidgeDesign(problem), l2, most_steps):
             return Iterated(problem, solution)
-    if lam > 0 and _rounding_pays(rows.X, responses):
+    if lam > 0 and _rounding_pays(rows):
         return (_dual if p > n else _primal)(rows, penalty, lam)
     return None
 
@@ -83,12 +84,20 @@ def _affordable_steps(X: Storage, responses: int) -> int:
     return _CG_MOST_STEPS if X.is_sparse else 0
 
 
-def _rounding_pays(X: Storage, responses: int) -> bool:
+def _rounding_pays(rows: Observations) -> bool:
+    """Whether it saves more than the corrections cost. Other storages have faster Gram matrices."""
+    X = rows.X
+    if not (_core.rounding_pays and isinstance(X, DenseStorage)):
+        return False
     n, p = X.shape
     order = min(n, p)
-    least_order = _LEAST_ROUNDED_ORDER * responses * (2 if p > n else 1)
-    is_large = order >= least_order and n * p * order >= _LEAST_ROUNDED_WORK
-    return _core.rounding_pays and is_large and not X.core().has_fast_gram()
+    pass_cost = (2 if p > n else 1) * (1 if X.has_contiguous_floats else 3)
+    vectors = rows.Y.shape[1] + (rows.U.shape[1] > 0)
+    return (
+        order >= _LEAST_ROUNDED_ORDER * pass_cost * vectors
+        and n * p * order >= _LEAST_ROUNDED_WORK
+        and max(n, p) >= _LEAST_ROUNDED_ASPECT * order
+    )
 
 
 class _Checked(NamedTuple):
@@ -136,22 +145,20 @@ class _RoundedPrimal(NamedTuple):
 def _round_primal(
     rows: Observations, penalty: Penalty, lam: float, share: float = 1.0
 ) -> _RoundedPrimal | None:
-    """From one pass over X, which also gives its moments. None if too few digits survive."""
+    """From one pass over [X Y 1], which also gives X's moments. None if digits would be lost."""
     n, p = rows.X.shape
-    ones = _core.dense(np.broadcast_to(1.0, n))
-    view = _core.Design((rows.X.core(), _core.dense(rows.Y), ones), weights=rows.weights)
+    blocks = rows.X.core(), _core.dense(rows.Y), _core.dense(np.broadcast_to(1.0, n))
+    shift = np.zeros(p + rows.Y.shape[1] + 1)
     if penalty.intercept:
+        view = _core.Design(blocks[:2], weights=rows.weights)
         view.shift_to_data()
-    shift = np.append(view.shift[:-1], 0) if penalty.intercept else np.zeros(view.shape[1])
-    rounded = _core.rounded_gram(
-        _core.Design((rows.X.core(), _core.dense(rows.Y), ones), False, shift),
-        np.ones(n) if rows.weights is None else np.sqrt(rows.weights),
-    )
+        shift[:-1] = view.shift
+    roots = np.ones(n) if rows.weights is None else np.sqrt(rows.weights)
+    rounded = _core.rounded_gram(_core.Design(blocks, False, shift), roots)
     problem = Problem.of(rows, penalty, share, _moments(rounded, rows, shift[:p]))
     design = RidgeDesign(problem)
     l2 = lam * problem.l2_per_lam
-    is_offset = np.abs(problem.columns.origin) > _LARGEST_OFFSET * problem.rms
-    if is_offset[problem.varies].any() or not _is_in_range(design, l2):
+    if _has_large_offset(problem.columns.origin, problem.rms) or not _is_in_range(design, l2):
         return None
     products = rounded.products.to_array()
     if not np.isfinite(products).all():
@@ -168,11 +175,15 @@ def _round_primal(
     return None if factor is None else _RoundedPrimal(design, along, factor, rhs)
 
 
+def _has_large_offset(center: Floats, sd: Floats) -> bool:
+    return bool((np.abs(center) > _LARGEST_OFFSET * sd)[sd > 0].any())
+
+
 def _moments(rounded: _core.RoundedGram, rows: Observations, shift: Floats) -> Moments | None:
     """Those of X, or None if they need a pass of their own."""
     offsets = rounded.sums[: len(shift)] / rows.total_weight
     squares = rounded.squares[: len(shift)] / rows.total_weight
-    if rows.X.imputes or not (squares < 1e200).all():
+    if not (squares < 1e200).all():
         return None
     variances = np.maximum(squares - np.square(offsets), 0)
     mean = shift + offsets
@@ -188,8 +199,12 @@ def _moments(rounded: _core.RoundedGram, rows: Observations, shift: Floats) -> M
 
 def _primal(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None:
     n, p = rows.X.shape
+    # What fails on all rows mostly fails on a few, at little cost.
+    few = rows.X.take_rows(np.arange(0, n, 1 + n // _ROWS_FOR_OFFSETS))
+    if penalty.intercept and _has_large_offset(*few.moments()):
+        return None
     stride = n // (_SAMPLE_ROWS_A_COLUMN * p)
-    if stride >= _LEAST_STRIDE:  # what fails on all rows fails on some, at little cost
+    if stride >= _LEAST_STRIDE:
         sample = rows.take_rows(np.arange(0, n, stride))
         if _round_primal(sample, penalty, lam, sample.total_weight / rows.total_weight) is None:
             return None
