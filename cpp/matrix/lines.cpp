@@ -102,10 +102,12 @@ void add_lines(const Lines& x, const Vector& center, Range lines, Range along, c
       store(first + k, sum);
       if (Powers > 1) store(second + k, squares);
     }
+    // The rest is rounded alike, so that equal columns get equal sums.
     for (; k < along.end; ++k) {
       for (int s = 0; s < Count; ++s) {
-        first[k] += d.entry(s, k) * factors[s][0];
-        if (Powers > 1) second[k] += d.entry(s, k) * factors[s][0] * d.entry(s, k);
+        const double entry = d.entry(s, k);
+        first[k] = mul_add(entry, factors[s][0], first[k]);
+        if (Powers > 1) second[k] = mul_add(entry * factors[s][0], entry, second[k]);
       }
     }
   });
