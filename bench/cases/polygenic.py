@@ -28,8 +28,8 @@ def case(n, p, target, **options):
     inputs = f"--bfile g --pheno g.pheno --covar g.cov --max-threads {THREADS}"
     kvik = [f"{LDAK} --kvik-step{step} kvik {inputs}" for step in (1, 2)]
     bolt = (
-        "bolt --bfile g --phenoUseFam --covarFile g.cov --qCovarCol c{0:9} --lmmInfOnly "
-        f"--numThreads {THREADS} --statsFile bolt.tsv"
+        "bolt --bfile g --phenoFile g.pheno --phenoCol y --covarFile g.cov --qCovarCol C{0:9} "
+        f"--lmmInfOnly --numThreads {THREADS} --statsFile bolt.tsv"
     )
     contenders = {
         "lsq": with_lsq(partial(model_then_scan, "auto"), lambda hits: hits.t.abs()),
