@@ -146,7 +146,9 @@ def test_a_file_of_dosages_is_scanned_here_or_on_a_cluster(tmp_path, name):
     model = lsq.polygenic(G, y, covariates=C)
     calls = G[:, :300:5]
     # Halving the calls doubles each effect, and leaves each test as it is.
-    halved = lsq.Genotypes.from_numpy(calls.to_numpy() / 2, variants=calls.variants, samples=G.samples)
+    halved = lsq.Genotypes.from_numpy(
+        calls.to_numpy() / 2, variants=calls.variants, samples=G.samples
+    )
     halved.to_pgen(tmp_path / "g")
     dosages = lsq.read_genotypes(tmp_path / "g.pgen")
     here = lsq.scan(dosages, y, covariates=C, polygenic=model)

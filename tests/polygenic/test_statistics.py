@@ -69,13 +69,12 @@ def families(seed, **options):
 
 
 @pytest.mark.search
-@pytest.mark.parametrize("prior", ["normal", "auto"])
-def test_chromosomes_with_and_without_major_genes_are_calibrated_in_families(prior):
+def test_chromosomes_with_and_without_major_genes_are_calibrated_in_families():
     chi_squares = []
     for seed in search_seeds(8, 3):
         G, traits, _, _ = families(seed)
-        model = lsq.polygenic(G, traits.trait, prior=prior)
-        assert (model.table().prior_variants.item() > 0) == (prior == "auto")
+        model = lsq.polygenic(G, traits.trait)
+        assert model.table().prior_variants.item() > 0
         chi_squares.append(null_chi_squares(model))
     assert np.mean(chi_squares, axis=0).reshape(-1, 2).mean(axis=0) == pytest.approx(1, abs=0.03)
     assert np.max(chi_squares) < 1.15
@@ -104,16 +103,16 @@ def test_a_shared_household_widens_the_errors_and_keeps_the_effects(twins):
     y += 0.6 * random.standard_normal(2000) + 0.6 * random.standard_normal(2000 // size).repeat(
         size
     )
-    model = lsq.polygenic(G, y, prior="normal")
+    model = lsq.polygenic(G, y)
     chi_squares = null_chi_squares(model, size, 1 if twins else 0.5)
     assert chi_squares.mean() == pytest.approx(1, abs=0.08)
     if not twins:
         assert model.table().inflation.item() > 1.15
-        first = G[:, :100]
-        found = lsq.scan(first, y, polygenic=model)
-        exact = lsq.scan(first, y, kinship=lsq.kinship(G[:, 100:]))
-        assert (found.beta / exact.beta).median() == pytest.approx(1, abs=0.04)
-        assert (found.se / exact.se).median() > 1.07
+        additive = lsq.polygenic(G, y, prior="normal")
+        assert additive.table().inflation.item() == 1
+        found, plain = (lsq.scan(G, y, polygenic=each) for each in (model, additive))
+        assert (found.beta / plain.beta).median() == pytest.approx(1, abs=0.1)
+        assert (found.se / plain.se).median() > 1.04
 
 
 def test_the_default_prior_finds_and_predicts_more():

@@ -68,7 +68,8 @@ def polygenic(
     {covariates}
     prior : {"auto", "normal"}
         "normal" spreads the heritability evenly, as a kinship does. "auto" takes a mixture in which
-        few variants carry most of it, if that predicts a tenth of the samples clearly better.
+        few variants carry most of it, if that predicts a tenth of the samples clearly better. It
+        also corrects the scan where relatives are more alike than their genes explain.
     family : {"gaussian", "binomial"}, optional
         As in `scan`: by default "binomial" for a trait with two values.
     max_variants : int
@@ -131,8 +132,13 @@ def polygenic(
             solutions = solve_whole_genome(genome, Y / units, held_out, random)
             likeness = Likeness(genome)
             for k, unit, solution in zip(alike.tolist(), units, solutions, strict=True):
-                describe = on_logit_scale if traits.binary[k] else on_linear_scale
-                scaled = describe(genome, likeness, traits.values[used, k], solution, float(unit))
+                values = traits.values[used, k]
+                if traits.binary[k]:
+                    scaled = on_logit_scale(genome, likeness, values, solution, float(unit))
+                else:
+                    # The normal prior stands for the exact mixed model, which has no correction.
+                    measured = likeness if prior == "auto" else None
+                    scaled = on_linear_scale(genome, measured, values, solution, float(unit))
                 fitted[k] = FittedTrait(
                     name=traits.names[k],
                     case=repr(traits.cases[k]),
@@ -148,7 +154,7 @@ def polygenic(
                     ],
                     means=genome.mean,
                     rows=used,
-                    y=traits.values[used, k],
+                    y=values,
                     fingerprint=covariate_fingerprint(genome.projection, used),
                     **scaled._asdict(),
                 )
