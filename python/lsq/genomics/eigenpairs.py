@@ -15,8 +15,8 @@ from lsq.runtime.progress import report
 # A product with packed calls handles this many vectors in one pass. Wider blocks need more in all.
 _BLOCK = 8
 # To bound memory, a basis with this many vectors beyond those wanted restarts from its best few.
-_MOST_EXTRA = 240
-_EXTRA_KEPT = 64
+_MOST_EXTRA = 180
+_EXTRA_KEPT = 48
 _TOLERANCE = 1e-8
 
 
