@@ -1,9 +1,12 @@
-"""The manual's code runs, and prints what the manual shows.
+"""The manual's code runs, has the right types, and prints what the manual shows.
 
 `python tools/tutorials.py` brings that output up to date.
 """
 
+import os
 import runpy
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -35,3 +38,27 @@ def test_stale_and_absent_output_is_replaced(tmp_path):
     expected = f"{python}\n```text\n2\n```\n\n{shell}"
     assert tool.refreshed(page, tmp_path, False) == expected
     assert tool.refreshed(page, tmp_path, True) == f"{expected}\n```text\n3\n```\n"
+
+
+def python_of(page):
+    """A page's Python, on the lines where the page has it."""
+    code = ""
+    for block in tool.BLOCK.finditer(page):
+        if block[2] == "python":
+            code += "\n" * (page.count("\n", 0, block.start(3)) - code.count("\n")) + block[3]
+    return code
+
+
+def test_mypy_accepts_the_manual_and_the_examples(tmp_path):
+    """The project's settings share the cache of `make lint`. Each file drops the strict ones."""
+    lenient = "# mypy: allow-untyped-defs, allow-untyped-calls, no-warn-return-any\n"
+    sources = {f"page_{path.stem}": python_of(page) for path, page in PAGES.items()}
+    for path in (ROOT / "examples").glob("*.py"):
+        sources[f"example_{path.stem}"] = path.read_text(encoding="utf-8")
+    for name, code in sources.items():
+        (tmp_path / f"{name.replace('-', '_')}.py").write_text(code + lenient, encoding="utf-8")
+    # mypy takes the modules on PYTHONPATH for installed ones, and would then miss its cache.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    command = [sys.executable, "-m", "mypy", tmp_path]
+    checked = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout + checked.stderr

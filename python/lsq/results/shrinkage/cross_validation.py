@@ -18,7 +18,8 @@ from lsq.solvers.shrinkage.folds import HeldOutErrors
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
+
+    from lsq.report.figures.canvas import AxesT
 
 PathT = TypeVar("PathT", bound=Path[ShrunkFit], covariant=True)
 
@@ -142,7 +143,7 @@ class CrossValidation(Described, Generic[PathT, FitT]):
         return Summary([title, Grid(caption, ["lam_min", "lam_1se"], cells), *notes])
 
     @documented(RESULT)
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: AxesT | None = None) -> AxesT:
         """The error with one standard error either side, against λ.
 
         Parameters

@@ -24,7 +24,8 @@ from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
+
+    from lsq.report.figures.canvas import AxesT
 
 FitT = TypeVar("FitT", bound=ShrunkFit, covariant=True)
 
@@ -119,7 +120,7 @@ class Path(Described, Generic[FitT]):
         return Summary([title, Grid(caption, [], cells), self.stop_reason or ""])
 
     @documented(RESULT)
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: AxesT | None = None) -> AxesT:
         """Each coefficient, per standard deviation of its column, against λ.
 
         Parameters
