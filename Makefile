@@ -12,7 +12,7 @@ SPHINX = $(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir do
 COMMA = ,
 
 .PHONY: demo test search docs dev build lint format check-wheel dist sanitize bench clean
-.PHONY: test-baseline test-avx2 test-avx512 test-arm test-clang
+.PHONY: test-baseline test-avx2 test-avx512 test-arm test-clang test-sklearn
 .NOTPARALLEL:
 
 demo: dev
@@ -25,6 +25,9 @@ test: .venv/test.installed .venv/docs.installed build lint check-wheel
 
 search: .venv/test.installed dev
 	LSQ_FULL_SEARCH=1 $(BIN)/pytest -q -m search
+
+test-sklearn: .venv/test.installed dev
+	$(BIN)/python tools/sklearn_tests.py
 
 docs: .venv/docs.installed dev
 	$(SPHINX)
