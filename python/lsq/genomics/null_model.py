@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -97,7 +98,8 @@ class LinearNull(NamedTuple):
 Finish = Callable[[_core.ScanResults], Estimates]
 
 
-class LeastSquares(NamedTuple):
+@dataclass(frozen=True)
+class LeastSquares:
     """A `Test` whose parts a shared pass can take."""
 
     null: LinearNull

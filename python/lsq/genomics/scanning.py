@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -223,7 +223,7 @@ def _group(traits: Traits, members: Ints, rows: Ints, covariates: Storage) -> Gr
 
 def _adjustments(
     polygenic: PolygenicFit | None, G: Data, group: Group, traits: Traits
-) -> list[Adjustment]:
+) -> Sequence[Adjustment]:
     if polygenic is None:
         return []
     samples, found = G._samples.iloc[group.rows], []

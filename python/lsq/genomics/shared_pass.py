@@ -88,7 +88,8 @@ def _joined(members: Mapping[int, Member], rows: Ints) -> SharedPass | None:
     rank = Q.shape[1]
 
     kept, gaps, columns = [], [], [*Q.T]
-    for k, (own, _, (null, finish)) in members.items():
+    for k, (own, _, test) in members.items():
+        null = test.null
         lacking = np.delete(np.arange(len(rows)), places[own])
         lost = product(Q[lacking].T, Q[lacking])
         if null.rank != rank or np.linalg.eigvalsh(lost)[-1] > 1 - _LEAST_EIGENVALUE:
@@ -96,6 +97,6 @@ def _joined(members: Mapping[int, Member], rows: Ints) -> SharedPass | None:
         residuals = np.zeros((null.basis.shape[1] - rank, len(rows)))
         residuals[:, places[own]] = null.basis[:, rank:].T
         kept.append(k)
-        gaps.append(_Gap(len(residuals), lacking, finish))
+        gaps.append(_Gap(len(residuals), lacking, test.finish))
         columns.extend(residuals)
     return SharedPass(kept, rows, np.array(columns).T, rank, gaps) if len(kept) > 1 else None
