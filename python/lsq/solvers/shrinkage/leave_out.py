@@ -30,7 +30,9 @@ _SMALLEST_SUBTRACTED = 1e-4
 # An entry of Z below this is rounding, and one this many times larger gives two digits or more.
 _ROUNDING = 1e-11
 _SMALLEST_DIVISOR = (100 * _ROUNDING) ** 2
-_BATCH_ENTRIES = 2**22
+# Batches of groups fit the last-level cache. Their links to all the other rows may take more.
+_BATCH_ENTRIES = 2**20
+_LINK_ENTRIES = 2**24
 # Up to this many rows times responses in a group, a call to LAPACK costs more than its arithmetic.
 _MOST_BY_ENTRIES = 8
 
@@ -109,7 +111,7 @@ def leave_one_out(
     )
     # The rows that the core has left for want of digits.
     hard = np.array(found.skipped, np.int64)
-    errors = _group_errors(hat, list(hard[:, None]))
+    errors = _group_errors(hat, hard, np.ones(len(hard), np.int64))
     predictable = ~np.isnan(errors[:, 0])
     errors = errors[predictable]
     weights = hat.weights[hard[predictable]]
@@ -128,8 +130,7 @@ def leave_groups_out(
     svd: RidgeSvd, rows: Observations, lams: Floats, groups: Ints
 ) -> HeldOutErrors:
     hat = _HatMatrix(svd, rows, lams)
-    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    errors = _group_errors(hat, members)
+    errors = _group_errors(hat, np.argsort(groups, kind="stable"), np.bincount(groups))
     if np.isnan(errors).any():
         raise InputError("an unpenalised column is nonzero in one group alone; give folds a count")
     return HeldOutErrors.over_folds(errors, np.bincount(groups, hat.weights).astype(np.float64))
@@ -145,16 +146,20 @@ class _Groups(NamedTuple):
     untouched: Floats  # the squared residuals outside those directions, which no fit changes
 
 
-def _group_errors(hat: _HatMatrix, members: list[Ints]) -> Floats:
-    """Σ w (y − ŷ₋g)², averaged over the responses, as groups × λ. NaN if nothing predicts g."""
-    errors = np.empty((len(members), hat.shrinkage.shape[1]))
-    if not members:
+def _group_errors(hat: _HatMatrix, members: Ints, sizes: Ints) -> Floats:
+    """Σ w (y − ŷ₋g)², averaged over the responses, as groups × λ. NaN if nothing predicts g.
+
+    `members` has the rows of one group after another.
+    """
+    errors = np.empty((len(sizes), hat.shrinkage.shape[1]))
+    if len(sizes) == 0:
         return errors
     Z, residuals = np.split(hat.to_array(), [hat.rank], axis=1)
+    starts = np.cumsum(sizes) - sizes
     done = 0
-    for batch in _batches(members, Z.shape[1] + residuals.shape[1] + 8 * errors.shape[1]):
-        report("leaving groups out", done / len(members))
-        groups = _rotated(np.array([members[g] for g in batch]), Z, residuals)
+    for batch in _batches(sizes, Z.shape[1] + residuals.shape[1] + 8 * errors.shape[1]):
+        report("leaving groups out", done / len(sizes))
+        groups = _rotated(members[starts[batch, None] + np.arange(sizes[batch[0]])], Z, residuals)
         if hat.interpolates:
             groups.f[:] = groups.e[:] = 0
         else:
@@ -164,8 +169,8 @@ def _group_errors(hat: _HatMatrix, members: list[Ints]) -> Floats:
     return errors
 
 
-def _batches(members: list[Ints], width: int) -> Iterator[Ints]:
-    sizes = np.array([len(rows) for rows in members])
+def _batches(sizes: Ints, width: int) -> Iterator[Ints]:
+    """Groups of one size."""
     for size in np.unique(sizes):
         chosen = np.flatnonzero(sizes == size)
         length = max(_BATCH_ENTRIES // (size * width), 1)
@@ -173,10 +178,15 @@ def _batches(members: list[Ints], width: int) -> Iterator[Ints]:
 
 
 def _rotated(rows: Ints, Z: Floats, residuals: Floats) -> _Groups:
-    left, singular, right = np.linalg.svd(Z[rows], full_matrices=False)
+    z = Z[rows]
+    if rows.shape[1] <= Z.shape[1]:  # a third of the cost of an SVD, for the same digits of 1 − h
+        leverages, left = np.linalg.eigh(z @ z.mT)
+    else:
+        left, singular, _ = np.linalg.svd(z, full_matrices=False)
+        leverages = singular**2
     e = left.mT @ residuals[rows]
     untouched = np.square(residuals[rows] - left @ e).sum(axis=(1, 2))
-    return _Groups(rows, singular[:, :, None] * right, 1 - singular**2, e, untouched)
+    return _Groups(rows, left.mT @ z, 1 - leverages, e, untouched)
 
 
 def _recompute_high_leverage(groups: _Groups, Z: Floats, residuals: Floats) -> None:
@@ -187,7 +197,7 @@ def _recompute_high_leverage(groups: _Groups, Z: Floats, residuals: Floats) -> N
     """
     high = groups.f < _SMALLEST_SUBTRACTED
     affected = np.flatnonzero(high.any(axis=1))
-    length = max(4 * _BATCH_ENTRIES // (len(Z) * max(high.shape[1], 1)), 1)
+    length = max(_LINK_ENTRIES // (len(Z) * max(high.shape[1], 1)), 1)
     for start in range(0, len(affected), length):
         batch = affected[start : start + length]
         all_links = product(Z, groups.z[batch][high[batch]].T)
@@ -212,22 +222,25 @@ def _solve(hat: _HatMatrix, groups: _Groups) -> Floats:
     doubtful = (groups.f == 0).any(axis=1)
     predictable[doubtful] = (np.linalg.svdvals(root[doubtful]) >= _ROUNDING).all(axis=1)
     rows, z, f, e, untouched = _Groups._make(values[predictable] for values in groups)
-    count, size, rank = z.shape
-    # The diagonal of I − H_gg, as groups × directions × λ.
-    diagonal = product(np.square(z).reshape(-1, rank), hat.shrinkage).reshape(
-        count, size, errors.shape[1]
-    )
-    diagonal += f[:, :, None]
-    least = _SMALLEST_DIVISOR * np.where(f[:, :, None] > 0, 1, hat.shrinkage.max(axis=0, initial=0))
-    lost = (diagonal < least).any(axis=(1, 2))
-    if lost.any():
-        raise InputError(
-            f"fitted row {rows[np.argmax(lost), 0]} lies so far from the others that leaving it "
-            "out in closed form keeps no digits; correct its values, or give folds a count"
-        )
+    _require_digits(hat, rows, z, f)
+    size = z.shape[1]
     solve = _solve_by_entries if size * e.shape[2] <= _MOST_BY_ENTRIES else _solve_by_lam
     errors[predictable] = untouched[:, None] + solve(hat, z, f, e)
     return errors
+
+
+def _require_digits(hat: _HatMatrix, rows: Ints, z: Floats, f: Floats) -> None:
+    """Checks the diagonal of I − H_gg at each λ, which is at least that of F."""
+    doubtful = f < _SMALLEST_DIVISOR
+    small = f[doubtful][:, None]
+    diagonal = small + product(np.square(z[doubtful]), hat.shrinkage)
+    least = _SMALLEST_DIVISOR * np.where(small > 0, 1, hat.shrinkage.max(axis=0, initial=0))
+    lost = doubtful.nonzero()[0][(diagonal < least).any(axis=1)]
+    if lost.size:
+        raise InputError(
+            f"fitted row {rows[lost[0], 0]} lies so far from the others that leaving it "
+            "out in closed form keeps no digits; correct its values, or give folds a count"
+        )
 
 
 def _solve_by_lam(hat: _HatMatrix, z: Floats, f: Floats, e: Floats) -> Floats:
