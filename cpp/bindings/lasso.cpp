@@ -67,7 +67,10 @@ void bind_lasso(py::module_& module) {
       .def_property_readonly("gaps", &field_as_array<&LassoSolutions::gaps>)
       .def_property_readonly("along_basis", &field_as_array<&LassoSolutions::along_basis>);
   py::class_<Screen>(module, "Screen", py::module_local())
-      .def_property_readonly("bytes", &Screen::bytes);
+      .def_property_readonly("bytes", &Screen::bytes)
+      .def_property_readonly("keeps_packed",
+                             [](const Screen& screen) { return screen.calls() != nullptr; });
+  module.def("packed_screen", &make_packed_screen, py::keep_alive<0, 1>(), Unlocked());
   module.def("screen", &make_screen, py::keep_alive<0, 1>(), Unlocked());
   py::class_<LassoSolver>(module, "LassoSolver", py::module_local())
       .def(py::init(&make_solver), py::keep_alive<1, 2>(), py::keep_alive<1, 3>())

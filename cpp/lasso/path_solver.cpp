@@ -7,8 +7,6 @@
 namespace lsq {
 namespace {
 
-// A longer batch saves passes over X but needs more candidates, which are read at every penalty.
-constexpr Index kMaxBatchSize = 12;
 // At one candidate in 16 columns, screening them through a batch costs about one pass over X.
 constexpr Index kColumnsPerCandidate = 16;
 // Screening this many costs little beside a solve, so there is no gain in having fewer.
@@ -29,7 +27,7 @@ constexpr std::int8_t kNoViolation = 127;
 PathSolver::PathSolver(const Matrix& x, const Screen& screen, LassoProblem problem, double budget)
     : problem_(std::move(problem)),
       screen_(screen),
-      set_(x, problem_, budget),
+      set_(x, problem_, budget, screen.calls()),
       subproblem_(set_),
       gradient_scale_(problem_.scale.cwiseQuotient(problem_.l1_factor)),
       priorities_(x.cols()),
@@ -125,7 +123,8 @@ Vector PathSolver::solve_on_working_set(Penalty penalty, double tolerance) {
     return irls_->score();
   }
   exact_ = by_qr_ || subproblem_.solve(penalty, tolerance, b_);
-  Vector residual = set_.residual(b_);
+  const bool may_be_final = exact_ || tolerance <= tolerance_;
+  Vector residual = set_.residual(b_, may_be_final ? Digits::kFull : Digits::kMedium);
   if (by_qr_) qr_newton(set_, penalty, b_, residual);
   return residual;
 }
@@ -347,7 +346,7 @@ void PathSolver::check_batch() {
   const bool all_passed = passed == std::ssize(trials_);
   const Trial& resume = all_passed ? trials_.back() : trials_[passed];
   if (all_passed) {
-    batch_size_ = std::min(batch_size_ + 2, kMaxBatchSize);
+    batch_size_ = std::min(batch_size_ + 2, screen_.longest_batch());
     drop_inactive_columns(products.col(passed - 1), resume.penalty.l1);
     if (all_are_candidates_) return;
   } else {

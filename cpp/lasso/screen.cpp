@@ -1,6 +1,7 @@
 #include "lasso/screen.hpp"
 
-#include "matrix/columns.hpp"
+#include "genotypes/packing.hpp"
+#include "genotypes/short_products.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -24,71 +25,65 @@ class DirectScreen final : public Screen {
   Vector errors_;
 };
 
-// V = basis · mixing, to within `error` of each column's norm.
-struct LowRank {
-  Array2d basis;
-  Array2d mixing;
-  double error;
-};
-
-// Gram–Schmidt with column pivoting. The threshold of a lasso is seldom under 3/√n of ‖x‖‖v‖, so an
-// error of a twelfth of that still clears nearly all columns. A product costs the same for every
-// rank up to a multiple of the vector width, so only those ranks are worth stopping at.
-LowRank low_rank(Array2d rest) {
-  const Index n = rest.rows();
-  const Index width = rest.cols();
-  const Eigen::ArrayXd norms = rest.colwise().norm().cwiseMax(1e-300);
-  Eigen::ArrayXd errors = rest.colwise().norm().transpose().array() / norms;
-  Array2d basis(n, width);
-  Array2d mixing(width, width);
-  Index rank = 0;
-  for (; rank < width; ++rank) {
-    Index worst = 0;
-    const double error = errors.maxCoeff(&worst);
-    if (error < 1e-6 || (rank % kLanes == 0 && rank > 0 && error < 0.25 / std::sqrt(n))) break;
-    basis.col(rank) = rest.col(worst).normalized();
-    const double* direction = basis.col(rank).data();
-    parallel_for(width, 12.0 * rest.size(), [&](Index t) {
-      mixing(rank, t) = dot(direction, rest.col(t).data(), n);
-      axpy(-mixing(rank, t), direction, rest.col(t).data(), n);
-      errors[t] = rest.col(t).norm() / norms[t];
-    });
-  }
-  return {basis.leftCols(rank), mixing.topRows(rank), errors.maxCoeff()};
-}
-
-// For storage so compact, such as genotypes, that a pass costs in proportion to its vectors.
-// Residuals along a path lie close to a space of few dimensions, so only a basis of that space is
-// multiplied, and the rest counts as error.
-class LowRankScreen final : public Screen {
+// Multiplies the packed calls themselves, so only the residuals are rounded.
+class PackedScreen final : public Screen {
  public:
-  LowRankScreen(const Matrix& x, const Vector& center)
-      : x_(x),
-        norms_(x.norms(center)),
-        largest_norm_(
-            (norms_ + std::sqrt(x.rows()) * center.cwiseAbs()).lpNorm<Eigen::Infinity>()) {}
+  PackedScreen(const PackedMatrix& x, const Vector& center, double budget)
+      : gathered_(gather_if_few(x, budget)),
+        calls_(gathered_ ? gathered_->matrix() : x, budget - gathered_bytes()),
+        center_(center),
+        norms_(calls_.matrix().norms(center)) {}
+
+  double bytes() const override { return gathered_bytes() + calls_.bytes(); }
+  // A pass costs in proportion to its residuals, once there are a few to share the unpacking.
+  Index longest_batch() const override { return 4; }
+  const ShortProducts* calls() const override {
+    return calls_.matrix().rows() >= kShortestPacked ? &calls_ : nullptr;
+  }
 
   void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const override {
-    if (columns.empty()) return;
-    const LowRank factors = low_rank(v);
-    const double rounding = 4.0 * x_.rows() * kEpsilon * largest_norm_ * v.cols();
-    x_.cross_blocks(columns, factors.basis, [&](Index first, const RowMajor& found) {
-      const auto chosen = columns.subspan(first, found.rows());
-      visitor(first, found.lazyProduct(factors.mixing),
-              factors.error * norms_(chosen).array() + rounding);
+    const RoundedVectors rounded = calls_.round(v, 1);
+    const Eigen::ArrayXd norms = v.colwise().norm().cwiseMax(1e-300);
+    const double error = 0.501 * std::sqrt(v.rows()) * (rounded.steps.array() / norms).maxCoeff();
+    const Range all{0, std::ssize(columns)};
+    parallel_pieces(all, 512, 1.0 * v.size() * all.size(), [&](Range piece) {
+      const auto chosen = columns.subspan(piece.begin, piece.size());
+      std::vector<CenteredVariant> variants(chosen.size());
+      CenteredVariants pointers;
+      for (Index c = 0; const Index j : chosen) {
+        variants[c] = calls_.variant(j, center_[j], calls_.matrix().variant(j).fill);
+        pointers.push_back(&variants[c++]);
+      }
+      visitor(piece.begin, calls_.cross(pointers, rounded), error * norms_(chosen));
     });
   }
 
  private:
-  const Matrix& x_;
-  Vector norms_;         // about the centre
-  double largest_norm_;  // a bound for the columns as stored, which sets the rounding
+  // A working set decodes shorter columns, since their Gram matrix costs little.
+  static constexpr Index kShortestPacked = 2048;
+
+  double gathered_bytes() const { return gathered_ ? gathered_->matrix().bytes() : 0; }
+
+  // Products run over all the samples of the file, so a view of under half of them is copied.
+  static std::unique_ptr<GatheredCalls> gather_if_few(const PackedMatrix& x, double budget) {
+    if (2 * x.rows() >= x.file_rows() || x.bytes() > budget) return nullptr;
+    return std::make_unique<GatheredCalls>(x, indices({0, x.cols()}));
+  }
+
+  std::unique_ptr<GatheredCalls> gathered_;
+  ShortProducts calls_;
+  Vector center_;
+  Vector norms_;  // about the centre
 };
 
 }  // namespace
 
+std::unique_ptr<Screen> make_packed_screen(const PackedMatrix& x, const Vector& center,
+                                           double budget) {
+  return std::make_unique<PackedScreen>(x, center, budget);
+}
+
 std::unique_ptr<Screen> make_screen(const Matrix& x, const Vector& center, double budget) {
-  if (!x.is_sparse() && x.bytes() < x.stored()) return std::make_unique<LowRankScreen>(x, center);
   // A stored entry costs about three times as much to read as one of the 16-bit copy.
   const double entries = 1.0 * x.rows() * x.cols();
   if (3 * x.stored() > entries && 2 * entries <= budget) return make_quantized_screen(x, center);

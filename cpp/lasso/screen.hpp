@@ -9,6 +9,9 @@
 
 namespace lsq {
 
+class PackedMatrix;
+class ShortProducts;
+
 class Screen {
  public:
   // |products(c, t) − (x − center)'vₜ| ≤ errors[c] ‖vₜ‖ for the column at position first + c.
@@ -22,10 +25,17 @@ class Screen {
                         Visitor visitor) const = 0;
 
   virtual double bytes() const { return 0; }
+  // The most penalties of one path that should share a pass over X. A longer batch saves passes but
+  // needs more candidates, which are read at every penalty.
+  virtual Index longest_batch() const { return 12; }
+  // Null, unless working sets should keep their columns packed and use these products.
+  virtual const ShortProducts* calls() const { return nullptr; }
 };
 
 // The fastest screen that keeps no more than `budget` bytes.
 std::unique_ptr<Screen> make_screen(const Matrix& x, const Vector& center, double budget);
+std::unique_ptr<Screen> make_packed_screen(const PackedMatrix& x, const Vector& center,
+                                           double budget);
 
 // A copy of the centred columns in 16-bit integers.
 std::unique_ptr<Screen> make_quantized_screen(const Matrix& x, const Vector& center);

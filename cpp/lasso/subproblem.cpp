@@ -34,6 +34,11 @@ struct Costs {
     // About three steps, each of which factors again, and a dozen products in all.
     dual.solve = 3 * n * n * n / 48 + k * n * n / 160 + 6 * sweep;
     dual.start = k * n * n / 16;
+    if (!set.packed()) return;
+    // Each new column of the Gram matrix costs about a step of descent, and so does decoding it.
+    sweep = 0.4 * n * m;
+    newton.start = (40 + m / 2) * sweep + factorization;
+    newton.solve += (60 + m / 10) * sweep;
   }
 };
 
@@ -62,8 +67,10 @@ bool Subproblem::solve(Penalty penalty, double tolerance, Vector& b) {
   if (!can_be_exact || exact.solve > expected_sweeps_ * costs.sweep) {
     // Descent may run until it has cost as much as switching to Newton's method would.
     const auto patience = static_cast<Index>((exact.start + exact.solve) / costs.sweep);
-    const DescentResult descent =
-        coordinate_descent(set_, penalty, tolerance, can_be_exact ? patience : kMaxSweeps, b);
+    const Index sweeps = can_be_exact ? patience : kMaxSweeps;
+    const DescentResult descent = set_.packed()
+                                      ? subspace_.solve(penalty, tolerance, sweeps, b)
+                                      : coordinate_descent(set_, penalty, tolerance, sweeps, b);
     expected_sweeps_ = std::max<double>(expected_sweeps_, descent.sweeps);
     if (descent.converged) return false;
     if (!can_be_exact) {
@@ -93,11 +100,13 @@ bool Subproblem::invite_violators(double l1, const Vector& b, const Vector& resi
 }
 
 void Subproblem::forget_columns() {
+  subspace_.forget_columns();
   newton_.forget_columns();
   dual_newton_.forget_columns();
 }
 
 void Subproblem::refine_from(const Vector& b, const Vector& products) {
+  if (set_.packed() && subspace_.become_careful()) return;
   dual_fails_below_ = kInfinity;
   newton_.refine_from(b, products);
 }

@@ -3,12 +3,14 @@
 
 #include "lasso/dual_newton.hpp"
 #include "lasso/newton.hpp"
+#include "lasso/subspace_descent.hpp"
 
 namespace lsq {
 
 class Subproblem {
  public:
-  explicit Subproblem(WorkingSet& set) : set_(set), newton_(set), dual_newton_(set) {}
+  explicit Subproblem(WorkingSet& set)
+      : set_(set), subspace_(set), newton_(set), dual_newton_(set) {}
 
   // Returns true if the solution is exact, and false if it only meets `tolerance`. Throws
   // NotConverged.
@@ -34,6 +36,7 @@ class Subproblem {
   };
 
   WorkingSet& set_;
+  SubspaceDescent subspace_;
   NewtonSolver newton_;
   DualNewtonSolver dual_newton_;
   std::optional<Target> target_;

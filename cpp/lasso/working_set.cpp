@@ -7,6 +7,8 @@ namespace {
 
 // About 10 µs of reading, which repays handing a task to another thread.
 constexpr Index kTaskEntries = 32'768;
+// The squared norm of a column that the unpenalised ones explain to rounding. It never enters.
+constexpr double kExplained = 1e-26;
 
 template <typename T>
 std::vector<T> part_of(const std::vector<T>& all, Range range) {
@@ -36,12 +38,15 @@ Indices support_of(const Vector& b) {
   return support;
 }
 
-WorkingSet::WorkingSet(const Matrix& x, const LassoProblem& problem, double budget)
+WorkingSet::WorkingSet(const Matrix& x, const LassoProblem& problem, double budget,
+                       const ShortProducts* calls)
     : x_(x),
       problem_(problem),
       basis_(pointers_to(problem.basis)),
       contained_(x.cols()),
-      budget_(budget) {}
+      budget_(budget) {
+  if (calls) packed_.emplace(*calls, problem);
+}
 
 void WorkingSet::project(double* z) const {
   Vector coordinates(std::ssize(basis_));
@@ -60,14 +65,13 @@ void WorkingSet::prepare(Index column, ColumnView x, double* z) const {
   project(z);
 }
 
-// A column that the unpenalised ones explain to rounding gets a norm of 0, and never enters.
 void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
   slot.sparse = column.sparse;
   slot.values.resize(column.size());
   if (!column.sparse) {
     prepare(slot.column, column, slot.values.data());
     slot.squared_norm = dot(slot.values.data(), slot.values.data(), column.size());
-    if (slot.squared_norm < 1e-26) slot.squared_norm = 0;
+    if (slot.squared_norm < kExplained) slot.squared_norm = 0;
     if (!cache) slot.values = std::vector<double>();
     return;
   }
@@ -90,6 +94,20 @@ void WorkingSet::measure_sparse(Slot& slot) const {
   if (slot.squared_norm < 1e-14 * before) slot.squared_norm = 0;
 }
 
+void WorkingSet::measure_packed(const Indices& slots) {
+  const Vector norms = packed_->squared_norms(slots);
+  for (Index c = 0; c < norms.size(); ++c) {
+    double norm = norms[c];
+    if (std::isnan(norm)) {
+      Vector scratch;
+      const double* z = dense(slots[c], scratch);
+      norm = dot(z, z, x_.rows());
+      checkpoint();
+    }
+    slots_[slots[c]].squared_norm = norm;
+  }
+}
+
 void WorkingSet::add(Indices columns) {
   if (columns.empty()) return;
   std::sort(columns.begin(), columns.end());
@@ -106,6 +124,14 @@ void WorkingSet::add(Indices columns) {
     slot.l1_factor = problem_.l1_factor[column];
     slot.l2_factor = problem_.l2_factor[column];
     contained_[column] = true;
+  }
+  if (packed_) {
+    for (const Index s : places) packed_->load(s, slots_[s].column);
+    measure_packed(places);
+    for (const Index s : places) {
+      if (slots_[s].squared_norm < kExplained) slots_[s].squared_norm = 0;
+    }
+    return;
   }
   const double cacheable = spare_bytes() / (8.0 * x_.rows());
   // A column of a row-major array costs a cache miss for each entry, so even a few repay threads.
@@ -129,6 +155,10 @@ void WorkingSet::remove(Index slot) {
 }
 
 void WorkingSet::reweight(const Vector& ratios) {
+  if (packed_) {
+    packed_->reweight();
+    return measure_packed(by_kind(indices({0, size()})).packed);
+  }
   const Index n = x_.rows();
   const Index length = std::clamp<Index>(kTaskEntries / n, 1, 96);
   parallel_pieces({0, size()}, length, 16.0 * x_.stored() / x_.cols() * size(), [&](Range piece) {
@@ -173,6 +203,8 @@ WorkingSet::SlotsByKind WorkingSet::by_kind(const Indices& slots) const {
     if (slot.squared_norm == 0) continue;
     if (slot.sparse) {
       kinds.sparse.push_back(s);
+    } else if (packed_) {
+      kinds.packed.push_back(s);
     } else if (slot.values.empty()) {
       kinds.uncached.push_back(s);
     } else {
@@ -200,10 +232,12 @@ Array2d WorkingSet::explicit_columns(std::span<const Index> slots) const {
   return z;
 }
 
-Array2d WorkingSet::products(const Array2d& v, const Indices& slots) const {
+Array2d WorkingSet::products(const Array2d& v, const Indices& slots, Digits digits) const {
   Array2d result = Array2d::Zero(size(), v.cols());
   const ColumnPointers right = pointers_to(v);
   const SlotsByKind kinds = by_kind(slots);
+  if (!kinds.packed.empty())
+    result(kinds.packed, Eigen::indexing::all) = packed_->cross(kinds.packed, v, digits);
   const Index n = v.rows();
   const Range cached{0, std::ssize(kinds.cached)};
   const Index length = round_up(std::clamp<Index>(kTaskEntries / n, 1, 96), 12);
@@ -229,10 +263,11 @@ Array2d WorkingSet::products(const Array2d& v, const Indices& slots) const {
   return result;
 }
 
-Vector WorkingSet::add_combination(Vector start, const Vector& b) const {
+Vector WorkingSet::add_combination(Vector start, const Vector& b, Digits digits) const {
   const SlotsByKind kinds = by_kind(support_of(b));
   const Index n = start.size();
-  start += linear_combination(kinds.cached_columns, b(kinds.cached), n);
+  start += packed_ ? packed_->times(kinds.packed, b(kinds.packed), digits)
+                   : linear_combination(kinds.cached_columns, b(kinds.cached), n);
   if (const Range uncached{0, std::ssize(kinds.uncached)}; uncached.size() > 0) {
     constexpr Index kColumnsPerTask = 16;
     start +=
@@ -250,10 +285,12 @@ Vector WorkingSet::add_combination(Vector start, const Vector& b) const {
   return start;
 }
 
-Vector WorkingSet::combination(const Vector& b) const {
-  return add_combination(Vector::Zero(x_.rows()), b);
+Vector WorkingSet::combination(const Vector& b, Digits digits) const {
+  return add_combination(Vector::Zero(x_.rows()), b, digits);
 }
 
-Vector WorkingSet::residual(const Vector& b) const { return add_combination(problem_.y, -b); }
+Vector WorkingSet::residual(const Vector& b, Digits digits) const {
+  return add_combination(problem_.y, -b, digits);
+}
 
 }  // namespace lsq

@@ -2,10 +2,11 @@
 //
 // A dense column is cached as zⱼ itself, or read again at each use once the budget is spent. A
 // sparse one would fill in if it were projected off Q, so it is kept as it was, with Q'zⱼ beside
-// it. Columns sit in numbered slots, which are reused; an empty slot acts as a column of zeros.
+// it. Long columns of genotypes stay packed, and are multiplied where they lie. Columns sit in
+// numbered slots, which are reused; an empty slot acts as a column of zeros.
 #pragma once
 
-#include "lasso/problem.hpp"
+#include "lasso/packed_columns.hpp"
 #include "matrix/columns.hpp"
 #include "matrix/matrix.hpp"
 
@@ -28,9 +29,13 @@ class WorkingSet {
     ColumnView view() const { return {values, rows.data(), sparse}; }
   };
 
-  WorkingSet(const Matrix& x, const LassoProblem& problem, double budget);
+  // With `calls`, which must be those of `x`, the columns stay packed.
+  WorkingSet(const Matrix& x, const LassoProblem& problem, double budget,
+             const ShortProducts* calls = nullptr);
 
   const LassoProblem& problem() const { return problem_; }
+  // Null unless the columns stay packed. Their `squared_norm` then has only two digits or more.
+  const PackedColumns* packed() const { return packed_ ? &*packed_ : nullptr; }
   Index size() const { return std::ssize(slots_); }
   const Slot& operator[](Index slot) const { return slots_[slot]; }
   bool contains(Index column) const { return contained_[column]; }
@@ -48,13 +53,15 @@ class WorkingSet {
   // The chosen zⱼ, sparse ones too, as columns.
   Array2d explicit_columns(std::span<const Index> slots) const;
   // Z'V, one row per slot, for V orthogonal to Q.
-  Array2d products(const Array2d& v) const { return products(v, indices({0, size()})); }
+  Array2d products(const Array2d& v, Digits digits = Digits::kFull) const {
+    return products(v, indices({0, size()}), digits);
+  }
   // The same with zeros for all but the chosen slots.
-  Array2d products(const Array2d& v, const Indices& slots) const;
+  Array2d products(const Array2d& v, const Indices& slots, Digits digits = Digits::kFull) const;
   // Zb
-  Vector combination(const Vector& b) const;
+  Vector combination(const Vector& b, Digits digits = Digits::kFull) const;
   // y − Zb
-  Vector residual(const Vector& b) const;
+  Vector residual(const Vector& b, Digits digits = Digits::kFull) const;
   // (I − QQ')z, in place.
   void project(double* z) const;
 
@@ -65,18 +72,21 @@ class WorkingSet {
     ColumnPointers cached_columns;
     Indices uncached;
     Indices sparse;
+    Indices packed;
   };
 
   void load(Slot& slot, ColumnView column, bool cache) const;
   void prepare(Index column, ColumnView x, double* z) const;
   void measure_sparse(Slot& slot) const;
+  void measure_packed(const Indices& slots);
   // start + Zb, projected off Q.
-  Vector add_combination(Vector start, const Vector& b) const;
+  Vector add_combination(Vector start, const Vector& b, Digits digits) const;
   SlotsByKind by_kind(const Indices& slots) const;
 
   const Matrix& x_;
   const LassoProblem& problem_;
   ColumnPointers basis_;
+  std::optional<PackedColumns> packed_;
   std::vector<Slot> slots_;
   Indices free_;
   std::vector<bool> contained_;

@@ -192,12 +192,17 @@ class SharedScreen:
         self.X = problem.columns.X
         budget = cache_bytes(self.X.nbytes)
         self.matrix = self.X.core()
-        self.screen = _core.screen(self.matrix, _center(problem), 0.75 * budget)
+        make_screen = _core.packed_screen if self.X.is_packed else _core.screen
+        self.screen = make_screen(self.matrix, _center(problem), 0.75 * budget)
         self.budget = budget - self.screen.bytes
+        if self.screen.keeps_packed:
+            routes.note("lasso: packed working set")
 
     def batch_size(self, max_nonzero: int | None = None) -> int:
         """How many problems may advance together, each with memory for its working set."""
         n, p = self.X.shape
+        if self.screen.keeps_packed:  # a problem then holds only a few dozen vectors
+            return max(1, int(self.budget / (500 * n + 100 * p)))
         columns = 1.5 * min(n, p, 2000, max_nonzero or p)
         column_bytes = self.X.nbytes / max(p, 1) if self.X.is_sparse else 8 * n
         # The columns; their Gram matrix and its factor; and a dozen vectors of each length.
