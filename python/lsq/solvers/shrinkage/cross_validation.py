@@ -20,8 +20,10 @@ from lsq.solvers.shrinkage.reweighted_ridge import ridge_solver
 _MATRICES_PER_FOLD = 8
 # Up to this many columns the whole grid is cheap, so cross-validation never stops early.
 _LEAST_STOPPED = 500
-# The λ between two looks at the errors: as many as the core checks in one pass over X.
-_STAGE = 12
+# No fewer λ than this lie between two looks at the errors, each of which costs a pass over X.
+_SHORTEST_STAGE = 2
+# After several batches of folds have disagreed, all go this much further.
+_LONG_STAGE = 12
 
 
 def _refit_each(folds: Folds, shape: tuple[int, int], errors: Callable[[int], Floats]) -> Floats:
@@ -79,11 +81,11 @@ def lasso_fold_errors(
         return LassoErrors(path, HeldOutErrors.over_folds(refitted, folds.weights))
 
     assert isinstance(folds, RowFolds)
-    may_stop &= full.l1_per_lam > 0 and full.shape[1] > max(_LEAST_STOPPED, full.n_rows / 2)
+    may_stop &= full.l1_per_lam > 0 and full.shape[1] > _LEAST_STOPPED
     # The full data's problem joins the folds, as the last, unless it had to go first.
     numbers = np.arange(folds.count + (path is None))
     batches = np.array_split(numbers, -(-len(numbers) // shared.batch_size(max_nonzero)))
-    count = _STAGE if may_stop else len(lams)
+    count = _LONG_STAGE if may_stop else len(lams)
     while True:
         # The first batch shows how far to go. If the others disagree, all start again.
         sums: list[Floats] = []
@@ -92,8 +94,10 @@ def lasso_fold_errors(
             batch = _Batch(folds, numbers, full, shared)
             batch.advance(lams[:count], tol)
             while not sums and count < len(lams) and batch.errors().count_until_risen() is None:
-                batch.advance(lams[count : count + _STAGE], tol)
-                count += _STAGE
+                # The last λ cost the most by far, so a stage ends where the path could.
+                end = max(batch.errors().least_count_to_rise(), count + _SHORTEST_STAGE)
+                batch.advance(lams[count:end], tol)
+                count = end
             sums.append(batch.sums)
             found = batch.path
             del batch  # its working sets must be freed before the next ones are made
@@ -101,7 +105,7 @@ def lasso_fold_errors(
         risen = errors.count_until_risen() if may_stop else None
         if risen or count >= len(lams):
             break
-        count += _STAGE
+        count += _LONG_STAGE
     path = path or found
     assert path is not None
     if risen is None or risen == len(lams):

@@ -14,14 +14,15 @@ from lsq.linalg.r_factor import RFactor
 from lsq.matrix.guard import Moments
 from lsq.runtime.tasks import map_tasks
 from lsq.solvers.shrinkage.observations import Observations, Sample, deviances
+from lsq.solvers.shrinkage.packed_factor import packed_factor
 from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.problem import Problem
 
 # Merging the other folds' factors costs the square of the number of folds.
 _MOST_MERGED = 20
 # The error has clearly risen if, so many λ after its minimum, it is higher by this share and by its
-# standard error. On the default grid of a wide X, λ has then fallen by over a third.
-_PAST_MINIMUM = 10
+# standard error. On the default grid of a wide X, λ has then fallen by a fifth or more.
+_PAST_MINIMUM = 5
 _LEAST_RISE = 0.01
 
 
@@ -58,6 +59,10 @@ class HeldOutErrors(NamedTuple):
             if k - best >= _PAST_MINIMUM and self.mean[k] > self.mean[best] + margin:
                 return k + 1
         return None
+
+    def least_count_to_rise(self) -> int:
+        """If the error has not risen yet, a bound under what `count_until_risen` will come to."""
+        return max(int(np.argmin(self.mean)) + _PAST_MINIMUM, len(self.mean)) + 1
 
 
 class Folds(ABC):
@@ -122,13 +127,14 @@ class RowFolds(Folds):
     def _training_rows(self, fold: int) -> Sample:
         rows = self.rows.take_rows(np.flatnonzero(self.labels != fold))
         if rows.X.imputes and self.condition_limit is not None:
+            if factor := packed_factor(rows, self.condition_limit):
+                return factor
             rows = replace(rows, X=rows.X.imputed(rows.X.moments(rows.weights)[0]))
         return rows.reduced(self.condition_limit)
 
     def deviances(self, fold: int, problem: Problem, solved: LinearPredictor) -> Floats:
-        held_out = self.rows.take_rows(np.flatnonzero(self.labels == fold))
-        held_out = replace(held_out, X=held_out.X.imputed(problem.columns.mean))
-        return deviances(held_out, solved)
+        rows = replace(self.rows, X=self.rows.X.imputed(problem.columns.mean))
+        return deviances(rows.take_rows(np.flatnonzero(self.labels == fold)), solved)
 
 
 def split_rows(
