@@ -20,10 +20,8 @@ from lsq.solvers.shrinkage.reweighted_ridge import ridge_solver
 _MATRICES_PER_FOLD = 8
 # Up to this many columns the whole grid is cheap, so cross-validation never stops early.
 _LEAST_STOPPED = 500
-# No fewer λ than this lie between two looks at the errors, each of which costs a pass over X.
-_SHORTEST_STAGE = 2
-# After several batches of folds have disagreed, all go this much further.
-_LONG_STAGE = 12
+# The most λ between two looks at the errors: as many as the core checks in one pass over X.
+_STAGE = 12
 
 
 def _refit_each(folds: Folds, shape: tuple[int, int], errors: Callable[[int], Floats]) -> Floats:
@@ -85,7 +83,7 @@ def lasso_fold_errors(
     # The full data's problem joins the folds, as the last, unless it had to go first.
     numbers = np.arange(folds.count + (path is None))
     batches = np.array_split(numbers, -(-len(numbers) // shared.batch_size(max_nonzero)))
-    count = _LONG_STAGE if may_stop else len(lams)
+    count = _STAGE if may_stop else len(lams)
     while True:
         # The first batch shows how far to go. If the others disagree, all start again.
         sums: list[Floats] = []
@@ -95,9 +93,9 @@ def lasso_fold_errors(
             batch.advance(lams[:count], tol)
             while not sums and count < len(lams) and batch.errors().count_until_risen() is None:
                 # The last λ cost the most by far, so a stage ends where the path could.
-                end = max(batch.errors().least_count_to_rise(), count + _SHORTEST_STAGE)
-                batch.advance(lams[count:end], tol)
-                count = end
+                length = round(min(max(batch.errors().steps_to_rise(), 1), _STAGE))
+                batch.advance(lams[count : count + length], tol)
+                count += length
             sums.append(batch.sums)
             found = batch.path
             del batch  # its working sets must be freed before the next ones are made
@@ -105,7 +103,7 @@ def lasso_fold_errors(
         risen = errors.count_until_risen() if may_stop else None
         if risen or count >= len(lams):
             break
-        count += _LONG_STAGE
+        count += _STAGE
     path = path or found
     assert path is not None
     if risen is None or risen == len(lams):

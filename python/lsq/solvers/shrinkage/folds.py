@@ -51,18 +51,23 @@ class HeldOutErrors(NamedTuple):
         """Where the error is least. Of equal errors, the larger λ wins."""
         return int(np.lexsort((-lams, self.mean))[0])
 
+    def _risen_above(self, best: int) -> float:
+        return float(self.mean[best] + max(self.se[best], _LEAST_RISE * self.mean[best]))
+
     def count_until_risen(self) -> int | None:
         """Along falling λ, how many it takes to show that the error has passed its minimum."""
         for k in range(_PAST_MINIMUM, len(self.mean)):
             best = int(np.argmin(self.mean[: k + 1]))
-            margin = max(self.se[best], _LEAST_RISE * self.mean[best])
-            if k - best >= _PAST_MINIMUM and self.mean[k] > self.mean[best] + margin:
+            if k - best >= _PAST_MINIMUM and self.mean[k] > self._risen_above(best):
                 return k + 1
         return None
 
-    def least_count_to_rise(self) -> int:
-        """If the error has not risen yet, a bound under what `count_until_risen` will come to."""
-        return max(int(np.argmin(self.mean)) + _PAST_MINIMUM, len(self.mean)) + 1
+    def steps_to_rise(self) -> float:
+        """A low guess at how many more λ it takes to rise, which doubles the latest change."""
+        best = int(np.argmin(self.mean))
+        rate = 2 * abs(self.mean[-1] - self.mean[-2])
+        at_that_rate = (self._risen_above(best) - self.mean[-1]) / rate if rate > 0 else np.inf
+        return float(max(at_that_rate, best + _PAST_MINIMUM + 1 - len(self.mean)))
 
 
 class Folds(ABC):
