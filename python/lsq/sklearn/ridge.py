@@ -19,7 +19,7 @@ from lsq.models.ridge import ridge, ridge_cv, ridge_path
 from lsq.results.shrinkage.fits import RidgeFit
 from lsq.runtime.docstrings import documented
 from lsq.sklearn.base import OPTIONS, Exact, is_routing, read_alphas, tolerance
-from lsq.solvers.shrinkage.held_out_rows import leave_one_out_residuals
+from lsq.solvers.shrinkage.leave_out import leave_one_out_residuals
 from lsq.solvers.shrinkage.observations import Observations
 
 
