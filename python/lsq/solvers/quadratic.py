@@ -118,7 +118,8 @@ class QuadraticProblem:
                 gain += old - new
             if gain < 1e-8 + 1e-14 * self.df:
                 return lams
-            if sweep >= _QUICK_SWEEPS:
+            # The sweep after a move corrects its overshoot, so only the next shows the way.
+            if sweep >= _QUICK_SWEEPS and sweep % 2:
                 lams = self._along_valley(lams, 1 / lams - 1 / start, sigma2)
         raise ValueError(
             "the smoothing parameters did not settle; do two smooths share a predictor?"
