@@ -72,7 +72,8 @@ def qc(
     targets = [Path(f"{out}.{ending}") for ending in endings]
     with outputs.drafts(*targets) as paths:
         G = inputs.selected(inputs.opened(cohort), cohort)
-        samples, variants = G.sample_stats(), G.variant_stats()
+        samples = G.sample_stats()
+        variants = G.variant_stats()
         passed = G
         if check_sex:
             if samples["x_inbreeding"].isna().all() or not G.samples["sex"].any():
@@ -219,7 +220,8 @@ def clump(
     from lsq.genomics.matching import match_variants
 
     with outputs.drafts(out) as (table,):
-        hits, whole = lsq.read_summary(summary), inputs.opened(cohort)
+        hits = lsq.read_summary(summary)
+        whole = inputs.opened(cohort)
         hits = hits[hits["p"] <= max_p]
         G = inputs.filtered(inputs.selected(whole, cohort), limits)
         before, after = (match_variants(hits, g.variants, "either").positions for g in (whole, G))

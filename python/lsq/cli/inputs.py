@@ -95,11 +95,13 @@ def _log_matches(path: Path, found: Bools, kind: str) -> None:
 
 def _listed_samples(G: Genotypes, path: Path) -> Bools:
     """As in every join, FIDs count only where both sides have them."""
-    table, samples = id_table(path, "iid"), G.samples
+    table = id_table(path, "iid")
+    samples = G.samples
     table = table.rename(columns={0: "fid", 1: "iid"} if table.shape[1] > 1 else {0: "iid"})
     has_families = "fid" in table and all((t["fid"] != "0").any() for t in (table, samples))
     keys = ["fid", "iid"] if has_families else ["iid"]
-    found, listed = _rows_in(table[keys], samples[keys]), _rows_in(samples[keys], table[keys])
+    found = _rows_in(table[keys], samples[keys])
+    listed = _rows_in(samples[keys], table[keys])
     if (twice := samples[keys].duplicated().to_numpy() & listed).any():
         name = samples["iid"][twice].iloc[0]
         raise InputError(f"several samples have the IID {name!r} of {path}; list FID and IID")
@@ -115,7 +117,8 @@ def _listed_samples(G: Genotypes, path: Path) -> Bools:
 
 def _listed_variants(G: Genotypes, path: Path) -> Bools:
     """A table's positions and alleles tell apart the variants that share an ID."""
-    table, variants = variant_table(path), G.variants
+    table = variant_table(path)
+    variants = G.variants
     listed = variants["id"].isin(table["id"]).to_numpy(copy=True)
     shared = np.flatnonzero(
         listed & (variants["id"].duplicated(keep=False) | (variants["id"] == "."))
@@ -129,11 +132,13 @@ def _listed_variants(G: Genotypes, path: Path) -> Bools:
 def traits(G: Genotypes, options: Traits, several: bool = False) -> pd.DataFrame:
     """The chosen traits. With none chosen, the only one, or if `several` all of them."""
     if options.phenotypes is None:
-        table, source = G.samples.drop(columns=_PEDIGREE).dropna(axis=1, how="all"), "the genotypes"
+        table = G.samples.drop(columns=_PEDIGREE).dropna(axis=1, how="all")
+        source = "the genotypes"
         if table.columns.empty:
             raise InputError("the genotypes come with no trait; give --phenotypes")
     else:
-        table, source = _read_table(options.phenotypes, options), str(options.phenotypes)
+        table = _read_table(options.phenotypes, options)
+        source = str(options.phenotypes)
     table = _chosen(table, options.trait, "--trait", source)
     if table.shape[1] > 1 and not several:
         raise InputError(f"choose one --trait of {source}: {', '.join(table.columns):.200}")

@@ -68,7 +68,8 @@ def clump(
     window = np.inf if window_kb is None else 1000 * non_negative(window_kb, "window_kb")
     hits, strength = read_hits(hits, ("chrom", "pos", "p", *KEY))
     chosen = np.flatnonzero(hits["p"] <= fraction(max_p, "max_p", closed=True))
-    found, strength = hits.take(chosen), strength[chosen]
+    found = hits.take(chosen)
+    strength = strength[chosen]
     # In a whole scan of G, even variants without distinct IDs are known by their place.
     in_place = len(hits) == G.shape[1] and np.array_equal(found[KEY], G._variants.take(chosen)[KEY])
     columns = chosen if in_place else match_variants(found, G._variants, "either").positions

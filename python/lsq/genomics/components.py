@@ -101,7 +101,8 @@ class Components(Frozen):
     _fingerprints: _Fingerprints
 
     def __init__(self, G: Genotypes, markers: Markers, pairs: Eigenpairs) -> None:
-        used, values = np.flatnonzero(markers.scale), pairs.values
+        used = np.flatnonzero(markers.scale)
+        values = pairs.values
         largest = pairs.vectors[np.abs(pairs.vectors).argmax(axis=0), np.arange(len(values))]
         vectors = pairs.vectors * np.sign(largest)
         loadings = markers.cross(vectors) / np.sqrt(values * len(used))
@@ -152,7 +153,8 @@ class Components(Frozen):
         require_genotypes(other)
         matches = match_on_one_strand(self._variants, other._variants, "other")
         present = matches.positions >= 0
-        found, total = np.flatnonzero(present), len(present)
+        found = np.flatnonzero(present)
+        total = len(present)
         fewest = max(fraction(min_overlap, "min_overlap", closed=True) * total, len(self.shrinkage))
         if len(found) < fewest:
             raise InputError(
@@ -162,11 +164,9 @@ class Components(Frozen):
         if len(found) < total:
             logger.info("the projection leaves out %d variants: absent", total - len(found))
         whole = matches.storage(other._storage, np.full(total, np.nan), self._variants["id"])
-        calls, means, loadings = (
-            whole.take_columns(found),
-            self._means[found],
-            self._loadings[found],
-        )
+        calls = whole.take_columns(found)
+        means = self._means[found]
+        loadings = self._loadings[found]
         sums = calls.imputed(means).times(loadings * self._scale[found, None], means)
         scores = np.linalg.solve(loadings.T @ loadings, sums.T).T
         if flag(rescale, "rescale"):

@@ -77,7 +77,8 @@ def leading_by_lanczos(
             ritz_values, rotation = np.linalg.eigh(projected)
         if not restarted:
             nodes, weights = ritz_values, np.square(rotation[:width]).mean(axis=0)
-        values, leading = ritz_values[: -count - 1 : -1], rotation[:, : -count - 1 : -1]
+        values = ritz_values[: -count - 1 : -1]
+        leading = rotation[:, : -count - 1 : -1]
         # Only the image of the last block leaves the basis.
         residuals = row_norms(product(remainder, leading[-width:]).T)
         worst = float(np.max(residuals / np.maximum(values, 1e-6 * values[0])))

@@ -206,7 +206,8 @@ def _from_data(data: ModelData, options: _Options) -> FineMappingFit:
 
 
 def _from_statistics(given: LocusStatistics, options: _Options, check: bool) -> FineMapping:
-    variants, used = given.variants, given.used
+    variants = given.variants
+    used = given.used
     _log_left_out(variants)
     if check:
         _require_fit(given)

@@ -156,7 +156,8 @@ class Genotypes(Frozen, Cohort):
     def __getitem__(self, key: Any) -> Genotypes:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         rows, columns = self._sample_positions(rows), self._variant_positions(columns)
-        storage, pedigree = self._storage.take_columns(columns), self._pedigree
+        storage = self._storage.take_columns(columns)
+        pedigree = self._pedigree
         if not np.array_equal(rows, np.arange(len(self))):
             storage = storage.select_rows(rows)
             pedigree = pedigree.take(rows).reset_index(drop=True)
@@ -168,7 +169,8 @@ class Genotypes(Frozen, Cohort):
     def _without(self, kind: str, reasons: Mapping[str, Bools]) -> Genotypes:
         """A view that records the first reason for which each sample or variant went."""
         ids = self._pedigree["iid"] if kind == "sample" else self._variants["id"]
-        kept, removed = np.ones(len(ids), bool), list(self._removed)
+        kept = np.ones(len(ids), bool)
+        removed = list(self._removed)
         for reason, failed in reasons.items():
             if len(gone := ids[failed & kept]):
                 logger.info("left out %d of %d %ss: %s", len(gone), len(ids), kind, reason)

@@ -70,7 +70,8 @@ def _pairs(ours: pd.DataFrame, theirs: pd.DataFrame, keys: list[str]) -> pd.Data
 
 def _candidates(wanted: pd.DataFrame, cohort: pd.DataFrame, match: Match) -> pd.DataFrame:
     """The pairs of rows that may be one variant, and whether they have the same position."""
-    our_ids, their_ids = _ids(wanted), _ids(cohort)
+    our_ids = _ids(wanted)
+    their_ids = _ids(cohort)
     by_id = _pairs(our_ids.dropna().reset_index(), their_ids.dropna().reset_index(), ["id"])
     if match != "position" and np.array_equal(by_id["wanted"], np.arange(len(wanted))):
         return by_id.assign(same_place=False)

@@ -56,7 +56,8 @@ class Relatives(NamedTuple):
             yield np.arange(len(variants)), whole
             return
         assert isinstance(self.source, Markers)
-        scanned, of_markers = self.chromosomes[0][variants], self.chromosomes[1]
+        scanned = self.chromosomes[0][variants]
+        of_markers = self.chromosomes[1]
         for chromosome in pd.unique(scanned):
             own = of_markers == chromosome
             if not self.source.scale[~own].any():

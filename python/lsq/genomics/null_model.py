@@ -148,7 +148,8 @@ class LogisticNull(NamedTuple):
 
     def test(self, X: _core.Matrix, _: float) -> Estimates:
         found = _core.logistic_scan(X, *self)
-        beta, log_p = found.beta, found.log_p[:, None]
+        beta = found.beta
+        log_p = found.log_p[:, None]
         t = np.copysign(ndtri_exp(log_p - np.log(2)), beta)
         se = np.divide(beta, t, out=found.se.copy(), where=np.isnan(found.se))
         counts = found.n[:, None], found.n_cases[:, None]

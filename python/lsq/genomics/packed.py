@@ -37,7 +37,8 @@ class BedFile:
         self.count = variants
         expected = 3 + variants * bytes_per_variant(samples)
         with path.open("rb") as file:
-            header, status = file.read(3), os.fstat(file.fileno())
+            header = file.read(3)
+            status = os.fstat(file.fileno())
             if header == b"\x6c\x1b\x00":
                 raise InputError(
                     f"{path} is in the old sample-major order; rewrite it with --make-bed"

@@ -40,7 +40,8 @@ LIMITS = {
 
 
 def refuse_removing_most(name: str, failed: Bools) -> None:
-    count, limit = int(failed.sum()), LIMITS[name]
+    count = int(failed.sum())
+    limit = LIMITS[name]
     if count > max(len(failed) / 2, min(_HANDFUL, len(failed) - 1), 0):
         raise InputError(
             f"the default {name}={limit.default} would remove {count} of {len(failed)} "
@@ -67,7 +68,8 @@ def call_rates(calls: GenotypeStorage, inheritance: Inheritance) -> dict[str, An
     """n, missing and het. Only males can miss a call on Y."""
     on_y = inheritance.kinds == Kind.Y
     males = _part(calls, inheritance, Kind.Y, inheritance.y_carriers)
-    counts, n = calls.counts.copy(), _observed(calls)
+    counts = calls.counts.copy()
+    n = _observed(calls)
     counts[on_y] = males.counts
     n[on_y] = _observed(males)
     missing = _share(counts[:, 3], n + counts[:, 3])
@@ -105,7 +107,8 @@ def frequencies(
 
 def hardy_weinberg(calls: GenotypeStorage, inheritance: Inheritance, founders_only: bool) -> Floats:
     """The exact test, on known females for X. It does not apply to Y and MT."""
-    samples, kinds = inheritance.reference(founders_only, 0), inheritance.kinds
+    samples = inheritance.reference(founders_only, 0)
+    kinds = inheritance.kinds
     counts = np.where((kinds == Kind.AUTOSOMAL)[:, None], calls.among(samples).counts, 0)
     females = samples & (inheritance.sex == FEMALE)
     counts[kinds == Kind.X] = _part(calls, inheritance, Kind.X, females).counts
@@ -114,7 +117,8 @@ def hardy_weinberg(calls: GenotypeStorage, inheritance: Inheritance, founders_on
 
 def missing_by_sample(calls: GenotypeStorage, inheritance: Inheritance) -> Floats:
     """The share of its variants at which a sample has no call. Y counts for males alone."""
-    on_y, males = inheritance.kinds == Kind.Y, inheritance.sex == MALE
+    on_y = inheritance.kinds == Kind.Y
+    males = inheritance.sex == MALE
     incomplete = calls.counts[:, 3] > 0
     elsewhere, y_only = (
         calls.take_columns(np.flatnonzero(incomplete & chosen)).missing_by_sample()

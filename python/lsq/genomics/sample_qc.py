@@ -107,10 +107,12 @@ def independent_set(first: Ints, second: Ints, cost: Floats) -> Bools:
     The largest such set is NP-hard to find. This keeps the vertex with the fewest neighbours left,
     drops those, and repeats, which is optimal for trees and cliques. Ties go to the lower `cost`.
     """
-    ends, others = np.append(first, second), np.append(second, first)
+    ends = np.append(first, second)
+    others = np.append(second, first)
     degree = np.bincount(ends, minlength=len(cost))
     neighbours = np.split(others[np.argsort(ends, kind="stable")], np.cumsum(degree)[:-1])
-    kept, undecided = degree == 0, degree > 0
+    kept = degree == 0
+    undecided = degree > 0
     queue = sorted(zip(degree[undecided], cost[undecided], np.flatnonzero(undecided), strict=True))
     while queue:
         vertex = heapq.heappop(queue)[2]

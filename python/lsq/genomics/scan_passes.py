@@ -229,7 +229,8 @@ class _OwnPass(NamedTuple):
 
 def _tests(jobs: list[_Job], rows: Ints) -> list[SharedPass | _OwnPass]:
     """Their members are positions in `jobs`, and their rows positions in `rows`."""
-    members, alone = {}, {}
+    members = {}
+    alone = {}
     for k, job in enumerate(jobs):
         assert job.test is not None
         alone[k] = _OwnPass([k], np.searchsorted(rows, job.rows), job.test)

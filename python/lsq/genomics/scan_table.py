@@ -28,7 +28,9 @@ class ScanRows(NamedTuple):
 
 class ScanTable:
     def __init__(self, variants: pd.DataFrame, traits: Traits, max_p: float | None) -> None:
-        self._variants, self._traits, self._max_p = variants, traits, max_p
+        self._variants = variants
+        self._traits = traits
+        self._max_p = max_p
         self._kept: list[ScanRows] = []
 
     def keep(self, rows: ScanRows) -> None:
@@ -48,7 +50,8 @@ class ScanTable:
 
     def finish(self, notes: list[dict[str, Any]], tests: list[str]) -> pd.DataFrame:
         """With several traits, each of the `notes` is in `attrs` by trait."""
-        names, binary = self._traits.names, self._traits.binary
+        names = self._traits.names
+        binary = self._traits.binary
         index, estimates = zip(*self._kept, strict=True)
         rows = ScanRows(np.concatenate(index), Estimates.stacked(estimates))
         self._kept = []

@@ -47,7 +47,8 @@ class Traits(NamedTuple):
             raise InputError("y has no columns")
         schema = MatrixSchema(count, given_names or (["y"] if count == 1 else None), "y")
         RowFilter(rows, drop=True).check(values, "y", schema)
-        names, binary = schema.names(), np.zeros(count, bool)
+        names = schema.names()
+        binary = np.zeros(count, bool)
         cases: list[Any] = [None] * count
         for k, name in enumerate(names):
             trait = read_plink_coding(values[:, k], family, name)
@@ -85,7 +86,8 @@ def _with_labels_as_numbers(y: Data) -> tuple[Data, dict[int, Any]]:
     if not is_frame(y):
         coded, labels = code_labels(y, "y")
         return coded, {0: labels}
-    coded, found = y, {}
+    coded = y
+    found = {}
     for k, name in enumerate(y.columns if len({*y.columns}) == y.shape[1] else ()):
         column, found[k] = code_labels(y[name], str(name))
         if found[k] is not None and row_labels(y) is None:

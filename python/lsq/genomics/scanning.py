@@ -204,7 +204,8 @@ def _paths(out: str | os.PathLike[str] | None, names: list[str]) -> list[str]:
 
 def _group(traits: Traits, members: Ints, rows: Ints, covariates: Storage) -> Group:
     Y = traits.values[np.ix_(rows, members)]
-    name, binary = traits.names[members[0]], bool(traits.binary[members[0]])
+    name = traits.names[members[0]]
+    binary = bool(traits.binary[members[0]])
     if len(Y) < 3:
         raise InputError(f"only {len(Y)} samples have {name} and every covariate")
     null = LinearNull.of(Y, covariates)
@@ -226,7 +227,8 @@ def _adjustments(
 ) -> Sequence[Adjustment]:
     if polygenic is None:
         return []
-    samples, found = G._samples.iloc[group.rows], []
+    samples = G._samples.iloc[group.rows]
+    found = []
     for values, k in zip(group.Y.T, group.traits, strict=True):
         found.append(polygenic.adjustment(samples, values, group.covariates, traits.names[k]))
         if (found[-1].family == "binomial") != group.binary:

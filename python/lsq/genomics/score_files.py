@@ -72,7 +72,8 @@ def read_weights(source: Data) -> Weights:
     codes = {prefix + name: k for k, name in enumerate(_MODELS) for prefix in ("", "is_")}
     models = _looked_up(table, "effect_type", {".": 0, **codes})
     require(models >= 0, "an unknown effect_type")
-    dominant, recessive = flags("is_dominant"), flags("is_recessive")
+    dominant = flags("is_dominant")
+    recessive = flags("is_recessive")
     require(~(dominant & recessive), "both is_dominant and is_recessive")
     models = np.select([dominant, recessive], [codes["dominant"], codes["recessive"]], models)
 
@@ -97,7 +98,8 @@ def read_weights(source: Data) -> Weights:
 def _variants(table: NamedColumns) -> pd.DataFrame:
     if "id" not in table and not ("chrom" in table and "pos" in table):
         raise InputError(f"{table.name} needs a column of IDs, or of chromosomes and positions")
-    ids, other = table.text("id"), table.text("other_allele")
+    ids = table.text("id")
+    other = table.text("other_allele")
     other = np.where(other == ".", table.text("inferred_allele"), other)
     columns = {
         "id": np.where(ids == ".", table.text("authors_id"), ids),

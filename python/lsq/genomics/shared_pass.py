@@ -59,13 +59,15 @@ def shared_passes(members: Mapping[int, Member], samples: int) -> Iterator[Share
     """Some members may be in none of them. All have the same covariates, but for sex."""
     left = sorted(members, key=lambda k: -len(members[k].rows))
     while len(left) > 1:
-        used, chosen = np.zeros(samples, bool), {}
+        used = np.zeros(samples, bool)
+        chosen = {}
         for k in left:
             joined = used.copy()
             joined[members[k].rows] = True
             alike = members[k].covariates.shape[1] == members[left[0]].covariates.shape[1]
             if alike and len(members[k].rows) >= _LEAST_SHARE * joined.sum():
-                used, chosen[k] = joined, members[k]
+                used = joined
+                chosen[k] = members[k]
         left = [k for k in left if k not in chosen]
         if len(chosen) > 1 and (shared := _joined(chosen, np.flatnonzero(used))):
             note("shared pass")
@@ -87,7 +89,9 @@ def _joined(members: Mapping[int, Member], rows: Ints) -> SharedPass | None:
     Q = Projection.of(DenseStorage(values, first.precision), intercept=True).basis
     rank = Q.shape[1]
 
-    kept, gaps, columns = [], [], [*Q.T]
+    kept = []
+    gaps = []
+    columns = [*Q.T]
     for k, (own, _, test) in members.items():
         null = test.null
         lacking = np.delete(np.arange(len(rows)), places[own])

@@ -117,7 +117,8 @@ def _write_rows(parts: Iterable[Data], path: Path, genome: list[Any]) -> dict[st
     header = None
     traits: set[str] = set()
     written = untested = sample_size = 0
-    last, is_sorted = pd.DataFrame(), True
+    last = pd.DataFrame()
+    is_sorted = True
     # Level 4 is several times as fast as gzip's default, for files a few percent larger.
     with gzip.GzipFile(path, "wb", 4, mtime=0) if is_gzipped(path) else path.open("wb") as file:
         for part in parts:
@@ -266,7 +267,8 @@ def _is_zero_based(path: Path) -> bool:
 
 def _p_values(table: NamedColumns) -> tuple[Floats, Floats]:
     """p and −log₁₀ p, each from the other where the file lacks it."""
-    p, strength = table.numbers("p"), table.numbers("neg_log10_p")
+    p = table.numbers("p")
+    strength = table.numbers("neg_log10_p")
     if (invalid := (p < 0) | (p > 1) | (strength < 0)).any():
         raise InputError(
             f"{table.name}: the p-value in row {np.argmax(invalid) + 2} is not in [0, 1]"

@@ -38,7 +38,8 @@ def untyped_batches(X: PackedStorage, variants: Ints) -> list[Batch]:
         return []
     missing = _missing(X, variants)
     left = (missing >= least) & (missing < X.shape[0])
-    batches, failures = [], 0
+    batches = []
+    failures = 0
     while failures < _MOST_FAILURES and left.sum() >= _FEWEST_VARIANTS:
         candidates = np.flatnonzero(left)
         seed = candidates[np.argsort(missing[candidates], kind="stable")[len(candidates) // 2]]

@@ -125,7 +125,8 @@ def pandas_column(column: Data) -> pd.Series[Any]:
             codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
             return pd.Series(pd.Categorical.from_codes(codes, column.dtype.categories.to_list()))
         if column.dtype.is_integer() and column.null_count():
-            values, absent = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+            values = column.fill_null(0).to_numpy()
+            absent = column.is_null().to_numpy()
             return pd.Series(pd.arrays.IntegerArray(values, absent))
         column = column.to_numpy()
     series: pd.Series[Any] = pd.Series(column, copy=False)
@@ -168,7 +169,8 @@ def frame_storage(frame: Data, name: str) -> Storage:
         return array_storage(array, name)
     _core.require_memory(8.0 * frame.shape[0] * frame.shape[1])
     names = column_names(frame, name)
-    array, precision = np.empty(frame.shape, order="F"), np.full(len(names), EPSILON)
+    array = np.empty(frame.shape, order="F")
+    precision = np.full(len(names), EPSILON)
     columns = frame.get_columns() if row_labels(frame) is None else (c for _, c in frame.items())
     for j, column in enumerate(columns):
         values = array[:, j] = numeric_column(column, f"column {names[j]!r} of {name}")

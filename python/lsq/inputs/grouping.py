@@ -183,7 +183,8 @@ class RandomTerm(NamedTuple):
 
 def learn_terms(declared: list[Declared], data: ModelData) -> list[tuple[RandomTerm, Ints, Floats]]:
     """Each term with the codes and the weighted columns of the rows; the most levels come first."""
-    values, n = data.variables, data.rows.n_kept
+    values = data.variables
+    n = data.rows.n_kept
     names = {term.factors: term.group for term in declared}
     groupings = {factors: Grouping.learn(name, factors, values) for factors, name in names.items()}
     learned = []

@@ -112,7 +112,8 @@ class Rows:
         if np.ndim(values) != 1:
             raise InputError(f"{name} must hold one label per row")
         values = self.conform(values, name)
-        labels, column = row_labels(values), pandas_column(values)
+        labels = row_labels(values)
+        column = pandas_column(values)
         rows = Rows(self.count, self.labels, self.kept)
         if len(column) == self.n_kept != self.count:
             rows = Rows(self.n_kept, None if self.labels is None else self.index())

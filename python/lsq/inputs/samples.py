@@ -64,7 +64,8 @@ def mask_unknown_sex(values: Table) -> Table:
 
 def full_ids(values: Any) -> Any:
     """The index of a labelled input, with FIDs as its first level where it has informative ones."""
-    index, families = values.index, family_ids(values)
+    index = values.index
+    families = family_ids(values)
     if index.nlevels == 1 and families and not _is_numeric(index):
         known = list(map(dict(zip(*families, strict=True)).get, index.tolist()))
         if None not in known:

@@ -78,7 +78,9 @@ class Cohort(ABC):
 
 class MatrixSchema(Schema):
     def __init__(self, count: int, given_names: list[str] | None, prefix: str = "x") -> None:
-        self.count, self.given_names, self.prefix = count, given_names, prefix
+        self.count = count
+        self.given_names = given_names
+        self.prefix = prefix
 
     def names(self) -> list[str]:
         prefix = self.prefix
@@ -86,9 +88,13 @@ class MatrixSchema(Schema):
 
     def read(self, new: Data, name: str) -> Predictors:
         if type(new) is np.ndarray:
-            storage, names, labels = array_storage(new, name), None, None
+            storage = array_storage(new, name)
+            names = None
+            labels = None
         elif is_sparse(new):
-            storage, names, labels = sparse_as_given(new, name), None, None
+            storage = sparse_as_given(new, name)
+            names = None
+            labels = None
         elif is_frame(new):
             storage = frame_storage(self._select(new, name), name)
             return Predictors(storage, Rows(storage.shape[0], row_labels(new)))
@@ -109,7 +115,8 @@ class MatrixSchema(Schema):
     def _select(self, frame: Data, name: str) -> Data:
         if given_column_names(frame) == self.given_names:
             return frame
-        present, wanted = column_names(frame, name), self.names()
+        present = column_names(frame, name)
+        wanted = self.names()
         if self.given_names is None and present == [str(j) for j in range(self.count)]:
             return frame
         position = {column: j for j, column in enumerate(present)}

@@ -174,7 +174,8 @@ def is_gzipped(path: Path) -> bool:
 
 def _open_zstd(path: Path, mode: str, encoding: str) -> io.TextIOWrapper:
     zstandard = library("zstandard", "reading a .zst file")
-    data, parts = path.read_bytes(), []
+    data = path.read_bytes()
+    parts = []
     while data:
         frame = zstandard.ZstdDecompressor().decompressobj()
         with suppress(zstandard.ZstdError):

@@ -36,7 +36,8 @@ class SplineBasis:
     @cached_property
     def _knots(self) -> Floats:
         """The breaks, continued at the spacing of the end intervals."""
-        steps, (first, last) = np.arange(1, self.degree + 1), np.diff(self.breaks)[[0, -1]]
+        steps = np.arange(1, self.degree + 1)
+        (first, last) = np.diff(self.breaks)[[0, -1]]
         return np.concatenate(
             [self.breaks[0] - first * steps[::-1], self.breaks, self.breaks[-1] + last * steps]
         )
@@ -64,7 +65,8 @@ class SplineBasis:
 
         On uneven breaks they are divided differences, so that straight lines still cost nothing.
         """
-        knots, degree = self._knots, self.degree
+        knots = self._knots
+        degree = self.degree
         if degree == 0:
             sites = (knots[1:] + knots[:-1]) / 2
         else:
@@ -81,7 +83,8 @@ class SplineBasis:
 
     def powers(self) -> Floats:
         """The coefficients of 1, z, …, z^degree in the first piece."""
-        functions, orders = self._functions(), range(self.degree + 1)
+        functions = self._functions()
+        orders = range(self.degree + 1)
         middle = (self.breaks[0] + self.breaks[1]) / 2
         taylor = np.array([functions(middle, nu=k) / math.factorial(k) for k in orders])
         expansion = [[math.comb(k, j) * (-middle) ** max(k - j, 0) for k in orders] for j in orders]

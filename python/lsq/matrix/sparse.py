@@ -73,7 +73,8 @@ def sparse_as_given(values: Data, name: str) -> SparseStorage:
     """The numbers of `values.toarray()`. CSR stays as it is, for a single use such as predict."""
     from scipy import sparse
 
-    dtype, shape = values.dtype, values.shape
+    dtype = values.dtype
+    shape = values.shape
     if dtype.kind not in "fiub":
         raise TypeError(f"{name} has type {dtype}; lsq's models take real numbers")
     if len(shape) > 2:

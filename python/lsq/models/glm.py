@@ -106,7 +106,8 @@ def _describe(separation: Separation, data: ModelData, family: str) -> str:
     count = len(separation.rows)
     first = data.rows.describe(int(data.rows.positions()[separation.rows[0]]))
     if count == len(data.y):
-        kind, rows = "complete separation", "every row"
+        kind = "complete separation"
+        rows = "every row"
     else:
         kind = "quasi-complete separation" if family == "binomial" else "separation"
         rows = first if count == 1 else f"{count} rows, from {first},"

@@ -189,7 +189,8 @@ def lmm(
     X = np.empty((len(y), 0)) if X is None else X
     samples = None if row_labels(y) is None else Rows.of_samples(y, "y")
     if samples is not None and row_labels(kinship) is not None and not isinstance(X, str):
-        X, weights = samples.conform(X, "X"), samples.conform(weights, "weights")
+        X = samples.conform(X, "X")
+        weights = samples.conform(weights, "weights")
     missing = missing or "drop"
     checked = read_model(X, y, intercept=intercept, weights=weights, missing=missing, family=family)
     if samples is None or not samples.labels.equals(checked.rows.labels):

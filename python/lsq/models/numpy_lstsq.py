@@ -168,7 +168,8 @@ def lstsq(
     if rank < p or n <= p:
         rss = rss[:0]
     if single:
-        x, rss = x.astype(np.float32), rss.astype(np.float32)
+        x = x.astype(np.float32)
+        rss = rss.astype(np.float32)
     typed_rank = _SMALL_RANKS[rank] if rank < 64 else _RANK_TYPE(rank)
     return LstsqResult(x, rss, typed_rank, s, _singular_values)
 

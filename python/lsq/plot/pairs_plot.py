@@ -55,7 +55,8 @@ def pairs(frame: Data) -> Figure:
     side = min(1.3 * count + 1.5, 14)
     figure, grid = canvas.new_figure(count, count, (side, side))
     for i, j in np.ndindex(count, count):
-        ax, both = grid[i, j], present[:, i] & present[:, j]
+        ax = grid[i, j]
+        both = present[:, i] & present[:, j]
         x, y = (values[:, k] if both.all() else values[both, k] for k in (j, i))
         if i > j:
             canvas.scatter(ax, x, y, size=8, bins=60)

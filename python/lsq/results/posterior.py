@@ -42,7 +42,8 @@ class PosteriorCovariance(Protocol):
 
 class RootCovariance:
     def __init__(self, root: Floats, predict: Callable[..., Prediction]) -> None:
-        self._root, self._predict = root, predict
+        self._root = root
+        self._predict = predict
 
     def sd(self) -> Floats:
         """The square roots of the diagonal of `cov`, which is not formed."""
@@ -214,7 +215,8 @@ class Posterior(Described):
 
     def summary(self) -> Summary:
         """A report of the parameters that are furthest from 0."""
-        table, caption = self.table(), "Posterior, with 95% credible intervals:"
+        table = self.table()
+        caption = "Posterior, with 95% credible intervals:"
         if len(table) > _MOST_SHOWN:
             order = np.argsort(-np.nan_to_num(np.abs(table["mean"] / table["sd"]).to_numpy()))
             caption = f"The {_MOST_SHOWN} of {len(table)} parameters that are furthest from 0:"

@@ -71,7 +71,8 @@ def _non_negative(X: Any, y: Any, weights: Floats | None, intercept: bool) -> tu
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite and at least 0")
     shares = weights / weights.sum() if intercept else np.zeros(len(y))
-    x_mean, y_mean = shares @ X, shares @ y
+    x_mean = shares @ X
+    y_mean = shares @ y
     roots = np.sqrt(weights)
     a = X - x_mean
     a *= roots[:, None]

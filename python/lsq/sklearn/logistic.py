@@ -209,7 +209,8 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
             name: np.asarray(value)[test] if np.shape(value)[:1] == y.shape else value
             for name, value in metadata.items()
         }
-        X, y = X[test], y[test]
+        X = X[test]
+        y = y[test]
         model = LogisticRegression(fit_intercept=self.fit_intercept)
         model.classes_ = self.classes_
         return np.apply_along_axis(

@@ -71,7 +71,8 @@ class _Posterior(NamedTuple):
 
 def _posterior(z2: Floats, ratio: float) -> _Posterior:
     """Of one effect, from the columns' squared z statistics, at `ratio` = 1 + v / s²."""
-    shrinkage, top = 1 - 1 / ratio, z2.max()
+    shrinkage = 1 - 1 / ratio
+    top = z2.max()
     odds = np.exp((z2 - top) * (shrinkage / 2))
     total = odds.sum()
     log_factor = (shrinkage * top - np.log(ratio)) / 2 + np.log(total / len(z2))

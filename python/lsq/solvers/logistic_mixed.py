@@ -47,7 +47,8 @@ def fit_logistic_mixed(y: Floats, null_logits: Floats, basis: Floats, K: Floats)
         report("fitting the mixed model", excess.cache_info().currsize / _USUAL_EVALUATIONS)
         return mode.excess(variance)
 
-    low, variance = 0.0, 0.0
+    low = 0.0
+    variance = 0.0
     for high in _VARIANCES if excess(0.0) > 0 else ():
         if excess(high) < 0:
             variance = brentq(excess, low, high, xtol=1e-7, rtol=1e-6)
@@ -121,7 +122,10 @@ class _Mode:
                 effects = (effects + self._effects) / 2
                 logits, value = self._evaluate(gamma, effects, variance)
             moved = np.abs(logits - self.logits).max()
-            self._gamma, self._effects, self.logits, best = gamma, effects, logits, value
+            self._gamma = gamma
+            self._effects = effects
+            self.logits = logits
+            best = value
             if moved < _SMALLEST_STEP:
                 break
         return upper, basis

@@ -91,7 +91,8 @@ class BgenFile(StampedFile):
             data = os.pread(file.fileno(), self.first_site - self._ids_start, self._ids_start)
         if len(data) < 8 + 2 * self.samples or _LONG.unpack_from(data, 4)[0] != self.samples:
             raise self.damaged(f"it does not name the {self.samples} samples of its header")
-        ids, at = [], 8
+        ids = []
+        at = 8
         try:
             for _ in range(self.samples):
                 name, at = _text(data, at, _SHORT)
@@ -211,10 +212,12 @@ class BgenFile(StampedFile):
             return lambda data, _: data
         if self._compression == _ZLIB:
             deflate = library("deflate", "reading a BGEN file")
-            decompress, failure = deflate.zlib_decompress, deflate.DeflateError
+            decompress = deflate.zlib_decompress
+            failure = deflate.DeflateError
         else:
             zstandard = library("zstandard", "reading a BGEN file")
-            context, failure = zstandard.ZstdDecompressor(), zstandard.ZstdError
+            context = zstandard.ZstdDecompressor()
+            failure = zstandard.ZstdError
 
             def decompress(data: memoryview, size: int) -> bytes:
                 # A frame that states its own size would be given that much memory.

@@ -60,7 +60,8 @@ def _indexed(bgen: BgenFile, database: sqlite3.Connection, file: BinaryIO) -> _L
         for (start,) in database.execute("SELECT first_1000_bytes FROM Metadata"):
             if not os.pread(file.fileno(), 1000, 0).startswith(start):
                 return None
-    listing, sites = _Listing(bgen), 0
+    listing = _Listing(bgen)
+    sites = 0
     for rsid, chrom, pos, count, first, second, offset, size in database.execute(_QUERY):
         if offset != listing.end or not 0 < size <= bgen.size - offset:
             return None

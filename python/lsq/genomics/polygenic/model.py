@@ -110,7 +110,8 @@ class PolygenicFit(Frozen):
 
     def summary(self) -> Summary:
         """A report that prints as text and renders as HTML in a notebook."""
-        contents, table = self._contents, self.table()
+        contents = self._contents
+        table = self.table()
         columns = {
             "Samples": [str(n) for n in table["n"]],
             "Heritability": fixed(table["heritability"], 3),
@@ -153,7 +154,8 @@ class PolygenicFit(Frozen):
         return VariantSchema(self._contents.variants, kinds, trait.means)
 
     def _predict(self, trait: FittedTrait, new: Data, covariates: Data) -> Floats:
-        schema, no_rows = self._contents.covariates, np.zeros((0, 0))
+        schema = self._contents.covariates
+        no_rows = np.zeros((0, 0))
         data = ModelData(
             DenseStorage(no_rows),
             np.zeros(0),

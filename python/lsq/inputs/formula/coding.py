@@ -136,7 +136,8 @@ class Layout:
 
         With no intercept, the first factor takes one column per level.
         """
-        codings, earlier = [], [frozenset[str]()]
+        codings = []
+        earlier = [frozenset[str]()]
         spans_intercept = intercept
         for term in terms:
             coded = []
@@ -145,7 +146,8 @@ class Layout:
                 is_factor = isinstance(value, Factor) and not value.every_level
                 reduced = is_factor and any(set(term) - {name} <= other for other in earlier)
                 if is_factor and not spans_intercept:
-                    reduced, spans_intercept = False, True
+                    reduced = False
+                    spans_intercept = True
                 coded.append(_code(name, value, reduced, sum_to_zero))
             width = math.prod(len(coding.names) for coding in coded)
             if width > max(_WIDEST_TERM, len(value.values)):
@@ -162,7 +164,8 @@ class Layout:
         ]
 
     def terms(self) -> list[Term]:
-        terms, start = [], 0
+        terms = []
+        start = 0
         for term in self.codings:
             variables = [coding.variable for coding in term]
             end = start + math.prod(len(coding.names) for coding in term)

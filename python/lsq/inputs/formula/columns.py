@@ -40,7 +40,8 @@ class Columns:
     """
 
     def __init__(self, data: Data, name: str) -> None:
-        self.frame, self.name = as_frame(data, name), name
+        self.frame = as_frame(data, name)
+        self.name = name
         self.positions = {column: j for j, column in enumerate(column_names(self.frame, name))}
         self.rows = Rows(len(self.frame), row_labels(self.frame))
         self.used: dict[str, Any] = {}

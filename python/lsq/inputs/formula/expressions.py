@@ -261,7 +261,8 @@ class Variable:
 
     def evaluate(self, data: Columns) -> Value:
         """The value on new rows."""
-        new, rows = {name: data[name] for name in self.columns}, data.rows.count
+        new = {name: data[name] for name in self.columns}
+        rows = data.rows.count
         if self.training is None:
             return self._value(new, rows)
         old, fitted = self.training
@@ -270,7 +271,8 @@ class Variable:
         # A function that treats each row alone is unmoved by other rows and by their order.
         both = {name: pd.concat([old[name], new[name][::-1]], ignore_index=True) for name in new}
         count = len(fitted.values)
-        alone, together = self._value(new, rows), self._value(both, count + rows)
+        alone = self._value(new, rows)
+        together = self._value(both, count + rows)
         if not (
             _agree(fitted, together, slice(count))
             and _agree(alone, together, slice(None, count - 1, -1))

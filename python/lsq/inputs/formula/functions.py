@@ -105,7 +105,8 @@ def _bs(
     require_basis(x, degree + 1, "degree + 1")
     build = partial(_spline, "bs", x, df, knots, degree, *more, _state=_state, **named)
     basis = build()
-    learnt, inner = np.array(_state["knots"]), slice(degree + 1, -degree - 1)
+    learnt = np.array(_state["knots"])
+    inner = slice(degree + 1, -degree - 1)
     low, high = learnt[[0, -1]]
     if df is not None and np.isin(learnt[inner], [low, high]).any():
         _state["knots"][inner] = moved_inside(learnt[inner], low, high).tolist()

@@ -79,7 +79,8 @@ class Table:
 
         The `partial` variables keep their missing values.
         """
-        variables, partial = list(variables), set(partial)
+        variables = list(variables)
+        partial = set(partial)
         computed = {c for v in variables if v.columns != [v.name] for c in v.columns}
         kept = np.zeros(self.rows.count, bool)
         kept[slice(None) if self.rows.kept is None else self.rows.kept] = True

@@ -147,7 +147,8 @@ def _compare(function: Callable[..., Any], left: Any, right: Any, *, _state: dic
 
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     _refuse_recycling(test, yes, no)
-    test, choices = floats(test), [labels(yes), labels(no)]
+    test = floats(test)
+    choices = [labels(yes), labels(no)]
     kinds = {_kind(choice) for choice in choices if np.ndim(choice) or not pd.isna(choice)}
     arrays: list[Any]
     if "O" in kinds:

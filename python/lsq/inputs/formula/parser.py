@@ -91,7 +91,8 @@ class _Parser:
 
     def sum(self, first: Node) -> Node:
         """One node for the whole sum, which may have thousands of parts."""
-        signs, parts = "+", [first]
+        signs = "+"
+        parts = [first]
         while _INFIX.get(self.pending[-1]) == _SUM:
             signs += self.pending.pop()
             parts.append(self.expression(_SUM))
@@ -164,7 +165,9 @@ class _Parser:
         return Node("operator", f"{{{', '.join(p.text for p in pairs)}}}", "{}", tuple(pairs))
 
     def call(self, function: Node) -> Node:
-        arguments, keywords, texts = [], {}, list[str]()
+        arguments = []
+        keywords = {}
+        texts = list[str]()
         while self.has_item(")", bool(texts)):
             if self.pending[-2] != "=":
                 arguments.append(self.expression())

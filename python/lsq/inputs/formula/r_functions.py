@@ -64,7 +64,8 @@ def _poly(x: Any, *more: Any, _state: State, **options: Any) -> Any:
         return functions.poly(x, *more, **options, _state=_state)
     if not all(isinstance(vector, pd.Series) for vector in more):
         raise TypeError("with several variables, write degree=")
-    vectors, degree = [x, *more], options.get("degree", 1)
+    vectors = [x, *more]
+    degree = options.get("degree", 1)
     require_basis(x, (degree + 1) ** len(vectors), "(degree + 1) ^ variables")
     bases = []
     for k, vector in enumerate(vectors):

@@ -130,7 +130,8 @@ def draw_density(
         norm=LogNorm(1, max(counts.max(), 2)),
         interpolation="nearest",
     )
-    image.sticky_edges.x[:], image.sticky_edges.y[:] = [], []
+    image.sticky_edges.x[:] = []
+    image.sticky_edges.y[:] = []
     ax.autoscale_view()
 
 
@@ -148,7 +149,8 @@ def trend(ax: Axes, x: Floats, y: Floats) -> None:
     x, y = x[finite][:: 1 + len(x) // 100_000], y[finite][:: 1 + len(x) // 100_000]
     if len(x) < 8 or np.ptp(x) == 0:
         return
-    order, edges = np.argsort(x), np.linspace(0, len(x), min(len(x), 64) + 1).astype(int)
+    order = np.argsort(x)
+    edges = np.linspace(0, len(x), min(len(x), 64) + 1).astype(int)
     x, y = (np.add.reduceat(values[order], edges[:-1]) / np.diff(edges) for values in (x, y))
     offsets = x - x[:, None]
     reach = np.maximum(np.quantile(np.abs(offsets), 0.67, axis=1, keepdims=True), 1e-9 * np.ptp(x))

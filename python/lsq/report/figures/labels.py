@@ -48,7 +48,8 @@ class SpacedLabels(Formatter):
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
         axis: Any = self.axis
-        style, to_points = axis.majorTicks[0].label1, _data_to_points(axis.axes)
+        style = axis.majorTicks[0].label1
+        to_points = _data_to_points(axis.axes)
         shown: dict[float, tuple[float, float]] = {}
         for tick, label in self._labels.items():
             middle = to_points.transform((tick, 0))[0]

@@ -303,7 +303,8 @@ class GLMFit(WaldTests, Fit):
 
         if self.df_resid == 0:
             raise ValueError("the fit has no residual variation to diagnose")
-        data, eta = self._data, self.linear_predictor
+        data = self._data
+        eta = self.linear_predictor
         trials = self._read.trials
         if self.family == "poisson" and (data.y % 1).any():  # rates, weighted by their exposure
             trials = data.weights

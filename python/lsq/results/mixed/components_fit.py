@@ -65,7 +65,8 @@ class ComponentsFit(EstimatedFit):
     ) -> None:
         self._set(_components=components, _model=model, _units=units, _factors=estimate.factors)
         r = fixed_part.data.weighted(estimate.effects)
-        duals, blups = [], []
+        duals = []
+        blups = []
         for component, ratio in zip(components, self._ratios, strict=True):
             dual = ratio * np.bincount(
                 component.codes, component.loadings * r, len(component.labels)

@@ -146,7 +146,8 @@ class EstimatedFit(MixedFit):
         profile = Profile(self._criterion_parts, self._factors, transforms, df, self.reml)
         with Progress(progress):
             ends = variance_intervals(profile, t_quantile(level, np.inf) ** 2)
-        labels, estimates = [], []
+        labels = []
+        estimates = []
         for (group, names, transform), factor in zip(terms, self._factors, strict=True):
             sd = row_norms(transform @ factor)
             unit_rows = transform @ factor / np.where(sd > 0, sd, np.nan)[:, None]

@@ -272,7 +272,8 @@ class _JointCovariance:
         """M⁻¹(Λ'Z'ε + ξ) has covariance M⁻¹, for standard normal ε and ξ."""
         root = self._fixed_root()
         draws = product(random.standard_normal((count, root.shape[1])), root.T)
-        n, q = self._fit.n_obs, len(self._mean_slopes)
+        n = self._fit.n_obs
+        q = len(self._mean_slopes)
         height = max(_BLOCK_ENTRIES // max(n, q), 1)
         for start in range(0, count, height):
             block = draws[start : start + height, len(self._fit.params) :]

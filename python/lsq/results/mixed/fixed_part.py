@@ -51,7 +51,8 @@ class FixedPart(NamedTuple):
 
     def times(self, c: Floats) -> Floats:
         """Bc for one column c, without forming B."""
-        solution, first = self.fit._solution, int(self.data.intercept)
+        solution = self.fit._solution
+        first = int(self.data.intercept)
         coefs = solution.to_orthonormal() @ c[:-1] * solution.x_scale[:, None]
         along_x = self.data.X.times(coefs[first:], solution.x_shift[first:])[:, 0]
         along_x += coefs[:first].sum() + c[-1] / self.scale * self.fit.residuals

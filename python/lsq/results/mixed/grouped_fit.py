@@ -162,7 +162,10 @@ class GroupedFit(EstimatedFit):
         return self._mean(self._read(new, random, allow_new_groups))
 
     def _variance_parts(self) -> list[str | Grid]:
-        groups, names, variances, correlations = [], [], [], []
+        groups = []
+        names = []
+        variances = []
+        correlations = []
         for term, root in zip(self._terms, self._roots(), strict=True):
             covariance = self.sigma2 * root @ root.T
             sd = np.sqrt(covariance.diagonal())

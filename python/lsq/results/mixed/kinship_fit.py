@@ -129,7 +129,8 @@ class KinshipFit(EstimatedFit):
 
     def _conditional_variances(self) -> Floats:
         """The diagonal of ρK − ρ²KV⁻¹K, with the kinship's negative eigenvalues at 0."""
-        (values, vectors, unit), K = self._basis, self._kinship.matrix
+        (values, vectors, unit) = self._basis
+        K = self._kinship.matrix
         loadings = product(K[:, self._positions], self._data.weighted(vectors))
         precisions = np.where(values > 0, 1 / (1 + self._ratio * unit * values), 0)
         own = K.diagonal().copy()

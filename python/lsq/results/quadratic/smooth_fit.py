@@ -199,7 +199,8 @@ class SmoothFit(QuadraticFit):
         """
         names = [smooth.name for smooth in self._smooths]
         one_of(name, "name", names)
-        k, z = names.index(name), np.ravel(numeric_array(z, "z")).astype(np.float64)
+        k = names.index(name)
+        z = np.ravel(numeric_array(z, "z")).astype(np.float64)
         if not np.isfinite(z).all():
             raise ValueError("z must be finite")
         variance = np.square(self._term_times(k, z, self._solution.root)).sum(axis=1)

@@ -118,7 +118,8 @@ class _QuadraticModel:
     """The criterion near a point, in coordinates where X'WX = I."""
 
     def __init__(self, problem: Problem, point: _Point, span: Floats | None) -> None:
-        family, eta = problem.family, point.eta
+        family = problem.family
+        eta = point.eta
         inverse = upper_inverse(point.r)
         self._problem = problem
         self._to_coefs = inverse if span is None else inverse @ np.linalg.qr(point.r @ span)[0]
@@ -151,6 +152,7 @@ class _QuadraticModel:
                 return self._to_coefs @ direction / np.linalg.norm(direction), False
             step = step + squares / along * direction
             residual = residual - squares / along * image
-            last_squares, squares = squares, residual @ residual
+            last_squares = squares
+            squares = residual @ residual
             direction = residual + squares / last_squares * direction
         return self._to_coefs @ step, True

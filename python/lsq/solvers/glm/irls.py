@@ -104,7 +104,9 @@ def _from_a_sample(
 def _newton(X: Storage, given: Problem, tolerance: float) -> GlmSolution:
     """`X` is the problem's, with any aliased columns."""
     problem = given.well_conditioned()
-    y, family, offset = problem.y, problem.family, problem.offset
+    y = problem.y
+    family = problem.family
+    offset = problem.offset
     intercept = given.base.intercept
     null_variance = float(
         family.variance(family.link(np.array(np.average(y, weights=problem.weights))))

@@ -57,7 +57,8 @@ def refuse_separation(X: Storage, intercept: bool, sides: Floats, extreme: Bools
     moved = moves.any(axis=1)
     if not moved.any():
         return
-    candidates, moves = candidates[moved], moves[moved]
+    candidates = candidates[moved]
+    moves = moves[moved]
     units = np.array([np.median(np.abs(m[m != 0])) if m.any() else 1.0 for m in moves.T])
     moves /= units
     moves *= (sides[candidates] / row_norms(moves))[:, None]

@@ -52,7 +52,8 @@ def square_root(G: Any) -> Any:
     """Λ with ΛΛ' = G, which may be singular, or the vector of its diagonal."""
     vectors: Any
     if G.ndim == 1:
-        values, vectors = G, sparse.eye_array(len(G), format="csr")
+        values = G
+        vectors = sparse.eye_array(len(G), format="csr")
     elif found := _lower_factor(G):
         lower, order = found
         return lower[order]

@@ -108,7 +108,8 @@ class Genome:
     @cached_property
     def grams(self) -> AnyArray:
         """Row j holds the products of variant j with the variants of its block."""
-        count, width = len(self.scale), _core.SWEEP_BLOCK
+        count = len(self.scale)
+        width = _core.SWEEP_BLOCK
         _core.require_memory(4.0 * count * width)
         grams = np.zeros((count, width), np.float32)
 

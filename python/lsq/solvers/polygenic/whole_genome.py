@@ -94,7 +94,10 @@ def _leave_groups_out(
 ) -> list[TraitSolution]:
     """Each trait has a column without each group, one with all, and for a mixture the probes."""
     parts = genome.times_by_group(np.column_stack([start.effects for start in starts]))
-    priors, tolerances, residuals, effects = [], [], [], []
+    priors = []
+    tolerances = []
+    residuals = []
+    effects = []
     for k, start in enumerate(starts):
         whole = start.y - parts[:, :, k].sum(axis=0)
         columns = [*(whole + parts[:, :, k]), whole]

@@ -297,7 +297,8 @@ def lasso_edf(problem: Problem, support: Ints, lam: float, eta: Callable[[], Flo
 
 def _with_intermediate_steps(lams: list[float], top: float) -> tuple[Floats, Ints]:
     """Falling λ with no long step below `top`, and where `lams` are among them."""
-    steps, positions = [], []
+    steps = []
+    positions = []
     before = top
     for lam in lams:
         while lam < before * _LONGEST_STEP**1.5:

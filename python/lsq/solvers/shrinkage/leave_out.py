@@ -131,7 +131,8 @@ def leave_one_out_residuals(svd: RidgeSvd, rows: Observations, lams: Floats) -> 
     hat = _HatMatrix(svd, rows, lams)
     _core.require_memory(8.0 * rows.n_rows * (3 * hat.rank + 3 * rows.Y.shape[1] * len(lams)))
     Z, residuals = np.split(hat.to_array(), [hat.rank], axis=1)
-    z, e = Z.copy(), residuals.copy()
+    z = Z.copy()
+    e = residuals.copy()
     f = 1 - np.square(z).sum(axis=1, keepdims=True)
     if hat.interpolates:
         f[:] = e[:] = 0

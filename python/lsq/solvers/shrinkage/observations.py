@@ -42,7 +42,8 @@ class Observations:
     def take_rows(self, rows: Ints) -> Observations:
         weights = None if self.weights is None else self.weights[rows]
         offset = None if self.offset is None else self.offset[rows]
-        X, U = self.X.take_rows(rows), self.U.take_rows(rows)
+        X = self.X.take_rows(rows)
+        U = self.U.take_rows(rows)
         return Observations(X, U, self.Y[rows], weights, self.family, offset)
 
     def eta(self, predictor: LinearPredictor) -> Floats:

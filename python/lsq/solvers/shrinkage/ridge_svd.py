@@ -230,7 +230,8 @@ def _from_graded_wide(design: RidgeDesign, noise: Floats, most: int) -> _Factors
     norms = design.column_norms()
     median = np.median(norms[norms > 0])
     is_odd = (norms / _TYPICAL_RANGE > median) | ((norms > 0) & (norms < median / _TYPICAL_RANGE))
-    odd, typical = np.flatnonzero(is_odd), np.flatnonzero(~is_odd)
+    odd = np.flatnonzero(is_odd)
+    typical = np.flatnonzero(~is_odd)
     if len(typical) <= 2 * n:
         return _Factors(*graded_svd(_explicit(design), noise, most))
     inner = RidgeSvd.of(problem.restricted_to(typical))
