@@ -49,7 +49,24 @@ def fingerprint():
     return np.concatenate([np.ravel(result) for result in results]).tobytes()
 
 
-def test_the_thread_count_changes_no_bit():
+def study_fingerprint():
+    """Binary responses, packed genotypes and the solvers that round."""
+    X, y = regression(14_000, 200)
+    cases = y + np.random.default_rng(0).logistic(0, y.std(), len(y)) > np.median(y)
+    results = [lsq.ridge(X, y, 3.0).params, lsq.glm(X[:, :40], cases).se, lsq.nnls(X, y)[0]]
+    results += [lsq.lasso_path(X[:3000, :60], cases[:3000], family="binomial", n_lams=5).gaps]
+    results += [lsq.ols(X[:, :3], y, absorb=[np.arange(len(y)) % 900, cases]).params]
+    G, traits, C, _ = lsq.datasets.simulate_cohort(2400, 1200, chromosomes=4, covariates=2)
+    model = lsq.polygenic(G, traits.trait, covariates=C)
+    results += [lsq.scan(G, traits.trait, covariates=C, polygenic=model).t]
+    results += [lsq.scan(G, traits.disease, covariates=C).t, lsq.finemap(G, traits.trait).pip]
+    results += [lsq.scan(G, np.where(X[:2400, :4] > 1.6, np.nan, X[:2400, 4:8])).t]
+    results += [lsq.lasso_cv(G, traits.trait, folds=3, n_lams=6, min_ratio=0.3).mse]
+    return np.concatenate([np.ravel(result) for result in results]).tobytes()
+
+
+@pytest.mark.parametrize("fingerprint", [fingerprint, study_fingerprint])
+def test_the_thread_count_changes_no_bit(fingerprint):
     with lsq.threads(1):
         expected = fingerprint()
     for count in (2, 5, 16):
