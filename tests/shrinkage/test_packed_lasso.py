@@ -134,7 +134,7 @@ def test_tall_folds_from_the_integer_gram_matrix_equal_separate_fits(search, int
     with routes.recorded() as taken:
         G = lsq.Genotypes.from_numpy(calls)
         cv = search(G, y, [0.1, 0.01], folds=3, covariates=C, **options)
-    assert taken.count("folds: integer Gram matrix") == 3
+    assert taken.count("factor: integer Gram matrix") == 3
     whole = lsq.lasso_path if search is lsq.lasso_cv else lsq.ridge_path
     for fold in range(3):
         test = cv.folds == fold
@@ -142,3 +142,17 @@ def test_tall_folds_from_the_integer_gram_matrix_equal_separate_fits(search, int
         path = whole(X[~test], y[~test], cv.lams, covariates=C[~test], **options)
         errors = y[test, None] - path.predict(X[test], covariates=C[test])
         close(cv.fold_mse[fold], np.square(errors).mean(axis=0), 1e-8)
+
+
+@pytest.mark.parametrize("search", [lsq.lasso_cv, lsq.ridge_cv])
+def test_the_full_fit_from_the_integer_gram_matrix_equals_that_of_the_matrix(search):
+    calls, y, C = cohort(900, 104, missing=0.02)
+    calls[:, 4] = 1
+    with routes.recorded() as taken:
+        cv = search(lsq.Genotypes.from_numpy(calls), y, [30, 3, 0], folds=3, covariates=C)
+    assert taken.count("factor: integer Gram matrix") == 4
+    X = imputed(calls, np.ones(len(y)))
+    whole = lsq.lasso_path if search is lsq.lasso_cv else lsq.ridge_path
+    path = whole(X, y, cv.lams, covariates=C)
+    close(cv.path.predict(X, covariates=C), path.predict(X, covariates=C), 1e-9)
+    close(cv.fit.edf, path.at(cv.lam_min).edf, 1e-9)

@@ -127,12 +127,14 @@ class RowFolds(Folds):
         self.condition_limit = condition_limit
 
     def all_rows(self) -> Sample:
-        return self.rows.reduced(self.condition_limit)
+        limit = self.condition_limit
+        factor = None if limit is None else packed_factor(self.rows, limit, for_fold=False)
+        return factor or self.rows.reduced(limit)
 
     def _training_rows(self, fold: int) -> Sample:
         rows = self.rows.take_rows(np.flatnonzero(self.labels != fold))
         if rows.X.imputes and self.condition_limit is not None:
-            if factor := packed_factor(rows, self.condition_limit):
+            if factor := packed_factor(rows, self.condition_limit, for_fold=True):
                 return factor
             rows = replace(rows, X=rows.X.imputed(rows.X.moments(rows.weights)[0]))
         return rows.reduced(self.condition_limit)

@@ -23,8 +23,12 @@ _VARIANTS_PER_OTHER = 8
 _ROUNDED_PIVOT = 1e-13
 
 
-def packed_factor(rows: Observations, condition_limit: float) -> RFactor | None:
-    """With missing calls at the means of these rows. None if that would not pay, or lose digits."""
+def packed_factor(rows: Observations, condition_limit: float, for_fold: bool) -> RFactor | None:
+    """With missing calls at the means of these rows. None if that would not pay, or lose digits.
+
+    A fold only predicts, so it may take a variant that the others explain to six digits for a
+    duplicate. The full data's factor may not.
+    """
     from scipy.linalg.lapack import dpstrf
 
     n, p = rows.X.shape
@@ -44,10 +48,12 @@ def packed_factor(rows: Observations, condition_limit: float) -> RFactor | None:
     upper, order, rank, _ = dpstrf(rest, tol=_ROUNDED_PIVOT)
     if upper.diagonal()[:rank].min(initial=1) ** 2 * condition_limit < 1:
         return None
+    if rank < np.count_nonzero(norms) and not for_fold:
+        return None
     r = np.zeros((width + p, width + p))
     r[:width] = np.hstack([triangle, along])
     r[width : width + rank, width + order - 1] = np.triu(upper[:rank]) * units[order - 1]
-    routes.note("folds: integer Gram matrix")
+    routes.note("factor: integer Gram matrix")
     shift = np.append(others.shift, means)
     precision = np.append(others.precision, np.broadcast_to(X.precision, p))
     first_response = width - others.n_responses
