@@ -10,6 +10,7 @@ from harness import Case, Python, R
 
 BIGSTATSR = """
 suppressMessages(library(bigsnpr))
+options(bigstatsr.check.parallel.blas = FALSE, default.nproc.blas = 1)
 prefix <- rawToChar(as.raw(path))
 G <- snp_attach(snp_readBed(paste0(prefix, ".bed")))$genotypes
 G <- snp_fastImputeSimple(G, "mean2")
