@@ -14,8 +14,9 @@ constexpr Index kKeptSteps = 9;
 constexpr double kRoughReduction = 1e-3;
 // Nine digits of the residual can show a gap of this size, and leave a margin.
 constexpr double kSmallestMediumGap = 5e-8;
-// A combination of steps that has magnified their rounding errors by more than this is not kept.
-constexpr double kMaxRounding = 10;
+// A combination of steps that has magnified their rounding errors by more than this is
+// multiplied afresh.
+constexpr double kMaxRounding = 30;
 // The steps may be parallel. This ridge keeps their combination from magnifying rounding errors.
 constexpr double kStepRidge = 1e-6;
 
@@ -85,17 +86,22 @@ void SubspaceDescent::keep_steps(const Indices& kept) {
   fit_products_.topLeftCorner(count, count) = fit_products_(kept, kept).eval();
 }
 
-// Takes out of each step the columns where b is 0, and forgets those that are mostly rounding.
+// Takes out of each step the columns where b is 0, and forgets those that have no others.
 void SubspaceDescent::confine(const Vector& b) {
   Indices kept;
   for (Index i = 0; i < std::ssize(steps_); ++i) {
     Step& step = steps_[i];
     Vector part = outside(step.b, b);
     step.b -= part;
-    if (step.rounding >= kMaxRounding * step.b.norm()) continue;
+    if (step.b.isZero(0)) continue;
     kept.push_back(i);
-    if (part.isZero(0)) continue;
-    step.fit -= rough_step(std::move(part)).fit;
+    if (step.rounding > kMaxRounding * step.b.norm()) {
+      step = rough_step(std::move(step.b));
+    } else if (part.isZero(0)) {
+      continue;
+    } else {
+      step.fit -= rough_step(std::move(part)).fit;
+    }
     update_fit_products(i);
   }
   keep_steps(kept);
