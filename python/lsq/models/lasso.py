@@ -199,8 +199,8 @@ def lasso_cv(
 
     Each fold uses its own means and scales. For a binomial or Poisson `family` the error is the
     mean deviance, and folds are stratified. The automatic grid is extended while the error still
-    falls at its end. On a wide X it stops once the error has clearly risen, and `path.stop_reason`
-    says so.
+    falls at its end. With over 500 columns it may stop once the error has clearly risen, and
+    `path.stop_reason` then says so.
 
     Parameters
     ----------
