@@ -198,7 +198,8 @@ def _batches(sizes: Ints, width: int) -> Iterator[Ints]:
 
 def _rotated(rows: Ints, Z: Floats, residuals: Floats) -> _Groups:
     z = Z[rows]
-    if rows.shape[1] <= Z.shape[1]:  # a third of the cost of an SVD, for the same digits of 1 − h
+    # Eigenvectors of zz' cost a third of an SVD, and serve where no 1 − h can be small.
+    if rows.shape[1] <= Z.shape[1] and np.einsum("gij,gij->g", z, z).max() <= 0.5:
         leverages, left = np.linalg.eigh(z @ z.mT)
     else:
         left, singular, _ = np.linalg.svd(z, full_matrices=False)
