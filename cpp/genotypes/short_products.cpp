@@ -78,8 +78,8 @@ LSQ_INLINE void add_pairs(IntLanes& sums, UnsignedShorts calls, ShortLanes units
 // Call number `call` of each lane, times 4 to the power call % InPlace. That saves shifts.
 template <int InPlace>
 LSQ_INLINE UnsignedShorts calls_at(UnsignedShorts counts, int call) {
-  return counts >> call / InPlace * InPlace * 2 &
-         static_cast<std::uint16_t>(3 << call % InPlace * 2);
+  const auto mask = static_cast<std::uint16_t>(3 << call % InPlace * 2);
+  return (counts >> call / InPlace * InPlace * 2) & mask;
 }
 
 // Writes the slices of `values` to `units`, with their steps and the sums of their units.
