@@ -37,7 +37,6 @@ _TEXT = {
     "alt": ["alt", "alt1"],
     "test": ["test"],
     "trait": ["trait"],
-    "p": ["p_value", "p", "p_bolt_lmm", "p_bolt_lmm_inf"],  # as text, since it may underflow
 }
 _NUMBERS = {
     "pos": ["base_pair_location", "pos", "bp", "genpos"],
@@ -47,6 +46,7 @@ _NUMBERS = {
     "ratio": ["odds_ratio", "hazard_ratio", "or"],
     "se": ["standard_error", "se", "log(or)_se"],
     "t": ["t", "z-score", "t_stat", "z_stat", "t_or_z_stat"],
+    "p": ["p_value", "p", "p_bolt_lmm", "p_bolt_lmm_inf"],
     "neg_log10_p": ["neg_log_10_p_value", "neg_log10_p", "log10_p", "log10p"],
     "info": ["info"],
     "n_cases": ["n_cases"],
@@ -232,7 +232,7 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
     path = Path(path).expanduser()
     table = NamedColumns(path, "path", _TEXT, _NUMBERS)
     table.require("chrom", "pos", *([] if "neg_log10_p" in table else ["p"]))
-    text = {name: unescaped(table.text(name)) for name in _TEXT if name != "p"}
+    text = {name: unescaped(table.text(name)) for name in _TEXT}
     if "other_allele" not in table:
         if "allele1" in table.header:  # as in SAIGE's files, where it is not the effect allele
             raise InputError(f"{path} does not show which is the effect_allele; give it that title")
@@ -248,7 +248,7 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
             columns["beta"] = np.log(columns["ratio"])
         if "t" not in table:
             columns["t"] = columns["beta"] / columns["se"]
-    columns["p"], columns["neg_log10_p"] = _p_values(table)
+    columns["p"], columns["neg_log10_p"] = _p_values(table, path)
     names = ["chrom", "pos", "id", *_MANDATORY[2:4], "freq", "n", "beta", "se", "t", "p"]
     names += ["neg_log10_p", *(name for name in ("info", "n_cases", "trait") if name in table)]
     hits = pd.DataFrame({name: (text | columns)[name] for name in names})
@@ -265,7 +265,7 @@ def _is_zero_based(path: Path) -> bool:
     return re.search(r"(?m)^coordinate_system:\W*0-based", _metadata_text(path)) is not None
 
 
-def _p_values(table: NamedColumns) -> tuple[Floats, Floats]:
+def _p_values(table: NamedColumns, path: Path) -> tuple[Floats, Floats]:
     """p and −log₁₀ p, each from the other where the file lacks it."""
     p = table.numbers("p")
     strength = table.numbers("neg_log10_p")
@@ -275,11 +275,12 @@ def _p_values(table: NamedColumns) -> tuple[Floats, Floats]:
         )
     with np.errstate(divide="ignore"):
         from_p = 0.0 - np.log10(p)
-    text = table.text("p")
-    for row in np.flatnonzero((p < SMALLEST_P) & np.isnan(strength)):
-        mantissa, _, exponent = text[row].lower().replace(",", ".").partition("e")
-        if float(mantissa) > 0:
-            from_p[row] = -np.log10(float(mantissa)) - float(exponent or 0)
+    if (underflows := (p < SMALLEST_P) & np.isnan(strength)).any():
+        text = NamedColumns(path, "path", {"p": _NUMBERS["p"]}, {}).text("p")
+        for row in np.flatnonzero(underflows):
+            mantissa, _, exponent = text[row].lower().replace(",", ".").partition("e")
+            if float(mantissa) > 0:
+                from_p[row] = -np.log10(float(mantissa)) - float(exponent or 0)
     return np.where(np.isnan(p), 10**-strength, p), np.where(np.isnan(strength), from_p, strength)
 
 

@@ -133,7 +133,7 @@ class TextTable:
                 keep_default_na=False,
                 na_values=gaps,
                 quoting=self._quoting,
-                skipinitialspace=True,
+                skipinitialspace=b" " in body,
                 low_memory=False,  # or a column's type could change from one block to the next
             )
         except (ValueError, OverflowError) as error:
