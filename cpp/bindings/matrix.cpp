@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "dense/gram.hpp"
+#include "matrix/bsplines.hpp"
 #include "matrix/dense.hpp"
 #include "matrix/moments.hpp"
 #include "matrix/products.hpp"
@@ -109,10 +110,15 @@ auto moments_of(const Matrix& x, const std::optional<Array2d>& weights) {
 }
 
 // In the order that SciPy's constructors take.
-auto transposed(const SparseMatrix& x) {
-  SparseArrays found = x.transposed();
+auto for_scipy(SparseArrays found) {
   return std::tuple(std::move(found.values), std::move(found.row_indices),
                     Counts(Counts::Map(found.starts.data(), std::ssize(found.starts))));
+}
+
+auto transposed(const SparseMatrix& x) { return for_scipy(x.transposed()); }
+
+auto bsplines(const Vector& points, const Vector& knots, Index degree) {
+  return for_scipy(bspline_matrix(points, knots, degree));
 }
 
 // Reads the same arrays as the compressed rows of the transpose.
@@ -173,6 +179,7 @@ void bind_matrix(py::module_& module) {
              py::keep_alive<0, 2>());
   module.def("sparse", &sparse, "rows"_a, "starts"_a, "row_indices"_a.noconvert(),
              "values"_a.noconvert(), py::keep_alive<0, 3>(), py::keep_alive<0, 4>());
+  module.def("bspline_matrix", &bsplines, Unlocked());
   module.def("largest", &largest_in);
   module.def("group_sums", &sums_by_group, "a"_a, "factors"_a, "groups"_a, "count"_a,
              "starts"_a = py::none());

@@ -3,9 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, interpolate, stats
 
 import lsq
+from lsq.linalg.bsplines import SplineBasis
 from lsq.results.quadratic.smooth_tests import fractional_rank_tail
 from oracles import mgcv_data
 from support import close, each_close, oracle, public_data, search_seeds
@@ -196,3 +197,16 @@ def test_a_gam_has_the_tests_and_intervals_of_ols_when_its_smooth_is_a_line():
     gam, ols = lsq.gam("y ~ x + s(z)", data, lam=1e14), lsq.ols("y ~ x + z", data)
     close(gam.confint()[1], ols.confint()[1], 1e-6)
     close(gam.neg_log10_p[1], ols.neg_log10_p[1], 1e-6)
+
+
+@pytest.mark.parametrize("degree", range(6))
+def test_basis_is_scipys_inside_the_range_and_its_tangent_outside(degree):
+    random = np.random.default_rng(degree)
+    basis = SplineBasis(np.cumsum(random.uniform(0.1, 2, 7)), degree)
+    low, high = basis.breaks[[0, -1]]
+    z = np.append(basis.breaks, random.uniform(low - 3, high + 3, 5000))
+    inside = np.clip(z, low, np.nextafter(high, 0))
+    functions = interpolate.BSpline(basis._knots, np.eye(basis.size), degree)
+    expected = functions(inside) + (z - inside)[:, None] * functions(inside, nu=1)
+    np.testing.assert_allclose(basis.matrix(z).toarray(), expected, atol=1e-12)
+    assert basis.matrix(z[:0]).shape == (0, basis.size)

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.interpolate import BSpline
 
+from lsq import _core
 from lsq._types import Floats
+from lsq.matrix.sparse import compressed_columns
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,8 @@ class SplineBasis:
         return BSpline(self._knots, np.eye(self.size), self.degree)
 
     def matrix(self, z: Floats) -> Any:
-        """A sparse row of function values for each z."""
-        if len(z) == 0:
-            return sparse.csr_array((0, self.size))
-        inside = np.clip(z, self.breaks[0], self.breaks[-1])
-        matrix = BSpline.design_matrix(inside, self._knots, self.degree, extrapolate=True)
-        outside = np.flatnonzero(z != inside)
-        if outside.size and self.degree > 0:
-            # The last slope is taken just inside, where a linear spline has not yet kinked.
-            ends = [self.breaks[0], np.nextafter(self.breaks[-1], -np.inf)]
-            excess = (z - inside)[outside]
-            beyond = sparse.csr_array((excess, (outside, (excess > 0).astype(int))), (len(z), 2))
-            matrix = matrix + beyond @ sparse.csr_array(self._functions()(ends, nu=1))
-        return matrix
+        """A row of function values for each z, as compressed columns."""
+        return compressed_columns(_core.bspline_matrix(z, self._knots, self.degree), len(z))
 
     def differences(self) -> Floats:
         """Second differences of the coefficients: the P-spline penalty of Eilers and Marx (1996).

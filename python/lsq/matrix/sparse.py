@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lsq import _core
-from lsq._types import EPSILON, Data, Floats, Ints
+from lsq._types import EPSILON, AnyArray, Data, Floats, Ints
 from lsq.matrix.storage import SINGLE_EPSILON, Storage
 from lsq.runtime.errors import InputError
 
@@ -19,6 +19,16 @@ def _core_view(matrix: Any) -> _core.Sparse:
     indices = np.ascontiguousarray(matrix.indices, np.int32)
     values = np.ascontiguousarray(matrix.data, np.float64)
     return _core.sparse(length, matrix.indptr, indices, values)
+
+
+def compressed_columns(parts: tuple[Floats, AnyArray, AnyArray], rows: int) -> Any:
+    """SciPy's array of these values, row indices and starts of columns, which it does not copy."""
+    from scipy.sparse import csc_array
+
+    values, indices, starts = parts
+    if len(values) < 2**31:  # or SciPy would widen the indices to match
+        starts = starts.astype(np.int32)
+    return csc_array((values, indices, starts), (rows, len(starts) - 1))
 
 
 class SparseStorage(Storage):
@@ -40,14 +50,10 @@ class SparseStorage(Storage):
 
     def by_columns(self) -> SparseStorage:
         """The same matrix as CSC. The core converts over threads, which SciPy does not."""
-        from scipy.sparse import csc_array
-
         if self.matrix.format == "csc":
             return self
-        values, indices, starts = self._view.transposed()
-        if len(values) < 2**31:  # or SciPy would widen the indices to match
-            starts = starts.astype(np.int32)
-        return SparseStorage(csc_array((values, indices, starts), self.shape), self.precision)
+        matrix = compressed_columns(self._view.transposed(), self.shape[0])
+        return SparseStorage(matrix, self.precision)
 
     def core(self) -> Any:
         """A `_core.Sparse` for CSC, and a plain `_core.Matrix` for CSR."""

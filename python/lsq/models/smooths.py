@@ -24,7 +24,7 @@ from lsq.inputs.schema import Predictors, Schema, Term
 from lsq.linalg.bsplines import SplineBasis, padded_range
 from lsq.linalg.mixed_form import MixedForm
 from lsq.matrix.arrays import numeric_array
-from lsq.matrix.sparse import SparseStorage
+from lsq.matrix.sparse import SparseStorage, compressed_columns
 from lsq.matrix.storage import DenseStorage, Storage
 from lsq.models.quadratic import quadratic_problem, require_square_matrices, solve_at
 from lsq.results.quadratic.smooth_fit import GamFit, Smooth, SplineFit
@@ -55,7 +55,7 @@ class _SmoothTerm(NamedTuple):
 
     def columns(self, z: Floats, rows: Bools | slice) -> Any:
         """Every function of the basis, which is 0 outside `rows`."""
-        own = self.basis.matrix(z[rows]).tocsc()
+        own = self.basis.matrix(z[rows])
         if isinstance(rows, slice):
             return own
         parts = own.data, np.flatnonzero(rows)[own.indices], own.indptr
@@ -93,10 +93,7 @@ def _joined(
     entries = np.concatenate([m.data[m.indptr[first] :] for m, first in blocks])
     rows = np.concatenate([m.indices[m.indptr[first] :] for m, first in blocks])
     starts = np.concatenate([[0], *(np.diff(m.indptr[first:]) for m, first in blocks)]).cumsum()
-    if len(entries) < 2**31:  # or SciPy would widen the row numbers to match
-        starts = starts.astype(np.int32)
-    shape = len(values[0]), len(precision)
-    return SparseStorage(sparse.csc_array((entries, rows, starts), shape), precision)
+    return SparseStorage(compressed_columns((entries, rows, starts), len(values[0])), precision)
 
 
 @dataclass
