@@ -102,3 +102,15 @@ def test_smooths_of_nearly_the_same_variable_reach_the_least_criterion(gap):
     best = optimize.minimize(criterion, np.log(fit.lam), method="Nelder-Mead")
     assert criterion(np.log(fit.lam)) < best.fun + 1e-5
     assert np.std(fit.fitted - lsq.gam("y ~ s(a) + s(c)", data).fitted) < 0.06
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_more_functions_than_rows_settle_on_a_nearly_exact_fit(seed):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((25, 4))
+    data = dict(zip("abcd", X.T, strict=True))
+    data["y"] = np.sin(X * [1, 2, 3, 0]).sum(axis=1) + 1e-3 * random.standard_normal(25)
+    fit = lsq.gam("y ~ s(a, k=20) + s(b, k=20) + s(c) + s(d)", data)
+    nearby = fit.lam * np.exp(0.1 * random.standard_normal((20, 4)))
+    least = fit._problem._reml(fit.lam, None)
+    assert least < min(fit._problem._reml(lams, None) for lams in nearby) + 1e-6

@@ -21,13 +21,12 @@ from lsq.linalg.spectrum import Spectrum
 from lsq.linalg.variance_ratio import choose_lam, reml
 from lsq.runtime import routes
 from lsq.runtime.progress import report
+from lsq.solvers.block_variances import BlockVariances
 
 _MOST_SWEEPS = 500
-# Smooths of unrelated variables settle within this many sweeps.
-_QUICK_SWEEPS = 5
-# A move along a valley leaves each variance at least this share of what it was.
-_LEAST_SHARE = 1e-3
-_MOST_DOUBLINGS = 40
+# Newton's method follows so many sweeps. It does not allow for the rounding of a nearly exact fit,
+# so the later ones go on alone.
+_NEWTON_ROUNDS = 20
 # As a share of the data's sum of squares, this λ stands for 0 where a positive one is needed.
 _NEGLIGIBLE = 1e-30
 
@@ -106,40 +105,28 @@ class QuadraticProblem:
         return min(optima, key=lambda lams: self._reml(lams, sigma2))
 
     def _descend(self, lams: Floats, sigma2: float | None) -> Floats:
-        """Each λ in turn goes to its global optimum given the others, until none moves the fit."""
+        """Each λ in turn goes to its global optimum given the others, until none moves the fit.
+
+        Between such sweeps, which would zigzag, Newton's method moves them all together.
+        """
+        rows = self.r[self.rank :, self.rank :]
+        variances = BlockVariances(rows, np.array([*map(len, self.blocks)]), self.df, sigma2)
+        least_gain = 1e-8 + 1e-14 * self.df
         for sweep in range(_MOST_SWEEPS):
             report("choosing λ", 1 - 0.7**sweep)
-            start = lams.copy()
             gain = 0.0
             for k, before in enumerate(lams.tolist()):
                 spectrum = self._block_spectrum(k, lams)
                 lams[k] = choose_lam(spectrum, "reml", sigma2)
                 old, new = reml(spectrum, np.log([before, lams[k]]), sigma2)
                 gain += old - new
-            if gain < 1e-8 + 1e-14 * self.df:
+            if gain < least_gain:
                 return lams
-            # The sweep after a move corrects its overshoot, so only the next shows the way.
-            if sweep >= _QUICK_SWEEPS and sweep % 2:
-                lams = self._along_valley(lams, 1 / lams - 1 / start, sigma2)
+            if sweep < _NEWTON_ROUNDS:
+                lams = variances.descend(lams, least_gain / 10)
         raise ValueError(
             "the smoothing parameters did not settle; do two smooths share a predictor?"
         )
-
-    def _along_valley(self, lams: Floats, step: Floats, sigma2: float | None) -> Floats:
-        """Repeats a sweep's `step` in the variances 1/λ, doubling it while the criterion falls.
-
-        Two smooths that explain the same trend fix only the sum of their variances. Sweeps then
-        zigzag down a narrow valley, which is straight in those variances.
-        """
-        least = self._reml(lams, sigma2)
-        for doubling in range(_MOST_DOUBLINGS):
-            moved = 1 / np.maximum(1 / lams + 2**doubling * step, _LEAST_SHARE / lams)
-            value = self._reml(moved, sigma2)
-            if not value < least:
-                break
-            lams = moved
-            least = value
-        return lams
 
     def _joint_spectrum(self, scale: Floats) -> tuple[Spectrum, Floats]:
         """Of all blocks, whose columns `scale` brings to one λ."""
