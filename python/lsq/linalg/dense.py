@@ -39,6 +39,13 @@ def upper_inverse(r: Floats) -> Floats:
     return _core.inverse_transposed(r).T
 
 
+def cholesky(symmetric: Floats, shift: float = 0.0) -> Floats | None:
+    """The R with R'R = `symmetric` + `shift` · I, or None if that is not positive definite."""
+    none = symmetric[:0]  # no update of the matrix, and no right side
+    found = _core.Gram.from_array(symmetric).solve(none, none, shift, none.T, np.inf)
+    return None if found is None else found[1]
+
+
 def is_ill_conditioned(gram: Floats, limit: float) -> bool:
     """Whether the ratio of the extreme eigenvalues is seen to pass `limit`, without finding them.
 
@@ -48,8 +55,7 @@ def is_ill_conditioned(gram: Floats, limit: float) -> bool:
     for _ in range(4):
         v = product(gram, v / (row_norms(v.T)[0] or 1.0))
     shift = -row_norms(v.T)[0] / limit
-    none = gram[:0]  # no update of the matrix, and no right side
-    return _core.Gram.from_array(gram).solve(none, none, shift, none.T, np.inf) is None
+    return cholesky(gram, shift) is None
 
 
 def singular_values(triangle: Floats) -> Floats:

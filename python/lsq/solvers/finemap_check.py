@@ -10,7 +10,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
-from lsq.linalg.dense import product
+from lsq.linalg.dense import cholesky, product
 from lsq.solvers.finemap import CredibleSet, SingleEffects
 
 # The variance that a statistic may have beside what R gives it: some for rounding and missing
@@ -28,9 +28,8 @@ _MOST_EXCESS = 0.5
 def misfits(R: Floats, z: Floats, n_samples: float) -> Ints | None:
     """The statistics that do not fit, the worst first; None if R is no correlation matrix."""
     ridge = _ROUNDING_VARIANCE + min(_SAMPLING_VARIANCE / n_samples, 0.1)
-    try:
-        factor = np.linalg.cholesky(R + np.diag(np.full(len(z), ridge)), upper=True)
-    except np.linalg.LinAlgError:
+    factor = cholesky(R, ridge)
+    if factor is None:
         return None
     inverse = _core.inverse_transposed(factor)
     precision = np.einsum("ij,ij->j", inverse, inverse)

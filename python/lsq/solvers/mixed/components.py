@@ -15,11 +15,11 @@ from scipy.optimize import lsq_linear
 
 from lsq import _core
 from lsq._types import Floats
-from lsq.linalg.dense import product, upper_inverse, upper_triangle
+from lsq.linalg.dense import cholesky, product, upper_inverse, upper_triangle
 from lsq.runtime import routes
 from lsq.runtime.errors import InputError
 from lsq.runtime.progress import report
-from lsq.solvers.mixed.gls import Curvature, Estimate, Gls
+from lsq.solvers.mixed.gls import Curvature, Estimate, Gls, profiled_criterion
 from lsq.solvers.mixed.grouped import require_independent
 
 _MOST_STEPS = 200
@@ -59,15 +59,12 @@ class ComponentsModel(NamedTuple):
         V = sum(
             (ratio * K for ratio, K in zip(ratios, self.matrices, strict=True)), np.zeros((n, n))
         )
-        none = V[:0]
-        found = _core.Gram.from_array(V).solve(none, none, 1.0, none.T, np.inf)
-        assert found is not None  # I plus semi-definite matrices
-        cholesky = found[1]
-        whitener = upper_inverse(cholesky)
+        factor = cholesky(V, 1.0)
+        assert factor is not None  # I plus semi-definite matrices
+        whitener = upper_inverse(factor)
         triangle = upper_triangle(product(whitener.T, self.B))
-        logs = np.log(triangle.diagonal() ** 2 + 1e-300)
-        log_determinant = 2 * float(np.log(cholesky.diagonal()).sum())
-        criterion = log_determinant + self._df(reml) * logs[-1] + (logs[:-1].sum() if reml else 0)
+        log_determinant = 2 * float(np.log(factor.diagonal()).sum())
+        criterion = profiled_criterion(log_determinant, triangle, n, reml)
         return _Point(ratios, criterion, log_determinant, whitener, triangle)
 
     def _derivatives(self, point: _Point, reml: bool) -> tuple[Floats, Floats, Floats]:

@@ -40,6 +40,13 @@ def spherical_modes(effects: Effects, v: Floats) -> Floats:
     return effects.solve(effects.scaled_transposed(effects.cross(v)))
 
 
+def profiled_criterion(log_determinant: float, triangle: Floats, n_rows: int, reml: bool) -> float:
+    """−2 log-likelihood up to a constant, from log |V| and the Cholesky factor of B'V⁻¹B."""
+    logs = np.log(triangle.diagonal() ** 2 + 1e-300)
+    value = log_determinant + n_rows * logs[-1]
+    return float(value + (logs[:-1] - logs[-1]).sum() if reml else value)
+
+
 class Gls(NamedTuple):
     """The regression of e on Q."""
 

@@ -12,7 +12,7 @@ from lsq.linalg.dense import product, upper_triangle
 from lsq.linalg.variance_ratio import minimize
 from lsq.runtime import routes
 from lsq.runtime.errors import InputError
-from lsq.solvers.mixed.gls import Curvature, Estimate, Gls
+from lsq.solvers.mixed.gls import Curvature, Estimate, Gls, profiled_criterion
 
 # At this ρ the heritability is 1 to eight digits, and at its inverse 0.
 _LARGEST_RATIO = 1e8
@@ -35,10 +35,7 @@ class KinshipModel(NamedTuple):
         return upper_triangle(self.B / np.sqrt(1 + ratio * self.values)[:, None])
 
     def _criterion(self, ratio: float, reml: bool) -> float:
-        log_determinant, triangle = self.criterion_parts(ratio)
-        logs = np.log(triangle.diagonal() ** 2 + 1e-300)
-        value = log_determinant + len(self.B) * logs[-1]
-        return float(value + (logs[:-1] - logs[-1]).sum() if reml else value)
+        return profiled_criterion(*self.criterion_parts(ratio), len(self.B), reml)
 
     def criterion_parts(self, ratio: float) -> tuple[float, Floats]:
         """log |V| and the Cholesky factor of B'V⁻¹B."""
