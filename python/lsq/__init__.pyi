@@ -10,11 +10,11 @@ from .genomics.ld import LD as LD
 from .genomics.ld import ld as ld
 from .genomics.marker_effects import marker_effects as marker_effects
 from .genomics.phenotypes import read_phenotypes as read_phenotypes
-from .genomics.plink_files import read_plink as read_plink
 from .genomics.polygenic.fitting import polygenic as polygenic
 from .genomics.polygenic.model import PolygenicFit as PolygenicFit
 from .genomics.polygenic.model import read_polygenic as read_polygenic
 from .genomics.reading import read_genotypes as read_genotypes
+from .genomics.reading import read_plink as read_plink
 from .genomics.relatedness import kinship as kinship
 from .genomics.scanning import scan as scan
 from .genomics.summary_files import read_summary as read_summary

@@ -75,17 +75,47 @@ def read_genotypes(
     """
     if field is not None:
         one_of(field, "field", get_args(Field))
-    paths = [_with_suffix(Path(p).expanduser()) for p in listed(path, "read_genotypes")]
+    paths = [_with_suffix(Path(p).expanduser()) for p in _listed(path, "read_genotypes")]
     if sample_file is not None and not any(p.suffix.lower() == ".bgen" for p in paths):
         raise ValueError("sample_file is only for BGEN files")
     if field is not None and not any(p.name.lower().endswith(_VCF_SUFFIXES) for p in paths):
         raise ValueError("field is only for VCF and BCF files")
     samples = None if sample_file is None else Path(sample_file).expanduser()
     with Progress(progress):
-        return combined(_read(p, samples, field) for p in paths)
+        return _combined(_read(p, samples, field) for p in paths)
 
 
-def listed(given: Prefix | Sequence[Prefix], caller: str) -> list[Prefix]:
+def read_plink(prefix: Prefix | Sequence[Prefix]) -> Genotypes:
+    """Map a .bed/.bim/.fam fileset, or several with the same samples.
+
+    The calls stay in the file. They count the allele in column 5 of the .bim file.
+
+    Parameters
+    ----------
+    prefix : path, or list of paths
+        The name of the files, without their suffixes. The variants of a list follow one another.
+
+    Returns
+    -------
+    Genotypes
+
+    Raises
+    ------
+    InputError
+        If a file is damaged or cut short, or the filesets list different samples.
+
+    Examples
+    --------
+    >>> import lsq, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lsq.datasets.simulate_genotypes(10, 50).to_plink(f"{folder}/cohort")
+    ...     read_plink(f"{folder}/cohort").shape
+    (10, 50)
+    """
+    return _combined(map(read_bed, _listed(prefix, "read_plink")))
+
+
+def _listed(given: Prefix | Sequence[Prefix], caller: str) -> list[Prefix]:
     paths = [given] if isinstance(given, str | os.PathLike) else list(given)
     if not paths:
         raise ValueError(f"{caller} needs at least one file or fileset")
@@ -116,7 +146,7 @@ def _read(path: Path, sample_file: Path | None, field: Field | None) -> Contents
     return VcfFile(path, field).read()
 
 
-def combined(contents: Iterable[Contents]) -> Genotypes:
+def _combined(contents: Iterable[Contents]) -> Genotypes:
     """Files with the same samples, as one `Genotypes`."""
     parts: list[Contents] = []
     for part in contents:
