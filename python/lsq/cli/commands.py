@@ -22,7 +22,6 @@ from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
 
 _GENOME_WIDE_P = 5e-8
-_VARIANT = ["chrom", "pos", "id", "effect_allele", "other_allele"]
 
 
 def convert(
@@ -67,6 +66,7 @@ def qc(
     --max-missing 0.05 --max-sample-missing 0.1 --min-hwe-p 1e-10.
     """
     from lsq.cli import inputs, outputs
+    from lsq.genomics.matching import KEY, PLACE
 
     endings = "samples.tsv", "variants.tsv", "removed.tsv", "keep", "extract"
     targets = [Path(f"{out}.{ending}") for ending in endings]
@@ -85,10 +85,10 @@ def qc(
         logger.info("%d samples and %d variants pass", *passed.shape)
         tables = (
             outputs.with_ids(G, samples),
-            G.variants[_VARIANT].join(variants.drop(columns="id")),
+            G.variants[PLACE + KEY].join(variants.drop(columns="id")),
             passed.removed,
             outputs.with_ids(passed),
-            passed.variants[_VARIANT],
+            passed.variants[PLACE + KEY],
         )
         for table, path in zip(tables, paths, strict=True):
             outputs.write_table(table, path)

@@ -11,7 +11,9 @@ import pandas as pd
 
 from lsq._types import Bools
 from lsq.cli.options import Cohort, Limits, Traits
+from lsq.genomics.formats.files import SAMPLE_COLUMNS
 from lsq.genomics.genotypes import Genotypes
+from lsq.genomics.matching import KEY, PLACE
 from lsq.genomics.phenotypes import read_phenotypes
 from lsq.genomics.reading import read_genotypes
 from lsq.inputs.in_memory import read_columns
@@ -19,9 +21,6 @@ from lsq.inputs.spreadsheets import unescaped
 from lsq.inputs.text_tables import TextTable, title_of
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
-
-_PEDIGREE = ["fid", "iid", "father", "mother", "sex"]
-_SITE = ["id", "pos", "effect_allele", "other_allele"]
 
 
 def genotypes(cohort: Cohort, limits: Limits) -> Genotypes:
@@ -123,7 +122,7 @@ def _listed_variants(G: Genotypes, path: Path) -> Bools:
     shared = np.flatnonzero(
         listed & (variants["id"].duplicated(keep=False) | (variants["id"] == "."))
     )
-    keys = [name for name in ("chrom", *_SITE) if name in table]
+    keys = [name for name in PLACE + KEY if name in table]
     listed[shared] = _rows_in(variants[keys].take(shared), table[keys])
     _log_matches(path, table["id"].isin(variants["id"]).to_numpy(), "variant")
     return listed
@@ -132,7 +131,7 @@ def _listed_variants(G: Genotypes, path: Path) -> Bools:
 def traits(G: Genotypes, options: Traits, several: bool = False) -> pd.DataFrame:
     """The chosen traits. With none chosen, the only one, or if `several` all of them."""
     if options.phenotypes is None:
-        table = G.samples.drop(columns=_PEDIGREE).dropna(axis=1, how="all")
+        table = G.samples.drop(columns=SAMPLE_COLUMNS).dropna(axis=1, how="all")
         source = "the genotypes"
         if table.columns.empty:
             raise InputError("the genotypes come with no trait; give --phenotypes")

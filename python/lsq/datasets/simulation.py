@@ -7,6 +7,7 @@ import pandas as pd
 
 from lsq import _core
 from lsq._types import AnyArray, Ints
+from lsq.genomics.formats.files import variant_table
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.packed import PackedStorage, bytes_per_variant
 from lsq.inputs.checks import fraction, whole_number
@@ -92,14 +93,9 @@ def labelled_genotypes(
     n, p = len(family), len(chromosome)
     along = np.arange(p) - np.searchsorted(chromosome, chromosome)
     bases = np.array([["A", "G"], ["C", "T"], ["G", "A"], ["T", "C"]])[random.integers(4, size=p)]
-    variants = {"chrom": (chromosome + 1).astype(str), "id": [f"rs{j + 1}" for j in range(p)]}
-    variants |= {
-        "cm": 0.0,
-        "pos": 5000 * (along + 1),
-        "effect_allele": bases[:, 0],
-        "other_allele": bases[:, 1],
-    }
+    ids = [f"rs{j + 1}" for j in range(p)]
+    variants = variant_table((chromosome + 1).astype(str), ids, 5000 * (along + 1), *bases.T)
     samples = {"fid": [f"f{f + 1}" for f in family], "iid": [f"s{i + 1}" for i in range(n)]}
     others = {"father": "0", "mother": "0", "sex": random.integers(1, 3, n), "pheno1": np.nan}
     storage = PackedStorage.in_memory(packed, n)
-    return Genotypes(storage, pd.DataFrame(variants), pd.DataFrame({**samples, **others}))
+    return Genotypes(storage, variants, pd.DataFrame({**samples, **others}))

@@ -14,7 +14,7 @@ from lsq.genomics import pruning, quality, sample_qc
 from lsq.genomics.chromosomes import in_region
 from lsq.genomics.dosages import storage_of
 from lsq.genomics.formats.writing import write_pgen, write_plink
-from lsq.genomics.inheritance import FEMALE, MALE, Inheritance
+from lsq.genomics.inheritance import Inheritance, sex_codes
 from lsq.genomics.matching import VariantSchema
 from lsq.genomics.missing_codes import refuse_centred_coding
 from lsq.genomics.parameters import GENOMICS
@@ -31,7 +31,6 @@ from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 
 _TEXT_COLUMNS = {"chrom", "id", "effect_allele", "other_allele", "fid", "iid", "father", "mother"}
-_SEXES = {"1": MALE, "M": MALE, "MALE": MALE, "2": FEMALE, "F": FEMALE, "FEMALE": FEMALE}
 
 
 class Genotypes(Frozen, Cohort):
@@ -112,7 +111,7 @@ class Genotypes(Frozen, Cohort):
         iids = [f"s{i + 1}" for i in range(n)] if labels is None else list(map(str, labels))
         people = {"fid": "0", "iid": iids, "father": "0", "mother": "0", "sex": 0}
         pedigree = _table(people, samples, "samples")
-        sex = pedigree["sex"].map(lambda code: _SEXES.get(_as_text(code).upper(), 0))
+        sex = sex_codes(pedigree["sex"])
         return cls(dosages, _table(usual, variants, "variants"), pedigree.assign(sex=sex))
 
     @property
@@ -591,7 +590,7 @@ def require_genotypes(G: Any) -> None:
 
 
 def _as_text(value: Any) -> str:
-    """0 is PLINK's code for an unknown parent, allele, chromosome or sex."""
+    """0 is PLINK's code for an unknown parent, allele or chromosome."""
     if pd.isna(value):
         return "0"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

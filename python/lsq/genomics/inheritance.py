@@ -8,16 +8,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsq._types import AnyArray, Bools, Ints
+from lsq._types import AnyArray, Bools, Data, Ints
 from lsq.genomics.chromosomes import HUMAN_NUMBERS, has_more_autosomes, plain_names
 from lsq.genomics.storage import GenotypeStorage
 
 MALE, FEMALE = 1, 2  # PLINK's codes; 0 is unknown
+_SEXES = dict.fromkeys(["1", "1.0", "m", "male"], MALE)
+_SEXES |= dict.fromkeys(["2", "2.0", "f", "female"], FEMALE)
 
 # Haploid calls are heterozygous only by error: far less than this share as often as diploid ones.
 _HAPLOID_SHARE = 0.2
 # Enough variants to tell haploid calls from diploid ones without reading a whole file.
 _SAMPLED_VARIANTS = 500
+
+
+def sex_codes(labels: Data) -> Ints:
+    """From numbers or words. Any other label is unknown."""
+    codes, distinct = pd.Series(labels).factorize(use_na_sentinel=False)
+    return np.array([_SEXES.get(str(label).lower(), 0) for label in distinct], np.int64).take(codes)
 
 
 class Kind(IntEnum):
@@ -76,12 +84,9 @@ def _calls_are_diploid(calls: GenotypeStorage, kinds: AnyArray, sex: AnyArray) -
     """Whether the calls that would be haploid in humans show that 23 to 26 are autosomes."""
 
     def heterozygotes(kind: Kind, samples: Bools) -> AnyArray:
-        """The observed number, and the number that random mating would give."""
         columns = np.flatnonzero(kinds == kind)
         sampled = calls.take_columns(columns[:: 1 + len(columns) // _SAMPLED_VARIANTS])
-        none, one, two, _ = sampled.among(samples).counts.T
-        expected = (2 * none + one) * (2 * two + one) / np.maximum(2 * (none + one + two), 1)
-        return np.array([one.sum(), expected.sum()])
+        return sampled.among(samples).tally.heterozygotes()
 
     everyone = np.ones(len(sex), bool)
     observed, expected = (

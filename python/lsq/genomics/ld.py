@@ -14,11 +14,10 @@ from lsq.genomics.parameters import GENOMICS
 from lsq.inputs.checks import whole_number
 from lsq.inputs.formula.covariates import read_covariates
 from lsq.inputs.in_memory import filter_rows, read_columns
-from lsq.inputs.model_data import Fitting, ModelData
+from lsq.inputs.model_data import Fitting, ModelData, covariate_storage
 from lsq.inputs.schema import Schema
 from lsq.inputs.side_arrays import RowFilter
 from lsq.linalg.projection import Projection
-from lsq.matrix.storage import DenseStorage
 from lsq.results.base import Frozen
 from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
@@ -177,9 +176,7 @@ def ld(G: Data, *, covariates: Data = None, progress: bool = True) -> LD:
 def adjusted_correlations(data: ModelData) -> tuple[Projection, DataCorrelations]:
     """The projection on the intercept and covariates, and the correlations that it leaves."""
     n, p = data.X.shape
-    given = data.covariates
-    C = DenseStorage(given.values, given.precision) if given else DenseStorage(np.zeros((n, 0)))
-    projection = Projection.of(C, True, data.weights)
+    projection = Projection.of(covariate_storage(data.covariates, n), True, data.weights)
     if n < projection.rank + 2:
         raise InputError(f"{n} samples are too few for {projection.rank - 1} covariates and a mean")
     R = DataCorrelations(data.X, projection, data.weights) if p else None

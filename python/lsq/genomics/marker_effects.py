@@ -7,7 +7,7 @@ import pandas as pd
 
 from lsq._types import Floats
 from lsq.genomics.genotypes import Genotypes, require_genotypes
-from lsq.genomics.relatedness import METHODS, Markers
+from lsq.genomics.relatedness import Markers
 from lsq.inputs.samples import sample_positions
 from lsq.results.mixed.components_fit import ComponentsFit
 from lsq.results.mixed.kinship_fit import KinshipFit
@@ -60,14 +60,12 @@ def marker_effects(
     if not isinstance(blups.index, pd.RangeIndex):
         order = sample_positions(blups.index, G.samples.index, "G", "the kinship")
     expected = blups.to_numpy()[order]
-    for autosomes_only in (True, False):
-        for method in METHODS:
-            markers = Markers(G, method, autosomes_only)
-            effects = markers.cross(dual[order, None]) * markers.scale[:, None]
-            effects /= np.count_nonzero(markers.scale)
-            found = markers.storage.times(effects, markers.mean)[:, 0]
-            if np.abs(found - expected).max() <= 1e-7 * np.abs(expected).max():
-                return G.as_columns()[1].with_means(markers.mean).score_weights(effects[:, 0])
+    for markers in Markers.each_kind(G):
+        effects = markers.cross(dual[order, None]) * markers.scale[:, None]
+        effects /= np.count_nonzero(markers.scale)
+        found = markers.storage.times(effects, markers.mean)[:, 0]
+        if np.abs(found - expected).max() <= 1e-7 * np.abs(expected).max():
+            return G.as_columns()[1].with_means(markers.mean).score_weights(effects[:, 0])
     raise InputError("the fit's kinship is not lsq.kinship(G), so G does not give its BLUPs")
 
 

@@ -12,7 +12,7 @@ from lsq._types import AnyArray, Data, Floats, Ints
 from lsq.genomics.chromosomes import standard_names
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.inheritance import Kind
-from lsq.genomics.relatedness import METHODS, Markers
+from lsq.genomics.relatedness import Markers
 from lsq.inputs.kinship_matrix import Kinship, join_kinship
 from lsq.inputs.rows import Rows
 from lsq.linalg.dense import product
@@ -84,11 +84,9 @@ def _markers_behind(G: Genotypes, rows: Rows, values: Data) -> Markers:
     if (where >= 0).all():
         probe = np.random.default_rng(0).standard_normal((rows.count, 1))
         image = product(kinship.among(where), probe)
-        for autosomes_only in (True, False):
-            for method in METHODS:
-                markers = Markers(G, method, autosomes_only)
-                if np.abs(markers.kinship_times(probe) - image).max() <= 1e-5 * np.abs(image).max():
-                    return markers
+        for markers in Markers.each_kind(G):
+            if np.abs(markers.kinship_times(probe) - image).max() <= 1e-5 * np.abs(image).max():
+                return markers
     raise InputError(
         "with loco=True, kinship must be lsq.kinship(G) itself; to build it from other variants or "
         "samples, pass those Genotypes as kinship="

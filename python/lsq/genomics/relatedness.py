@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -47,6 +49,13 @@ class Markers:
         ):
             if gone.any():
                 logger.info("relatedness leaves out %d variants: %s", gone.sum(), reason)
+
+    @classmethod
+    def each_kind(cls, G: Genotypes) -> Iterator[Markers]:
+        """For every choice of the options of `kinship`, the default first."""
+        for autosomes_only in (True, False):
+            for method in METHODS:
+                yield cls(G, method, autosomes_only)
 
     def gram(self, columns: Ints | None = None, rows: Ints | None = None) -> tuple[Floats, int]:
         """ZZ' over some variants and samples, and the number of those variants that count."""

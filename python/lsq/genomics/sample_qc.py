@@ -65,13 +65,12 @@ def _relatives(
     if not -np.inf <= real_number(threshold, name) <= 0.5:
         raise ValueError(f"{name} must be at most 0.5, the kinship of twins, not {threshold}")
     calls = _hard_calls(calls.take_columns(np.flatnonzero(inheritance.kinds == Kind.AUTOSOMAL)))
-    none, one, two, _ = calls.counts.T * 1.0
-    expected = np.sum((2 * none + one) * (2 * two + one) / np.maximum(2 * (none + one + two), 1))
+    observed, expected = calls.tally.heterozygotes()
     if expected == 0:
         raise InputError("no autosomal variant varies among these samples")
-    if one.sum() < _INBRED_SHARE * expected:
+    if observed < _INBRED_SHARE * expected:
         raise InputError(
-            f"the samples have {one.sum() / expected:.0%} of the heterozygous calls that random "
+            f"the samples have {observed / expected:.0%} of the heterozygous calls that random "
             "mating gives, but the KING-robust kinship rests on those; for inbred lines or haploid "
             "samples, use lsq.kinship"
         )

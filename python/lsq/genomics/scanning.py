@@ -13,6 +13,7 @@ from lsq import _core
 from lsq._types import Bools, Data, Ints
 from lsq.genomics.genotypes import Genotypes
 from lsq.genomics.inheritance import Kind
+from lsq.genomics.matching import KEY, PLACE
 from lsq.genomics.missing_codes import CodeSearch
 from lsq.genomics.mixed_scan import Relatives
 from lsq.genomics.null_model import LinearNull
@@ -25,10 +26,10 @@ from lsq.inputs.checks import flag, fraction
 from lsq.inputs.families import is_binary, read_family
 from lsq.inputs.formula.covariates import read_covariates
 from lsq.inputs.in_memory import read_columns
-from lsq.inputs.model_data import missing_rows
+from lsq.inputs.model_data import covariate_storage, missing_rows
 from lsq.inputs.schema import Schema
 from lsq.inputs.side_arrays import RowFilter
-from lsq.matrix.storage import DenseStorage, Storage
+from lsq.matrix.storage import Storage
 from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
@@ -130,7 +131,7 @@ def scan(
     traits = Traits.read(y, family, rows)
     paths = _paths(out, traits.names)
     given = read_covariates(covariates, RowFilter(rows, drop=True))
-    C = DenseStorage(given.values, given.precision) if given else DenseStorage(traits.values[:, :0])
+    C = covariate_storage(given, rows.count)
     covariate_names = given.schema.names() if given else []
     lacking: dict[str, Any] = {"no covariate": np.isnan(C.array).any(axis=1)}
     variants = _describe(G, schema)
@@ -262,7 +263,7 @@ def _log_sex_chromosomes(passes: Passes, rows: Ints) -> None:
 
 def _describe(G: Data, schema: Schema) -> pd.DataFrame:
     if isinstance(G, Genotypes):
-        return G._variants[["chrom", "pos", "id", "effect_allele", "other_allele"]]
+        return G._variants[PLACE + KEY]
     unplaced = {"chrom": "0", "pos": 0, "id": schema.names()}
     return pd.DataFrame({**unplaced, "effect_allele": "", "other_allele": ""})
 

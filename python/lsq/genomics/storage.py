@@ -30,6 +30,12 @@ class Tally(NamedTuple):
     sums: Floats
     squares: Floats  # about the mean
 
+    def heterozygotes(self) -> Floats:
+        """The number over all variants, and the number that random mating would give."""
+        none, one, two = self.counts.T[:3].astype(np.float64)
+        expected = (2 * none + one) * (2 * two + one) / np.maximum(2 * (none + one + two), 1)
+        return np.array([one.sum(), expected.sum()])
+
 
 @dataclass(frozen=True, eq=False)
 class GenotypeStorage(Storage):

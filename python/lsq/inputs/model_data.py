@@ -30,6 +30,13 @@ class Covariates:
     in_data: bool = False  # they are columns of a formula's data, and so of new data too
 
 
+def covariate_storage(covariates: Covariates | None, n_rows: int) -> DenseStorage:
+    """With no covariates, it has no columns."""
+    if covariates is None:
+        return DenseStorage(np.zeros((n_rows, 0)))
+    return DenseStorage(covariates.values, covariates.precision)
+
+
 def refuse_without_rows(what: str) -> NoReturn:
     raise ValueError(
         f"{what} needs the rows of the data, and a fit from an Accumulator or from Dask keeps only "

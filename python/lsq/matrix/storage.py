@@ -43,6 +43,10 @@ class Storage(ABC):
         precision = self.precision
         return precision if isinstance(precision, float) else float(precision.max(initial=0))
 
+    @property
+    def column_precisions(self) -> Floats:
+        return np.broadcast_to(self.precision, self.shape[1])
+
     def precision_of(self, columns: Ints) -> float | Floats:
         return self.precision if isinstance(self.precision, float) else self.precision[columns]
 

@@ -88,7 +88,7 @@ def _joined(
             else sparse.csc_array(linear.to_array())
         )
         blocks.insert(0, (own, 0))
-        precision = np.append(np.broadcast_to(linear.precision, linear.shape[1]), precision)
+        precision = np.append(linear.column_precisions, precision)
     # Columns lie one after another, so leaving out and joining them is a matter of slices.
     entries = np.concatenate([m.data[m.indptr[first] :] for m, first in blocks])
     rows = np.concatenate([m.indices[m.indptr[first] :] for m, first in blocks])

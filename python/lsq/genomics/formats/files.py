@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from lsq._types import Data
+from lsq.genomics.inheritance import sex_codes
 from lsq.genomics.packed import CHECKED_BYTES
 from lsq.inputs.text_values import numbers_or_labels
 from lsq.runtime.errors import InputError
@@ -22,7 +23,6 @@ from lsq.runtime.log import logger
 
 VARIANT_COLUMNS = ["chrom", "id", "cm", "pos", "effect_allele", "other_allele"]
 SAMPLE_COLUMNS = ["fid", "iid", "father", "mother", "sex"]
-_SEXES = {"1": 1, "1.0": 1, "m": 1, "male": 1, "2": 2, "2.0": 2, "f": 2, "female": 2}
 
 
 class Contents(NamedTuple):
@@ -68,12 +68,7 @@ def sample_table(columns: Mapping[str, Any], traits: Mapping[str, Any], path: Pa
     for parent in {"father", "mother"} & columns.keys():
         # A frame of floats writes an unknown parent as 0.0.
         table[parent] = np.where(pd.Series(columns[parent]).isin(["0.0", "NA"]), "0", table[parent])
-    table["sex"] = 0
-    if "sex" in columns:
-        positions, codes = pd.factorize(np.asarray(columns["sex"], object))
-        table["sex"] = np.array([_SEXES.get(code.lower(), 0) for code in codes], np.int64)[
-            positions
-        ]
+    table["sex"] = sex_codes(columns["sex"]) if "sex" in columns else 0
     for name, values in traits.items():
         try:
             values = numbers_or_labels(values, f"{path}: {name}")

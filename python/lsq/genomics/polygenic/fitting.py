@@ -20,10 +20,11 @@ from lsq.genomics.scan_traits import Traits
 from lsq.inputs.checks import one_of, require_squarable, whole_number
 from lsq.inputs.families import read_family
 from lsq.inputs.formula.covariates import read_covariates
+from lsq.inputs.model_data import covariate_storage
 from lsq.inputs.rows import Rows
 from lsq.inputs.side_arrays import RowFilter
 from lsq.linalg.projection import Projection
-from lsq.matrix.storage import DenseStorage, Storage
+from lsq.matrix.storage import Storage
 from lsq.runtime.docstrings import documented
 from lsq.runtime.errors import InputError
 from lsq.runtime.log import logger
@@ -105,7 +106,7 @@ def polygenic(
     rows = Rows.of_samples(G._samples)
     traits = Traits.read(y, family, rows)
     given = read_covariates(covariates, RowFilter(rows, drop=True))
-    C = DenseStorage(given.values, given.precision) if given else DenseStorage(traits.values[:, :0])
+    C = covariate_storage(given, rows.count)
     covariate_names = given.schema.names() if given else []
     has_trait = ~np.isnan(traits.values)
     present = has_trait & ~np.isnan(C.array).any(axis=1, keepdims=True)

@@ -67,7 +67,7 @@ def least_squares_within(
     projected = absorption.project(values)
     centered = projected.centered_norms
     stored = np.hypot(centered, projected.center * np.sqrt(absorption.totals.sum()))
-    precision = np.append(np.broadcast_to(X.precision, X.shape[1]), EPSILON)
+    precision = np.append(X.column_precisions, EPSILON)
     precision = _core.observed_precision(given, precision)
     # The rank rule multiplies these by `precision`, and so judges by the columns as they were.
     removed = stored + (_FACTORIZATION_ERROR * centered + projected.errors) / precision
