@@ -60,13 +60,14 @@ Irls::Irls(LassoProblem& problem, WorkingSet& set, Subproblem& subproblem)
   unpenalized_ = inverse_roots_.asDiagonal() * problem.basis;
   unpenalized_sizes_ = unpenalized_.cwiseAbs().colwise().maxCoeff().transpose();
   restore(likelihood_.null_fit);
-  reweight();
+  reweight(curvature_);
   problem_.y = residual_;
   null_score_ = score_size_;
 }
 
 void Irls::restore(const Vector& fit) {
   fit_ = fit;
+  ahead_.clear();
   rounding_ = kMaxRounding;
   last_step_ = path_step_ = steps_here_ = earlier_guess_ = guess_here_ = {};
   evaluate();
@@ -118,10 +119,10 @@ void Irls::evaluate() {
 
 // The floors keep the working response, and the ratio of two weights, of a moderate size. They
 // change no solution, because the gradient does not depend on the weights.
-void Irls::reweight() {
+void Irls::reweight(const Vector& curvature) {
   const Index n = fit_.size();
-  const double least = 1e-13 * curvature_.sum() / prior_weights_.sum();
-  const Vector roots = curvature_.cwiseMax(1e-3 * likelihood_.unit * score_.cwiseAbs())
+  const double least = 1e-13 * curvature.sum() / prior_weights_.sum();
+  const Vector roots = curvature.cwiseMax(1e-3 * likelihood_.unit * score_.cwiseAbs())
                            .cwiseMax(least * prior_weights_)
                            .cwiseSqrt();
   const Vector ratios = roots.cwiseProduct(inverse_roots_);
@@ -139,7 +140,7 @@ void Irls::reweight() {
   residual_ = residual(score_);
   set_.reweight(ratios);
   subproblem_.forget_columns();
-  wasted_steps_ = 0;
+  wasted_steps_ = wasted_gradients_ = 0;
   fresh_weights_ = true;
 }
 
@@ -274,6 +275,12 @@ Irls::Step Irls::qr_step(Penalty penalty, const Vector& b) const {
   return {length * step.b, length * step.fit};
 }
 
+// That of a new product with Z; see `Step`.
+std::complex<double> Irls::fresh_rounding() {
+  ++steps_taken_;
+  return std::polar(1.0, steps_taken_ * steps_taken_);
+}
+
 // Solves the least-squares problem.
 Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   const Index n = fit_.size();
@@ -286,9 +293,7 @@ Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   Vector end = b;
   exact_ = subproblem_.solve(penalty, tolerance, end);
   // Taking the fit from the whole of b keeps rounding errors from adding up along the path.
-  ++steps_taken_;
-  const auto fresh_rounding = std::polar(1.0, steps_taken_ * steps_taken_);
-  Step plain{end - b, set_.combination(end), fresh_rounding - rounding_};
+  Step plain{end - b, set_.combination(end), fresh_rounding() - rounding_};
   for_rows(n, [&](Rows part) {
     part(plain.fit) = (part(plain.fit) - part(fitted)).cwiseProduct(part(inverse_roots_));
   });
@@ -301,46 +306,107 @@ Irls::Step Irls::next_step(Penalty penalty, double tolerance, const Vector& b) {
   return {length * plain.b, length * plain.fit, length * plain.rounding};
 }
 
+void Irls::take(Step step, Vector& b) {
+  last_step_ = std::move(step);
+  b += last_step_.b;
+  rounding_ += last_step_.rounding;
+  if (steps_here_.b.size() == 0) steps_here_.fit.setZero(fit_.size());
+  steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
+  steps_here_.b += last_step_.b;
+  steps_here_.rounding += last_step_.rounding;
+  for_rows(fit_.size(), [&](Rows part) {
+    part(fit_) += part(last_step_.fit);
+    part(steps_here_.fit) += part(last_step_.fit);
+  });
+  fresh_weights_ = false;
+  evaluate();
+  checkpoint();
+}
+
+void Irls::take_point_ahead(Vector& b) {
+  Lookahead::Point point = std::move(ahead_.front());
+  ahead_.erase(ahead_.begin());
+  point.b.conservativeResizeLike(Vector::Zero(b.size()));
+  point.fit -= fit_;
+  take({point.b - b, std::move(point.fit), fresh_rounding() - rounding_}, b);
+  products_ = std::move(point.products);
+  columns_ = std::move(point.columns);
+}
+
+// Near separation the whole criterion is small, and the gap must be small beside it.
+double Irls::target(double tolerance) const {
+  return margin_ * tolerance * std::min(1.0, 10 * score_size_ / null_score_);
+}
+
+// The Gram matrix holds the support and a few more.
+Index Irls::gram_order(const Vector& b) const {
+  return std::min<Index>({set_.size(), fit_.size(), nonzeros(b) * 5 / 4});
+}
+
+// The weights that the fit would have at `l1`, if it went on as it did at the last penalty.
+Vector Irls::expected_curvature(double l1) const {
+  if (steps_here_.b.size() == 0) return curvature_;
+  const double steps = extrapolation(earlier_l1_, penalty_.l1, l1);
+  // An extreme row must not get a weight far from any that it will have.
+  const Vector change = (likelihood_.unit * steps * steps_here_.fit).cwiseMax(-1).cwiseMin(1);
+  const Vector eta = likelihood_.offset + likelihood_.unit * fit_ + change;
+  Vector residual(eta.size());
+  Vector variance(eta.size());
+  evaluate_rows(likelihood_.family, likelihood_.y, eta, residual, variance);
+  return variance.cwiseProduct(likelihood_.weights);
+}
+
+void Irls::look_ahead(std::span<const Penalty> penalties, double tolerance, const Vector& b,
+                      Lookahead::Admit admit) {
+  // Both sides are flops for each row. Weighting a column again costs as much as 30 products.
+  const Index order = gram_order(b);
+  if (4 * set_.size() * wasted_gradients_ > order * (order + 30)) {
+    reweight(expected_curvature(penalties[penalties.size() / 2].l1));
+    fresh_weights_ = false;
+  }
+  Lookahead lookahead(set_, subproblem_, inverse_roots_);
+  Lookahead::Point last{penalty_, b, fit_};
+  Lookahead::Point earlier = last;
+  if (steps_here_.b.size() > 0) {
+    earlier.penalty.l1 = earlier_l1_;
+    earlier.b.head(steps_here_.b.size()) -= steps_here_.b;
+    earlier.fit -= steps_here_.fit;
+  }
+  // The margin is for the target, which falls along the path.
+  const double goal = 0.7 * target(tolerance);
+  ahead_ = lookahead.solve(std::move(earlier), std::move(last), penalties, goal, admit);
+  wasted_gradients_ +=
+      std::max<Index>(lookahead.gradients() - kUsefulSteps * std::ssize(ahead_), 0);
+}
+
 void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
-  if (std::exchange(penalty_, penalty) != penalty) {
+  if (penalty != penalty_) {
+    earlier_l1_ = penalty_.l1;
+    penalty_ = penalty;
     path_step_ = std::exchange(steps_here_, {});
     earlier_guess_ = std::exchange(guess_here_, {});
     last_step_ = {};
     steps_at_penalty_ = 0;
   }
+  if (!ahead_.empty() && ahead_.front().penalty == penalty) take_point_ahead(b);
   for (bool moved = true;;) {
     match_slots();
     const Certificate found = certify(set_, penalty, b, products_, rss_);
-    // Near separation the whole criterion is small, and the gap must be small beside it.
-    const double target = margin_ * tolerance * std::min(1.0, 10 * score_size_ / null_score_);
+    const double goal = target(tolerance);
     const double noise = by_qr_ ? 0 : gradient_noise(b);
-    const bool optimal = found.gap <= target || found.violation <= noise || !moved;
+    const bool optimal = found.gap <= goal || found.violation <= noise || !moved;
     if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
     if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
-    // The Gram matrix holds the support and a few more.
-    const Index columns = std::min<Index>({set_.size(), fit_.size(), nonzeros(b) * 5 / 4});
-    const Index patience = 1 + columns / kColumnsPerStep;
-    if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight();
-    last_step_ = by_qr_ ? qr_step(penalty, b)
-                        : next_step(penalty, std::max(0.03 * found.gap, 0.3 * target), b);
+    const Index patience = 1 + gram_order(b) / kColumnsPerStep;
+    if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight(curvature_);
+    Step step = by_qr_ ? qr_step(penalty, b)
+                       : next_step(penalty, std::max(0.03 * found.gap, 0.3 * goal), b);
     // A true Newton step lowers the criterion by its squared length.
-    moved = by_qr_ ? curvature_.dot(last_step_.fit.cwiseAbs2()) > 0.01 * target
-                   : largest(last_step_.b) > 4 * kEpsilon * largest(b);
-    b += last_step_.b;
-    rounding_ += last_step_.rounding;
-    if (steps_here_.b.size() == 0) steps_here_.fit.setZero(fit_.size());
-    steps_here_.b.conservativeResizeLike(Vector::Zero(b.size()));
-    steps_here_.b += last_step_.b;
-    steps_here_.rounding += last_step_.rounding;
-    for_rows(fit_.size(), [&](Rows part) {
-      part(fit_) += part(last_step_.fit);
-      part(steps_here_.fit) += part(last_step_.fit);
-    });
-    fresh_weights_ = false;
-    evaluate();
-    checkpoint();
+    moved = by_qr_ ? curvature_.dot(step.fit.cwiseAbs2()) > 0.01 * goal
+                   : largest(step.b) > 4 * kEpsilon * largest(b);
+    take(std::move(step), b);
   }
 }
 

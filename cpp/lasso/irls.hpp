@@ -5,13 +5,15 @@
 // steps that they waste have cost as much. A small Newton step in the span of the recent steps,
 // with the true weights, makes up for most of the difference, as conjugate gradients would.
 //
+// Long columns first take several penalties at once, in lookahead.hpp, which mostly leaves no step.
+//
 // The `fit` is (η − offset)/unit, and the `score` is w (y − μ)/unit; see `Likelihood`. The
 // unpenalised coefficients are kept at their optimum, so the score is orthogonal to their columns.
 #pragma once
 
 #include <complex>
 
-#include "lasso/subproblem.hpp"
+#include "lasso/lookahead.hpp"
 
 namespace lsq {
 
@@ -22,6 +24,12 @@ class Irls {
 
   // Improves `b`, the last solution, until the gap on the working set is about `tolerance`.
   void solve(Penalty penalty, double tolerance, Vector& b);
+  // Whether `look_ahead` pays on the present working set.
+  bool can_look_ahead() const { return !by_qr_ && margin_ == 1 && Lookahead::suits(set_); }
+  // Solves the penalties that follow `b` together. `solve` then takes up those that converged.
+  void look_ahead(std::span<const Penalty> penalties, double tolerance, const Vector& b,
+                  Lookahead::Admit admit);
+  bool has_looked_ahead() const { return !ahead_.empty(); }
   // Goes back to an earlier solution.
   void restore(const Vector& fit);
   // Must come before the slots where `b` is 0 are emptied.
@@ -50,7 +58,10 @@ class Irls {
   };
 
   void evaluate();
-  void reweight();
+  double target(double tolerance) const;
+  Index gram_order(const Vector& b) const;
+  Vector expected_curvature(double l1) const;
+  void reweight(const Vector& curvature);
   void match_slots();
   Vector fit_of(const Vector& b) const;
   void confine(Step& step, const Vector& b) const;
@@ -58,7 +69,10 @@ class Irls {
   bool descends(Penalty penalty, const Vector& b, const Step& step, double length) const;
   double safe_length(Penalty penalty, const Vector& b, const Step& step) const;
   Step qr_step(Penalty penalty, const Vector& b) const;
+  std::complex<double> fresh_rounding();
   Step next_step(Penalty penalty, double tolerance, const Vector& b);
+  void take(Step step, Vector& b);
+  void take_point_ahead(Vector& b);
 
   LassoProblem& problem_;
   const Likelihood& likelihood_;
@@ -85,6 +99,8 @@ class Irls {
   Vector products_;  // the gradient, by slot
   Indices columns_;  // the column of X behind each of those entries
 
+  std::vector<Lookahead::Point> ahead_;  // the next penalty first
+
   Step last_step_;
   Step path_step_;  // all the steps at the last penalty
   Step steps_here_;
@@ -93,8 +109,10 @@ class Irls {
   Step earlier_guess_;
   Step guess_here_;
   Penalty penalty_{0, 0};
+  double earlier_l1_ = 0;
   Index steps_at_penalty_ = 0;
-  Index wasted_steps_ = 0;  // since the weights were set
+  Index wasted_steps_ = 0;      // since the weights were set
+  Index wasted_gradients_ = 0;  // the same for `Lookahead`
   bool fresh_weights_ = true;
   bool exact_ = true;  // whether the least-squares solver keeps a Gram matrix
 };

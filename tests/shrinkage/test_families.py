@@ -162,6 +162,32 @@ def test_the_gaps_are_those_of_the_definition(seed):
     np.testing.assert_allclose(found, path.gaps, rtol=0.02, atol=2e-11)
 
 
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(240, 12))
+def test_tall_paths_keep_their_gaps_where_the_weights_change_fast(seed):
+    """Long columns take several λ at once, by steps that extreme rows can defeat."""
+    random = np.random.default_rng(seed)
+    family = FAMILIES[seed % 2]
+    n, p = 2051, random.choice([5, 60])
+    X = [
+        random.standard_t(2, (n, p)),
+        random.standard_normal((n, p)).cumsum(axis=1),
+        random.random((n, p)) < np.geomspace(0.01, 0.5, p),
+    ][seed % 3].astype(float)
+    C = random.standard_normal((n, 2))
+    signal = (X[:, :4] - X[:, :4].mean(axis=0)) @ (1 / X[:, :4].std(axis=0)) + C[:, 0]
+    strength = random.choice([0.5, 5]) if family == "binomial" else 0.3
+    y = draw(family, np.clip(strength * signal, -30, 8) - random.choice([0, 3]), random)
+    C = C if random.random() < 0.5 else None
+    w = random.uniform(0.1, 10, n) * (random.random(n) < 0.9)
+    ratio = random.choice([1, 0.5])
+    options = {"l1_ratio": ratio, "weights": w, "covariates": C, "n_lams": random.choice([15, 60])}
+    path = lsq.lasso_path(X, y, family=family, **options)
+    assert path.gaps.max() <= 1e-7
+    found = duality_gaps(family, X, y, path, ratio, w, C)
+    np.testing.assert_allclose(found, path.gaps, rtol=0.02, atol=2e-11)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("shape", [(200, 6), (40, 90)])
 @pytest.mark.parametrize("intercept", [True, False])
