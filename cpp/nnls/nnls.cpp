@@ -38,9 +38,7 @@ Reduced reduce_tall(Design design, Index p) {
   // Q'b is R times the unconstrained solution, whose digits refinement restores.
   const Array2d start = found.triangle.coefficients();
   for (Index c = 0; c < k; ++c) {
-    const double noise = 4 * kEpsilon * start.col(c).cwiseAbs().dot(found.norms.head(p));
-    const Refined refined =
-        refine(design, found.triangle, indices({0, p}), p + c, start.col(c), noise, nullptr);
+    const Refined refined = refine_response(design, found, c, start.col(c));
     reduced.columns.col(p + c) = reduced.columns.leftCols(p) * refined.params;
     reduced.rss[c] = refined.rss;
   }

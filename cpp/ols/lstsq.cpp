@@ -44,11 +44,8 @@ Lstsq solve_tall(const Matrix& a, const Matrix& b, double rcond) {
     const bool ill_conditioned =
         found.condition_estimate > kRefineFrom && found.condition_estimate < kRefineUpTo;
     if (refinable && (ill_conditioned || !found.needs_no_refinement())) {
-      const Indices all = indices({0, p});
       for (Index c = 0; c < k; ++c) {
-        const double noise = 4 * kEpsilon * result.x.col(c).cwiseAbs().dot(found.norms.head(p));
-        const Refined refined =
-            refine(design, found.triangle, all, p + c, result.x.col(c), noise, nullptr);
+        const Refined refined = refine_response(design, found, c, result.x.col(c));
         result.x.col(c) = refined.params;
         result.rss[c] = refined.rss;
       }

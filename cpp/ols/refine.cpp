@@ -151,4 +151,11 @@ Refined refine(const Design& design, const Triangle& triangle, const Indices& ke
   return {Vector::NullaryExpr(p, [&](Index j) { return params[j].high; }), level.value(), rss};
 }
 
+Refined refine_response(const Design& design, const Factor& factor, Index response,
+                        const Vector& start) {
+  const Index p = start.size();
+  const double noise = 4 * kEpsilon * start.cwiseAbs().dot(factor.norms.head(p));
+  return refine(design, factor.triangle, indices({0, p}), p + response, start, noise, nullptr);
+}
+
 }  // namespace lsq

@@ -4,7 +4,7 @@
 // double-double too, so the limit is the exact solution of the float64 inputs.
 #pragma once
 
-#include "dense/triangle.hpp"
+#include "dense/factor.hpp"
 #include "matrix/design.hpp"
 
 namespace lsq {
@@ -21,5 +21,9 @@ struct Refined {
 // `residuals` is not null, it receives y − Xβ, unweighted.
 Refined refine(const Design& design, const Triangle& triangle, const Indices& kept, Index response,
                const Vector& start, double noise, double* residuals);
+
+// The same for the design's response number `response`, on all the columns before the responses.
+Refined refine_response(const Design& design, const Factor& factor, Index response,
+                        const Vector& start);
 
 }  // namespace lsq
