@@ -1,13 +1,12 @@
 #include "absorb/factors.hpp"
 
-#include "mixed/sparse_cholesky.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
 namespace {
 
-// A scattered update costs about as much as this many dense ones; see mixed/sparse_cholesky.cpp.
+// A scattered update costs about as much as this many dense ones.
 constexpr double kScatterCost = 25;
 // Rows that stay in the first-level cache while each factor takes its turn at them.
 constexpr Index kBlockRows = 1024;
@@ -139,15 +138,6 @@ Sweep sweep(Eigen::Ref<Array2d> values, const std::vector<Codes>& factors,
   });
   if (!result.norms.allFinite()) throw NonFinite();
   return result;
-}
-
-double cholesky_flops(const SparseMatrix& matrix) {
-  std::vector<SparseCholesky::Entry> entries;
-  for (Index j = 0; j < matrix.cols(); ++j) {
-    const ColumnView column = matrix.column(j, {0, j});
-    for (Index k = 0; k < column.size(); ++k) entries.emplace_back(column.rows[k], j);
-  }
-  return SparseCholesky(matrix.cols(), entries, !entries.empty()).flops();
 }
 
 }  // namespace lsq

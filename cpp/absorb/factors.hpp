@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "matrix/sparse.hpp"
+#include "runtime/types.hpp"
 
 namespace lsq {
 
@@ -41,8 +41,5 @@ struct Sweep {
 Sweep sweep(Eigen::Ref<Array2d> values, const std::vector<Codes>& factors,
             std::span<const double> weights, const Vector& totals, const ArrayView& effects,
             const Vector& sizes);
-
-// The multiply-adds that the sparse Cholesky factor of a symmetric matrix would take.
-double cholesky_flops(const SparseMatrix& matrix);
 
 }  // namespace lsq

@@ -46,7 +46,6 @@ void bind_absorb(py::module_& module) {
   module.def("cross_table", &table_of);
   module.def("connected_levels", &connected);
   module.def("sweep", &sweep_columns);
-  module.def("cholesky_flops", &cholesky_flops, Unlocked());
 }
 
 }  // namespace lsq

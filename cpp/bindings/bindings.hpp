@@ -50,5 +50,8 @@ void bind_dense(py::module_& module);
 void bind_mixed(py::module_& module);
 void bind_genomics(py::module_& module);
 void bind_lasso(py::module_& module);
+void bind_absorb(py::module_& module);
+void bind_scan(py::module_& module);
+void bind_polygenic(py::module_& module);
 
 }  // namespace lsq

@@ -37,6 +37,7 @@ void bind_mixed(py::module_& module) {
   py::class_<SparseCholesky>(module, "SparseCholesky", py::module_local())
       .def_static("of", py::overload_cast<const SparseMatrix&>(&SparseCholesky::of), Unlocked())
       .def_static("of", py::overload_cast<const ArrayView&>(&SparseCholesky::of), Unlocked())
+      .def_static("flops_for", &SparseCholesky::flops_for, Unlocked())
       .def("solve", &SparseCholesky::solve, Unlocked());
   py::class_<OwningEffects>(module, "RandomEffects", py::module_local())
       .def(py::init(&make_effects))

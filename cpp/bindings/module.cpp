@@ -1,11 +1,5 @@
 #include "bindings/bindings.hpp"
 
-namespace lsq {
-void bind_absorb(py::module_& module);
-void bind_polygenic(py::module_& module);
-void bind_scan(py::module_& module);
-}  // namespace lsq
-
 // A second macro expands LSQ_MODULE before pybind11 pastes it into names.
 #define LSQ_DEFINE_MODULE(name) PYBIND11_MODULE(name, module)
 

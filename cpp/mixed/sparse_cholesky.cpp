@@ -65,20 +65,23 @@ SparseCholesky::SparseCholesky(Index size, const std::vector<Entry>& entries, bo
   divide_into_tasks();
 }
 
-std::optional<SparseCholesky> SparseCholesky::of(const SparseMatrix& matrix) {
-  const auto for_upper_half = [&](const auto& visit) {
-    for (Index j = 0; j < matrix.cols(); ++j) {
-      const ColumnView column = matrix.column(j, {0, j + 1});
-      for (Index k = 0; k < column.size(); ++k) visit(column.rows[k], j, column.values[k]);
-    }
-  };
+SparseCholesky SparseCholesky::analyzed(const SparseMatrix& matrix) {
   std::vector<Entry> entries;
-  for_upper_half([&](Index i, Index j, double) {
-    if (i < j) entries.emplace_back(i, j);
-  });
-  SparseCholesky result(matrix.cols(), entries, !entries.empty());
+  for (Index j = 0; j < matrix.cols(); ++j) {
+    const ColumnView column = matrix.column(j, {0, j});
+    for (Index k = 0; k < column.size(); ++k) entries.emplace_back(column.rows[k], j);
+  }
+  return SparseCholesky(matrix.cols(), entries, !entries.empty());
+}
+
+std::optional<SparseCholesky> SparseCholesky::of(const SparseMatrix& matrix) {
+  SparseCholesky result = analyzed(matrix);
   result.set_diagonal(0);
-  for_upper_half([&](Index i, Index j, double value) { result.at(result.place(i, j)) = value; });
+  for (Index j = 0; j < matrix.cols(); ++j) {
+    const ColumnView column = matrix.column(j, {0, j + 1});
+    for (Index k = 0; k < column.size(); ++k)
+      result.at(result.place(column.rows[k], j)) = column.values[k];
+  }
   if (!std::isfinite(result.factor())) return std::nullopt;
   return result;
 }

@@ -35,6 +35,7 @@ class SparseCholesky {
 
   // The multiply-adds of one factorisation, with a scattered one counted at its cost.
   double flops() const;
+  static double flops_for(const SparseMatrix& matrix) { return analyzed(matrix).flops(); }
 
   Place place(Index i, Index j) const;
 
@@ -57,6 +58,7 @@ class SparseCholesky {
     std::int32_t index;  // into `rows_`
   };
 
+  static SparseCholesky analyzed(const SparseMatrix& matrix);
   void analyze(const std::vector<Entry>& entries);
   void divide_into_tasks();
   Index tail_size() const { return size_ - tail_start_; }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from lsq._core.matrix_bindings import Sparse
 from lsq._types import AnyArray, Floats, Ints
 
 class CrossTable:
@@ -28,4 +27,3 @@ def sweep(
     sizes: Floats,
     /,
 ) -> Sweep: ...
-def cholesky_flops(matrix: Sparse, /) -> float: ...

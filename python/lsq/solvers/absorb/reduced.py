@@ -125,7 +125,7 @@ class ReducedSystem:
         yield self._iterative(_QUICK_STEPS)
         try:
             matrix = self._sparse()
-            flops = _core.cholesky_flops(matrix.core())
+            flops = _core.SparseCholesky.flops_for(matrix.core())
         except MemoryError:
             flops = math.inf
         steps = int(min(flops / (_STEP_FLOPS * self.links.nnz), _MOST_STEPS))
