@@ -68,6 +68,7 @@ lint: .venv/test.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@$(BIN)/clang-format --dry-run --Werror $(CPP)
+	@! grep -n dynamic_cast $(CPP)  # a storage chooses its own kernels
 
 format: .venv/test.installed
 	$(BIN)/ruff format --quiet .

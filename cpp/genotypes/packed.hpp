@@ -61,6 +61,7 @@ class PackedMatrix final : public Matrix {
   Gram gram(const GramOptions& options) const override;
   ColumnMoments moments(const Array2d& weights) const override;
   Vector norms(const Vector& center) const override;
+  std::unique_ptr<CodedColumns> coded_columns(const Vector& weights) const override;
 
   const Variant& variant(Index j) const { return variants_[j]; }
   bool has_all_samples() const { return !samples_; }

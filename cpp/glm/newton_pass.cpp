@@ -2,7 +2,6 @@
 
 #include "dense/factor.hpp"
 #include "dense/rounded_gram.hpp"
-#include "matrix/dense.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -118,9 +117,7 @@ std::optional<Array2d> triangle_of(const Array2d& information, double condition_
 std::optional<Lines> lines_of(const Design& x) {
   if (x.blocks().size() > 1 || x.intercept() || x.is_transposed() || !x.weights().empty())
     return {};
-  if (auto* dense = dynamic_cast<const DenseMatrix<double>*>(x.blocks()[0])) return dense->lines();
-  if (auto* dense = dynamic_cast<const DenseMatrix<float>*>(x.blocks()[0])) return dense->lines();
-  return {};
+  return x.blocks()[0]->lines();
 }
 
 // The gradient alone, with no copy to tiles.

@@ -1,7 +1,6 @@
 // A strided array in someone else's memory, or a subset of its rows and columns.
 #pragma once
 
-#include "matrix/lines.hpp"
 #include "matrix/matrix.hpp"
 
 namespace lsq {
@@ -33,9 +32,7 @@ class DenseMatrix final : public Matrix {
   Array2d times(const Vector& center, const ArrayView& b) const override;
   Array2d cross(const Vector& center, const ArrayView& v) const override;
   ColumnMoments moments(const Array2d& weights) const override;
-
-  // Empty unless floating-point rows or columns lie contiguously.
-  std::optional<Lines> lines() const;
+  std::optional<Lines> lines() const override;
 
  private:
   const T* row(Index i) const { return data_ + (row_subset_ ? row_subset_[i] : i) * row_stride_; }

@@ -7,12 +7,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 
+#include "matrix/lines.hpp"
 #include "matrix/panels.hpp"
 
 namespace lsq {
 
+class CodedColumns;
 class Gram;
 
 // (x − shift) · scale along one axis of a tile. A null pointer leaves that step out.
@@ -140,6 +144,12 @@ class Matrix {
 
   // The Euclidean norms of the centred columns, free of overflow and underflow. A NaN gives NaN.
   virtual Vector norms(const Vector& center) const;
+
+  // The columns in terms of their carriers; see matrix/carriers.hpp. It refers to this matrix.
+  virtual std::unique_ptr<CodedColumns> coded_columns(const Vector& weights) const;
+
+  // Empty unless floating-point rows or columns lie contiguously in memory.
+  virtual std::optional<Lines> lines() const { return std::nullopt; }
 
   // visit_columns, with the zeros of sparse columns filled in.
   void visit_dense_columns(std::span<const Index> columns,

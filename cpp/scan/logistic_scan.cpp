@@ -1,8 +1,8 @@
 #include "scan/logistic_scan.hpp"
 
+#include "matrix/carriers.hpp"
 #include "ols/complete_cases.hpp"
 #include "runtime/parallel.hpp"
-#include "scan/carriers.hpp"
 #include "scan/logistic_lanes.hpp"
 #include "scan/logistic_refit.hpp"
 #include "scan/score_tails.hpp"
@@ -31,7 +31,7 @@ constexpr double kCollinearShare = 1e-10;
 constexpr double kSelectiveDeviations = 3;
 constexpr double kSelectiveShift = 0.02;
 
-// One column, in the units of u (carriers.hpp), and its score.
+// One column, in the units of u (matrix/carriers.hpp), and its score.
 struct Variant {
   Index j;
   const Indices& missing;
@@ -61,7 +61,7 @@ class LogisticScan {
         total_cases_(std::lround(null.y.sum())),
         complete_(basis_, rank_),
         refit_(null.basis, roots_),
-        columns_(CodedColumns::of(x, weights_)),
+        columns_(x.coded_columns(weights_)),
         results_{{x.cols(), 1}, Vector::Constant(x.cols(), kNaN), Counts(x.cols())} {}
 
   LogisticResults run() && {

@@ -20,8 +20,6 @@ struct Carriers {
 
 class CodedColumns {
  public:
-  // Packed calls are read as bits, and any other matrix in a pass of its own. x must outlive this.
-  static std::unique_ptr<CodedColumns> of(const Matrix& x, const Vector& weights);
   virtual ~CodedColumns() = default;
 
   // Only for a column that varies. Missing entries count nowhere.
