@@ -1,8 +1,8 @@
 // The screen that reads a copy of X in 16-bit integers: a quarter of the bytes of float64.
 //
-// Each vector is scaled so that no segment of it has a norm above 32,000, and rounded. By
-// Cauchy–Schwarz the products of two segments then sum within 32 bits, exactly, and the only error
-// is the rounding: at most ½ an entry, about 1e-3 of ‖x‖‖v‖ in all.
+// An integer lane sums the products of 64 entries at a time. Each vector is scaled so that no such
+// group has a norm above 32,000, and rounded. By Cauchy–Schwarz the sums then fit 32 bits, and the
+// error comes from the rounding, whose norm is measured: about 2e-4 of ‖x‖‖v‖ in all.
 #include "lasso/screen.hpp"
 #include "matrix/columns.hpp"
 #include "matrix/moments.hpp"
@@ -12,40 +12,77 @@
 namespace lsq {
 namespace {
 
-// Longer segments need fewer horizontal sums, but leave each entry fewer bits.
-constexpr Index kSegment = 1024;
-constexpr double kSegmentNorm = 32000;  // under 2¹⁵, with a margin for rounding
+// In vectors. Longer segments need fewer sums across lanes, but leave each entry fewer bits.
+constexpr Index kSegment = 32;
+constexpr double kLaneNorm = 32000;  // under 2¹⁵, with a margin for rounding
+// Lanes are added in float32: six roundings of 6e-8, relative to ‖x‖‖v‖, and a margin.
+constexpr double kSumError = 1e-6;
 
 struct Quantized {
-  double step;  // what one unit stands for
-  double norm;  // of the vector before rounding
+  double step;   // what one unit stands for
+  double norm;   // of the vector before rounding
+  double error;  // the norm of what rounding changed
 };
 
-// `out` is padded to whole vectors. `scratch` has `rows` entries.
-Quantized quantize(const double* x, Index rows, double center, double* scratch, std::int16_t* out) {
-  const Range all{0, rows};
-  double unit = 1;     // a power of two, set in the second attempt if squares are out of range
-  double largest = 0;  // the largest sum of squares of a segment
+struct Squares {
   double total = 0;
+  double largest = 0;  // of the entries that one lane sums in one segment
+};
+
+Squares sums_of_squares(const Vector& padded) {
+  Squares found;
+  const Range all{0, padded.size() / kShortLanes};
+  for (Index s = 0; s < all.pieces(kSegment); ++s) {
+    const Range segment = all.piece(s, kSegment);
+    Eigen::Array<double, kShortLanes, 1> sums = decltype(sums)::Zero();
+    for (Index k = segment.begin; k < segment.end; ++k)
+      sums += padded.segment<kShortLanes>(k * kShortLanes).array().square();
+    found.total += sums.sum();
+    for (int i = 0; i < kShortLanes; i += 2)
+      found.largest = std::max(found.largest, sums[i] + sums[i + 1]);
+  }
+  return found;
+}
+
+// `scratch` and `out` are padded to whole vectors, the first with zeros.
+Quantized quantize(const double* x, Index rows, double center, Vector& scratch, std::int16_t* out) {
+  double unit = 1;  // a power of two, set in the second attempt if squares are out of range
+  Squares squares;
   for (int attempt = 0; attempt < 2; ++attempt) {
-    for (Index i = 0; i < rows; ++i) scratch[i] = (x[i] - center) * unit;
-    largest = total = 0;
-    for (Index s = 0; s < all.pieces(kSegment); ++s) {
-      const Range segment = all.piece(s, kSegment);
-      const double squares = dot(scratch + segment.begin, scratch + segment.begin, segment.size());
-      largest = std::max(largest, squares);
-      total += squares;
-    }
-    if (safely_squared(std::sqrt(total))) break;
+    scratch.head(rows) = (Vector::Map(x, rows).array() - center) * unit;
+    squares = sums_of_squares(scratch);
+    if (safely_squared(std::sqrt(squares.total))) break;
     unit = unit_scale(largest_deviation({{x, static_cast<std::size_t>(rows)}}, rows, center));
   }
-  const double factor = largest > 0 ? kSegmentNorm / std::sqrt(largest) : 0.0;
-  // Truncation rounds to nearest once the values are positive and moved by ½.
-  for (Index i = 0; i < rows; ++i) {
-    out[i] = static_cast<std::int16_t>(static_cast<int>(scratch[i] * factor + 32768.5) - 32768);
+  const double factor = squares.largest > 0 ? kLaneNorm / std::sqrt(squares.largest) : 0.0;
+  double* __restrict rest = scratch.data();
+  for (Index i = 0, end = scratch.size(); i < end; ++i) {
+    constexpr double kRounder = 0x1.8p52;  // adding it leaves no bits for a fraction
+    const double scaled = rest[i] * factor;
+    const double whole = (scaled + kRounder) - kRounder;
+    rest[i] = scaled - whole;
+    out[i] = static_cast<std::int16_t>(whole);
   }
-  std::fill(out + rows, out + round_up(rows, kShortLanes), 0);
-  return {std::sqrt(largest) / kSegmentNorm / unit, std::sqrt(total) / unit};
+  const double step = std::sqrt(squares.largest) / kLaneNorm / unit;
+  return {step, std::sqrt(squares.total) / unit, scratch.norm() * step};
+}
+
+using FourFloats = float __attribute__((vector_size(16)));
+
+// Four numbers with the same sum as the lanes.
+LSQ_INLINE FourFloats fold(IntLanes x) {
+  using Floats = float __attribute__((vector_size(kVectorBytes)));
+  const Floats converted = __builtin_convertvector(x, Floats);
+  FourFloats parts[kVectorBytes / 16];
+  std::memcpy(parts, &converted, sizeof converted);
+  LSQ_UNROLL
+  for (int i = 1; i < kVectorBytes / 16; ++i) parts[0] += parts[i];
+  return parts[0];
+}
+
+// The sums of neighbours in a, and then in b.
+LSQ_INLINE FourFloats add_neighbours(FourFloats a, FourFloats b) {
+  return FourFloats{a[0], a[2], b[0], b[2]} + FourFloats{a[1], a[3], b[1], b[3]};
 }
 
 // Their product is the number of sums, which take half of the vector registers.
@@ -69,8 +106,9 @@ LSQ_INLINE void add_segment(const ShortLanes* const* x, const ShortLanes* const*
   }
   LSQ_UNROLL
   for (int t = 0; t < Count; ++t) {
-    LSQ_UNROLL
-    for (int c = 0; c < kColumnsAtOnce; ++c) out[t * out_stride + c] += sum_lanes(sum[t][c]);
+    const FourFloats totals = add_neighbours(add_neighbours(fold(sum[t][0]), fold(sum[t][1])),
+                                             add_neighbours(fold(sum[t][2]), fold(sum[t][3])));
+    for (int c = 0; c < kColumnsAtOnce; ++c) out[t * out_stride + c] += totals[c];
   }
 }
 
@@ -85,11 +123,11 @@ class QuantizedScreen final : public Screen {
     const Indices all = indices({0, x.cols()});
     const Index block = round_up(std::clamp<Index>(250'000 / rows_, 1, 1024), 8);
     parallel_pieces({0, x.cols()}, block, 16.0 * rows_ * x.cols(), [&](Range piece) {
-      Vector scratch(rows_);
+      Vector scratch = Vector::Zero(length_ * kShortLanes);
       x.visit_dense_columns({&all[piece.begin], static_cast<std::size_t>(piece.size())},
                             [&](Index c, const double* values) {
                               const Index j = piece.begin + c;
-                              columns_[j] = quantize(values, rows_, center[j], scratch.data(),
+                              columns_[j] = quantize(values, rows_, center[j], scratch,
                                                      shorts(&values_[j * length_]));
                             });
       checkpoint(1.0 * piece.size() / x.cols());
@@ -101,16 +139,15 @@ class QuantizedScreen final : public Screen {
   void products(std::span<const Index> columns, const Array2d& v, Visitor visitor) const override {
     const Index count = std::ssize(columns);
     const Index width = v.cols();
-    const double rounding = 0.501 * std::sqrt(rows_);  // the norm of the errors, in steps
     const Buffer<ShortLanes> residuals(length_ * width);
     Vector steps(width);
     Vector relative_errors(width);
     parallel_for(width, 32.0 * v.size(), [&](Index t) {
-      Vector scratch(rows_);
+      Vector scratch = Vector::Zero(length_ * kShortLanes);
       const Quantized q =
-          quantize(v.col(t).data(), rows_, 0, scratch.data(), shorts(&residuals[t * length_]));
+          quantize(v.col(t).data(), rows_, 0, scratch, shorts(&residuals[t * length_]));
       steps[t] = q.step;
-      relative_errors[t] = q.norm > 0 ? rounding * q.step / q.norm : 0.0;
+      relative_errors[t] = q.norm > 0 ? q.error / q.norm : 0.0;
     });
     const double relative_error = relative_errors.lpNorm<Eigen::Infinity>();
     // Tasks of 64,000 to 250,000 entries: the smaller ones where that gives too few tasks.
@@ -124,7 +161,7 @@ class QuantizedScreen final : public Screen {
       for (Index c = 0; c < piece.size(); ++c) {
         const Quantized& q = columns_[chosen[c]];
         column_steps[c] = q.step;
-        errors[c] = rounding * q.step * (1 + relative_error) + q.norm * relative_error;
+        errors[c] = q.error * (1 + relative_error) + q.norm * (relative_error + kSumError);
       }
       found = column_steps.asDiagonal() * found.topRows(piece.size()).eval() * steps.asDiagonal();
       visitor(piece.begin, found, errors);
@@ -144,8 +181,8 @@ class QuantizedScreen final : public Screen {
       for (int c = 0; c < 2 * kColumnsAtOnce; ++c) {
         x[c] = &values_[chosen[std::min(first + c, count - 1)] * length_];
       }
-      for (Index s = 0; s < all.pieces(kSegment / kShortLanes); ++s) {
-        const Range segment = all.piece(s, kSegment / kShortLanes);
+      for (Index s = 0; s < all.pieces(kSegment); ++s) {
+        const Range segment = all.piece(s, kSegment);
         for (Index t = 0; t < width; t += kResidualsAtOnce) {
           with_count<kResidualsAtOnce>(
               std::min<Index>(kResidualsAtOnce, width - t), [&]<int Count>() {
