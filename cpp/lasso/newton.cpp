@@ -6,21 +6,30 @@
 namespace lsq {
 namespace {
 
-// Independent columns make a working set of about 1.5 times the support. Up to this many times,
-// their part of the Gram matrix costs less than checking them from the residual would.
-constexpr double kSlotsPerActive = 1.75;
+// Up to this many slots for each active one, their part of the Gram matrix costs less than checking
+// them from the residual would. With a likelihood, the columns that will enter are harder to
+// foresee, and the limit covers the working set of independent columns.
+double slots_per_active(const LassoProblem& problem) { return problem.likelihood ? 1.75 : 1.2; }
+
+// A column enters with this share of its step of coordinate descent, which gives it only a sign.
+// The other gradients then stay at 0, and the next Newton step saves a triangular solve.
+constexpr double kEntryShare = 1e-20;
 
 // Of several correlated violators few enter, but checking the others again costs about as much as
 // this many columns of the Gram matrix.
 Index most_invited(const Vector& b) { return 24 + nonzeros(b) / 8; }
 
-// The Gram matrix, and the touched half of a factor that may grow as large.
+// The order of a square array with space for `size` to grow. An odd number of cache lines in a
+// column keeps the entries of a row in different cache sets.
+Index capacity_for(Index size) { return (ceil_div(size + size / 4 + 32, 8) | 1) * 8; }
+
+// The Gram matrix, and a triangular factor that may grow as large.
 double bytes_for(Index capacity) { return 12.0 * capacity * capacity; }
 
 }  // namespace
 
 bool NewtonSolver::takes_all(const Vector& b) const {
-  return set_.size() <= 64 + kSlotsPerActive * nonzeros(b);
+  return set_.size() <= 64 + slots_per_active(set_.problem()) * nonzeros(b);
 }
 
 Index NewtonSolver::most_members(const Vector& b) const {
@@ -36,8 +45,8 @@ bool NewtonSolver::fits(const Vector& b) const {
          bytes_for(capacity_for(size)) - bytes_for(gram_.rows()) <= set_.spare_bytes();
 }
 
-void NewtonSolver::leave_factor(Index position) {
-  factor_.remove(position);
+void NewtonSolver::leave_factor(Index position, double step) {
+  factor_.remove(position, step);
   active_.erase(active_.begin() + position);
 }
 
@@ -48,7 +57,7 @@ void NewtonSolver::forget_columns() {
 }
 
 Indices NewtonSolver::non_members() const {
-  std::vector<bool> is_member(set_.size());
+  std::vector<char> is_member(set_.size());
   for (const Member& member : members_) {
     if (member.squared_norm > 0 && member.column == set_[member.slot].column)
       is_member[member.slot] = true;
@@ -67,6 +76,12 @@ bool NewtonSolver::invite_violators(double l1, const Vector& b, const Vector& pr
   for (const Index s : non_members()) {
     excesses[s] = set_.problem().steepness(products[s]) - l1 * set_[s].l1_factor;
     if (excesses[s] > noise) violators.push_back(s);
+  }
+  // Duplicates have the same excess, and without a ridge term only one of them enters.
+  if (factor_l2_ == 0) {
+    std::ranges::stable_sort(violators, {}, [&](Index s) { return excesses[s]; });
+    const auto are_tied = [&](Index s, Index t) { return excesses[t] - excesses[s] <= noise; };
+    violators.erase(std::unique(violators.begin(), violators.end(), are_tied), violators.end());
   }
   // Correlated columns are often neighbours, so the worst overall would be copies of one another.
   // The worst of each run in column order is taken instead.
@@ -237,9 +252,9 @@ Vector NewtonSolver::active_gradient(Penalty penalty, const Vector& b) const {
 // or goes all the way and sets them all to 0, whichever gives the lower criterion. Both leave a
 // gradient that is known without a product with the whole Gram matrix.
 void NewtonSolver::newton_steps(double l2, Vector rhs, Vector& b) {
-  while (!active_.empty()) {
+  const Vector origin = b;  // from which the factor's solutions are measured
+  for (Vector step = factor_.solve(rhs);; step = factor_.solution() + (origin - b)(active_)) {
     const Vector start = b(active_);
-    const Vector step = factor_.solve(rhs);
     Vector moved = start + step;
     Indices crossing;
     for (Index i = 0; i < step.size(); ++i) {
@@ -269,14 +284,14 @@ void NewtonSolver::newton_steps(double l2, Vector rhs, Vector& b) {
     b(active_) = (moved.array() * start.array() > 0).select(moved, 0.0);
     rhs = rhs(support_of(b(active_))).eval();
     for (Index i = step.size() - 1; i >= 0; --i) {
-      if (b[active_[i]] == 0) leave_factor(i);
+      if (b[active_[i]] == 0) leave_factor(i, -origin[active_[i]]);
     }
     checkpoint();
   }
 }
 
-// One step of coordinate descent for each violator. The worst goes first, so that
-// of several correlated columns only those that are needed enter.
+// A trial sweep of coordinate descent picks among the violators. The worst goes first, so that of
+// several correlated columns only those that are needed enter.
 bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   const double noise = gradient_noise(b);
   std::vector<std::pair<double, Index>> violators;
@@ -288,12 +303,14 @@ bool NewtonSolver::enter_violators(Penalty penalty, Vector& b) {
   }
   std::sort(violators.begin(), violators.end());
   bool entered = false;
+  Vector gradient = gradient_;
   for (const auto& [excess, s] : violators) {
-    gradient_point_[s] = b[s] =
-        soft_threshold(set_.problem(), gradient_[s], penalty.l1 * members_[s].l1_factor,
+    const double step =
+        soft_threshold(set_.problem(), gradient[s], penalty.l1 * members_[s].l1_factor,
                        members_[s].squared_norm + penalty.l2 * members_[s].l2_factor);
-    if (b[s] == 0) continue;
-    axpy(-b[s], gram_.col(s).data(), gradient_.data(), b.size());
+    if (step == 0) continue;
+    axpy(-step, gram_.col(s).data(), gradient.data(), b.size());
+    gradient_point_[s] = b[s] = kEntryShare * step;
     entered = true;
   }
   return entered;
@@ -316,6 +333,8 @@ void NewtonSolver::solve_on_members(Penalty penalty, Vector& b) {
     match_factor(penalty, b);
     Vector rhs = active_gradient(penalty, b);
     if (rhs.lpNorm<Eigen::Infinity>() > gradient_noise(b)) {
+      // The triangular solve skips leading zeros, so entries that are only rounding become 0.
+      rhs = (rhs.array().abs() > gradient_noise(b) / 4).select(rhs, 0.0);
       newton_steps(penalty.l2, std::move(rhs), b);
       update_gradient(b);
     }

@@ -1,8 +1,8 @@
 // The exact solver for a working set whose Gram matrix fits in memory.
 //
-// Coordinate descent brings violating columns in. With the signs fixed the criterion is quadratic,
-// so one Newton step finishes what would take thousands of sweeps over correlated columns. A
-// coefficient that would change its sign becomes 0, and that column leaves.
+// Coordinate descent picks the violators that enter. With the signs fixed the criterion is
+// quadratic, so one Newton step finishes what would take thousands of sweeps over correlated
+// columns. A coefficient that would change its sign becomes 0, and that column leaves.
 //
 // Among correlated columns, most of the working set never enters. The Gram matrix therefore covers
 // only its "members", and the caller checks the other slots from the residual.
@@ -60,7 +60,7 @@ class NewtonSolver {
   Vector active_gradient(Penalty penalty, const Vector& b) const;
   void newton_steps(double l2, Vector rhs, Vector& b);
   bool enter_violators(Penalty penalty, Vector& b);
-  void leave_factor(Index position);
+  void leave_factor(Index position, double step = 0);
 
   WorkingSet& set_;
   std::vector<Member> members_;

@@ -3,34 +3,49 @@
 // A pivot is never allowed below 1e-13 of its diagonal entry. A dependent column thus adds a tiny
 // ridge, and a Newton step runs far along the null direction until some coefficient reaches 0,
 // which is the exchange that the lasso needs.
+//
+// L is stored in bands of rows. Each band is contiguous, and is one task of a pipeline. A removed
+// row keeps its place, as a hole, until there are enough holes to repay moving the other rows.
 #pragma once
 
-#include "runtime/types.hpp"
+#include "runtime/memory.hpp"
 
 namespace lsq {
 
-// The order of a square array with space for `size` to grow. An odd number of cache lines in a
-// column keeps the entries of a row in different cache sets.
-inline Index capacity_for(Index size) { return (ceil_div(size + size / 4 + 32, 8) | 1) * 8; }
-
 class UpdatedCholesky {
  public:
-  Index size() const { return size_; }
+  // Writes the entries (i, j) of the matrix for i ≤ j.
+  using Column = FunctionRef<void(Index j, double* upper_column)>;
 
-  // Starts again, from the matrix whose entry (i, j) is given for i ≤ j.
-  void factor(Index size, FunctionRef<void(Index j, double* upper_column)> column);
+  Index size() const { return std::ssize(rows_); }
 
-  // Appends rows and columns; see `factor` for `column`.
-  void append(Index count, FunctionRef<void(Index j, double* upper_column)> column);
-  void remove(Index position);
+  // Starts again, from a matrix of this order.
+  void factor(Index size, Column column);
+  // Appends rows and columns.
+  void append(Index count, Column column);
 
-  Vector solve(Vector rhs) const;
+  Vector solve(const Vector& rhs);
+  // Drops an equation of the last system solved, and fixes its unknown at `value`.
+  void remove(Index position, double value = 0);
+  // Of what removals have left of that system, at half the cost of `solve`.
+  Vector solution() const;
 
  private:
-  void reserve(Index size);
+  // The rows of L in use, holes included.
+  Index extent() const { return rows_.empty() ? 0 : rows_.back() + 1; }
+  void reserve(Index rows);
+  void set_pivot(Index row, double pivot);
+  void append_block(Index width, Column column);
+  void close_holes();
+  // L⁻¹B and L⁻ᵀb in place. They have the rows of L, in whole bands, and get zeros at the holes.
+  void forward_substitute(Eigen::Ref<Array2d> b) const;
+  void back_substitute(Vector& b) const;
 
-  Array2d lower_;
-  Index size_ = 0;
+  std::vector<Buffer<double>> bands_;  // by columns, with zeros on and above the diagonal
+  Vector pivots_;                      // the diagonal; 0 at a hole
+  Vector reciprocals_;                 // of the pivots; 0 at a hole
+  Vector half_solved_;                 // L⁻¹ times the last right-hand side
+  Indices rows_;                       // of L, for each row of the matrix
 };
 
 }  // namespace lsq

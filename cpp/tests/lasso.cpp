@@ -23,14 +23,20 @@ struct FactorOfSubmatrix {
   }
 
   void remove(Index position) {
+    const Vector x = random_array(factor.size(), 1);
+    factor.solve(naive_cross(matrix(members, members), x));
     members.erase(members.begin() + position);
-    factor.remove(position);
+    factor.remove(position, x[position]);
+    Indices kept = indices({0, x.size()});
+    std::erase(kept, position);
+    CHECK_CLOSE(factor.solution(), x(kept), 1e-12);
     check();
   }
 
-  void check() const {
+  void check() {
     CHECK(factor.size() == std::ssize(members));
-    const Vector rhs = random_array(factor.size(), 1);
+    Vector rhs = random_array(factor.size(), 1);
+    rhs.head(random_index(factor.size())).setZero();
     CHECK_CLOSE(naive_cross(matrix(members, members), factor.solve(rhs)), rhs, 1e-12);
   }
 };
@@ -38,7 +44,7 @@ struct FactorOfSubmatrix {
 TEST(updated_cholesky_follows_appends_and_removals) {
   const Array2d x = random_array(900, 640);
   const Array2d matrix = naive_cross(x, x);
-  for (const Index start : {1, 7, 8, 9, 48, 49, 127, 128, 129, 513}) {
+  for (const Index start : {1, 7, 8, 9, 48, 49, 63, 64, 65, 128, 513}) {
     FactorOfSubmatrix sub{matrix};
     sub.add({0, start}, true);
     Index next = start;
@@ -49,6 +55,9 @@ TEST(updated_cholesky_follows_appends_and_removals) {
       const Index size = sub.factor.size();
       sub.remove(count == 1 ? 0 : count == 3 ? size - 1 : random_index(size));
     }
+    // Enough to have the holes closed.
+    for (Index count = 0; count < 60; ++count) sub.remove(random_index(sub.factor.size()));
+    sub.add({next, next + 3}, false);
   }
 }
 
