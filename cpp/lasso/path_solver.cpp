@@ -13,6 +13,9 @@ constexpr Index kColumnsPerCandidate = 16;
 constexpr Index kMinCandidates = 2048;
 // A column whose expected gradient is under this share of l1 is not worth screening.
 constexpr double kCandidateGradient = 0.6;
+// The extrapolation that invites columns to Newton's method goes this many steps ahead. On the mice
+// of GEMMA's example, it cuts the solves for each penalty from 2.3 to 1.3.
+constexpr double kStepsAhead = 2;
 // An inactive column above this share of l1 is likely to enter soon, so it stays in the working
 // set.
 constexpr double kRetainedGradient = 0.9;
@@ -98,16 +101,24 @@ Index PathSolver::recent_entries() const {
   return nonzeros(b_) - (b_.head(before.size()).array() != 0 && before != 0).count();
 }
 
-// Between kinks the path is linear in l1, so an iterative solver starts from the extrapolation.
+// Between kinks the path is linear in l1. An iterative solver starts from the extrapolation, and
+// Newton's method takes in the columns that it shows are about to enter.
 void PathSolver::extrapolate_start(Penalty penalty) {
-  auto earlier = std::exchange(previous_, PathPoint{l1_of_b_, b_});
-  if (!irls_ && !exact_ && earlier && earlier->l1 > l1_of_b_) {
-    const double ratio = std::min((l1_of_b_ - penalty.l1) / (earlier->l1 - l1_of_b_), 1.0);
+  auto earlier = std::exchange(previous_, PathPoint{l1_of_b_, b_, residual_of_b_});
+  const double l1 = std::exchange(l1_of_b_, penalty.l1);
+  if (irls_ || !earlier || earlier->l1 <= l1) return;
+  const double ratio = std::min((l1 - penalty.l1) / (earlier->l1 - l1), 1.0);
+  if (!exact_) {
     earlier->b.conservativeResizeLike(Vector::Zero(b_.size()));
     const Vector predicted = b_ + ratio * (b_ - earlier->b);
     b_ = (predicted.array() * b_.array() > 0).select(predicted, 0.0);
+  } else if (subproblem_.is_partial()) {
+    const double reach = kStepsAhead * ratio;
+    // The margin keeps out the duplicates of active columns, whose gradients equal l1.
+    const double l1_ahead = (l1 + reach * (l1 - earlier->l1)) * (1 + 1e-9);
+    subproblem_.invite_violators(l1_ahead, b_,
+                                 residual_of_b_ + reach * (residual_of_b_ - earlier->residual));
   }
-  l1_of_b_ = penalty.l1;
 }
 
 PathSolver::Trial PathSolver::make_trial(Penalty penalty, Vector residual) const {
@@ -147,7 +158,9 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
       grew = subproblem_.invite_violators(penalty.l1, b_, residual) ||
              add_violating_candidates(penalty.l1, limit);
     }
-    if (!grew && (exact_ || tolerance == tight)) return make_trial(penalty, std::move(residual));
+    if (grew || (!exact_ && tolerance != tight)) continue;
+    residual_of_b_ = residual;
+    return make_trial(penalty, std::move(residual));
   }
 }
 
@@ -254,10 +267,14 @@ std::optional<double> PathSolver::certified_gap(const Trial& trial, const Vector
   return std::nullopt;
 }
 
-void PathSolver::accept(const Trial& trial, double gap) {
-  Indices support = support_of(trial.b);
-  std::sort(support.begin(), support.end(),
-            [&](Index a, Index b) { return set_[a].column < set_[b].column; });
+// The slots where b is not zero, in the order of X.
+Indices PathSolver::sorted_support(const Vector& b) const {
+  Indices support = support_of(b);
+  std::ranges::sort(support, {}, [&](Index s) { return set_[s].column; });
+  return support;
+}
+
+void PathSolver::accept(const Trial& trial, const Indices& support, double gap) {
   for (const Index s : support) {
     solutions_.columns.push_back(set_[s].column);
     solutions_.values.push_back(trial.b[s] * problem_.scale[set_[s].column]);
@@ -271,6 +288,30 @@ void PathSolver::accept(const Trial& trial, double gap) {
   refinements_ = 0;
   ++next_;
   if (std::ssize(support) > max_nonzero_) penalties_.resize(next_);
+}
+
+// `products` has the gradients of the first trials. Returns how many of them pass in a row.
+Index PathSolver::accept_certified(const Array2d& products) {
+  const Index count = products.cols();
+  std::vector<std::optional<double>> gaps(count);
+  std::vector<Indices> supports(count);
+  const double flops = 400.0 * (set_.size() + (irls_ ? problem_.y.size() : 0)) * count;
+  parallel_for(count, flops, [&](Index t) {
+    gaps[t] = certified_gap(trials_[t], products.col(t));
+    supports[t] = sorted_support(trials_[t].b);
+  });
+  Index passed = 0;
+  for (; passed < count && gaps[passed]; ++passed)
+    accept(trials_[passed], supports[passed], *gaps[passed]);
+  return passed;
+}
+
+// After a batch that passed. Once the support is a fair share of X, a pass costs less than the
+// solves that are lost when a long batch fails.
+Index PathSolver::next_batch_size() const {
+  const Index repaid = std::max<Index>(priorities_.size() / (2 * nonzeros(b_) + 1), 4);
+  const Index size = std::min(batch_size_ + 2, screen_.longest_batch());
+  return all_are_candidates_ ? size : std::min(size, repaid);
 }
 
 void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
@@ -291,22 +332,33 @@ void PathSolver::drop_inactive_columns(const Vector& products, double l1) {
   }
 }
 
+// The priority that about `count` columns outside the working set reach, from a sample of them.
+double PathSolver::least_priority(Index count) const {
+  constexpr Index kStride = 13;  // a prime, in case the columns of X come in a pattern
+  const double floor = kCandidateGradient * l1_of_b_;
+  std::vector<double> sample;
+  for (Index j = 0; j < priorities_.size(); j += kStride) {
+    if (priorities_[j] > floor && !set_.contains(j)) sample.push_back(priorities_[j]);
+  }
+  if (std::ssize(sample) <= count / kStride) return floor;
+  std::ranges::nth_element(sample, sample.begin() + count / kStride, std::greater());
+  return sample[count / kStride];
+}
+
 void PathSolver::choose_candidates() {
   if (all_are_candidates_) return;
   const Index p = priorities_.size();
   const Index count = std::max(kMinCandidates, p / kColumnsPerCandidate);
   all_are_candidates_ = p <= 2 * count;
-  candidates_.clear();
+  const double least = all_are_candidates_ ? -kInfinity : least_priority(count);
+  candidates_.resize(p);
+  Index chosen = 0;
   for (Index j = 0; j < p; ++j) {
-    const bool likely = priorities_[j] > kCandidateGradient * l1_of_b_ && !set_.contains(j);
-    if (gradient_scale_[j] > 0 && (all_are_candidates_ || likely)) candidates_.push_back(j);
+    candidates_[chosen] = j;
+    const bool likely = (priorities_[j] >= least) & !set_.contains(j);
+    chosen += (gradient_scale_[j] > 0) & (all_are_candidates_ | likely);
   }
-  if (all_are_candidates_) return;
-  keep_largest(candidates_, count, priorities_);
-  for (Index s = 0; s < set_.size(); ++s) {
-    if (set_[s].column != WorkingSet::kEmpty && b_[s] == 0) candidates_.push_back(set_[s].column);
-  }
-  std::sort(candidates_.begin(), candidates_.end());
+  candidates_.resize(chosen);
 }
 
 // Prepares another attempt at b_, whose gradient is `products`.
@@ -326,6 +378,7 @@ void PathSolver::check_batch() {
   if (!std::exchange(started_, true)) {
     find_l1_max();
     l1_of_b_ = l1_max_;
+    residual_of_b_ = trials_[0].residual;
     choose_candidates();
     candidate_gradients_ = priorities_(candidates_);
     return;
@@ -336,23 +389,19 @@ void PathSolver::check_batch() {
   for (Index t = 0; t < checkable; ++t)
     residuals.col(t) = irls_ ? irls_->residual(trials_[t].residual) : trials_[t].residual;
   const Array2d products = set_.products(residuals);
-  Index passed = 0;
-  for (; passed < checkable; ++passed) {
-    const auto gap = certified_gap(trials_[passed], products.col(passed));
-    if (!gap) break;
-    accept(trials_[passed], *gap);
-  }
+  const Index passed = accept_certified(products);
 
   const bool all_passed = passed == std::ssize(trials_);
   const Trial& resume = all_passed ? trials_.back() : trials_[passed];
   if (all_passed) {
-    batch_size_ = std::min(batch_size_ + 2, screen_.longest_batch());
+    batch_size_ = next_batch_size();
     drop_inactive_columns(products.col(passed - 1), resume.penalty.l1);
     if (all_are_candidates_) return;
   } else {
     batch_size_ = std::max(passed, (batch_size_ + 1) / 2);
     b_.setZero().head(resume.b.size()) = resume.b;
     l1_of_b_ = resume.penalty.l1;
+    residual_of_b_ = resume.residual;
     previous_.reset();
     if (irls_) irls_->restore(resume.fit);
     // With no column missing, only rounding can have failed the first trial.

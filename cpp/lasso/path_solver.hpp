@@ -60,6 +60,7 @@ class PathSolver {
   struct PathPoint {
     double l1;
     Vector b;
+    Vector residual;
   };
 
   Vector weighted(const Vector& residual) const;
@@ -73,9 +74,13 @@ class PathSolver {
   void find_l1_max();
   Index add_possible_violators();
   std::optional<double> certified_gap(const Trial& trial, const Vector& products) const;
-  void accept(const Trial& trial, double gap);
+  Indices sorted_support(const Vector& b) const;
+  void accept(const Trial& trial, const Indices& support, double gap);
+  Index accept_certified(const Array2d& products);
+  Index next_batch_size() const;
   void counter_rounding(const Vector& products);
   void drop_inactive_columns(const Vector& products, double l1);
+  double least_priority(Index count) const;
   void choose_candidates();
   void add(Indices columns);
 
@@ -99,6 +104,7 @@ class PathSolver {
 
   Vector b_;  // the latest solution, by slot of the working set
   double l1_of_b_ = 0;
+  Vector residual_of_b_;
   bool exact_ = true;                  // whether b_ is exact, or only within the tolerance
   std::optional<PathPoint> previous_;  // the solution before b_
   std::vector<Trial> trials_;

@@ -21,7 +21,7 @@ std::vector<T> part_of(const std::vector<T>& all, Range range) {
 // also cut into groups, each large enough to make the cost of its own sum negligible.
 Vector linear_combination(const ColumnPointers& columns, const Vector& weights, Index rows) {
   const Range all{0, std::ssize(columns)};
-  const Index length = std::max<Index>({48, kTaskEntries / (rows + 1), rows / 32});
+  const Index length = std::max<Index>({24, kTaskEntries / (rows + 1), rows / 32});
   return parallel_sum(all.pieces(length), 8.0 * rows * all.size(), [&](Index i) {
     const Range group = all.piece(i, length);
     Vector sum = Vector::Zero(rows);
@@ -72,7 +72,7 @@ void WorkingSet::load(Slot& slot, ColumnView column, bool cache) const {
     prepare(slot.column, column, slot.values.data());
     slot.squared_norm = dot(slot.values.data(), slot.values.data(), column.size());
     if (slot.squared_norm < kExplained) slot.squared_norm = 0;
-    if (!cache) slot.values = std::vector<double>();
+    if (!cache) slot.values = decltype(slot.values)();
     return;
   }
   slot.rows.assign(column.rows, column.rows + column.size());
@@ -240,7 +240,9 @@ Array2d WorkingSet::products(const Array2d& v, const Indices& slots, Digits digi
     result(kinds.packed, Eigen::indexing::all) = packed_->cross(kinds.packed, v, digits);
   const Index n = v.rows();
   const Range cached{0, std::ssize(kinds.cached)};
-  const Index length = round_up(std::clamp<Index>(kTaskEntries / n, 1, 96), 12);
+  // The kernel takes up to six columns and four of V at once.
+  const Index length =
+      round_up(std::clamp<Index>(kTaskEntries / (n * (1 + v.cols() / 4)), 1, 96), 6);
   parallel_pieces(cached, length, (6.0 + 2 * v.cols()) * n * cached.size(), [&](Range piece) {
     result(part_of(kinds.cached, piece), Eigen::indexing::all) =
         column_dots(part_of(kinds.cached_columns, piece), right, n);

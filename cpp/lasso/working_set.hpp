@@ -22,7 +22,8 @@ class WorkingSet {
     double l1_factor = 1;
     double l2_factor = 0;
     bool sparse = false;
-    std::vector<double> values;  // empty for a dense column that is not cached
+    // Empty for a dense column that is not cached.
+    std::vector<double, Eigen::aligned_allocator<double>> values;
     std::vector<std::int32_t> rows;
     std::vector<double> basis_coordinates;  // Q'zⱼ, for a sparse column
 
@@ -89,7 +90,7 @@ class WorkingSet {
   std::optional<PackedColumns> packed_;
   std::vector<Slot> slots_;
   Indices free_;
-  std::vector<bool> contained_;
+  std::vector<char> contained_;
   double budget_;
   double cached_bytes_ = 0;
 };
