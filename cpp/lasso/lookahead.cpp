@@ -41,11 +41,6 @@ struct Sums {
   }
 };
 
-ColumnPointers from_row(ColumnPointers columns, Index row) {
-  for (const double*& column : columns) column += row;
-  return columns;
-}
-
 }  // namespace
 
 bool Lookahead::suits(const WorkingSet& set) {

@@ -140,6 +140,15 @@ Vector PathSolver::solve_on_working_set(Penalty penalty, double tolerance) {
   return residual;
 }
 
+void PathSolver::look_ahead(std::span<const Penalty> penalties) {
+  const auto admit = [&](const Vector& score, Penalty penalty) {
+    screen_candidates(score);
+    return add_violating_candidates(kRetainedGradient * penalty.l1, 32 + set_.size());
+  };
+  admit(irls_->score(), penalties.back());
+  if (irls_->can_look_ahead()) irls_->look_ahead(penalties, 0.9 * tolerance_, b_, admit);
+}
+
 PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   // The gradients are still those of the last penalty, so this is only a guess at what will enter.
   // Where columns share a factor, nearly all of them would pass it.
@@ -148,7 +157,8 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   // The margin leaves space for rounding in the final certificate.
   const double tight = 0.9 * tolerance_;
   // The first solve only has to show which columns are missing, so it may be rough.
-  for (double tolerance = std::max(tight, 1e-4);; tolerance = tight) {
+  const double rough = irls_ && irls_->has_looked_ahead() ? tight : std::max(tight, 1e-4);
+  for (double tolerance = rough;; tolerance = tight) {
     Vector residual = solve_on_working_set(penalty, tolerance);
     screen_candidates(residual);
     const Index limit = 32 + set_.size() / 4;
@@ -167,8 +177,11 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
 Array2d PathSolver::solve_batch() {
   trials_.clear();
   if (!started_) trials_.push_back(make_trial({0, 0}, irls_ ? irls_->score() : problem_.y));
-  for (Index k = next_; k < std::min(next_ + batch_size_, std::ssize(penalties_)); ++k) {
-    trials_.push_back(solve_on_candidates(penalties_[k]));
+  const Index count = std::min(batch_size_, std::ssize(penalties_) - next_);
+  const auto batch = std::span(penalties_).subspan(next_, count);
+  if (irls_ && count > 2 && irls_->can_look_ahead()) look_ahead(batch);
+  for (const Penalty penalty : batch) {
+    trials_.push_back(solve_on_candidates(penalty));
     if (nonzeros(b_) > max_nonzero_) break;
   }
   Array2d v(problem_.y.size(), all_are_candidates_ ? 0 : std::ssize(trials_));

@@ -66,6 +66,7 @@ class PathSolver {
   Vector weighted(const Vector& residual) const;
   Trial make_trial(Penalty penalty, Vector residual) const;
   Vector solve_on_working_set(Penalty penalty, double tolerance);
+  void look_ahead(std::span<const Penalty> penalties);
   Trial solve_on_candidates(Penalty penalty);
   Index recent_entries() const;
   void extrapolate_start(Penalty penalty);

@@ -1,5 +1,6 @@
 #include "lasso/working_set.hpp"
 
+#include "matrix/design.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -7,6 +8,8 @@ namespace {
 
 // About 10 µs of reading, which repays handing a task to another thread.
 constexpr Index kTaskEntries = 32'768;
+// So many rows of a few dozen vectors stay in the second-level cache.
+constexpr Index kBlockRows = 1024;
 // The squared norm of a column that the unpenalised ones explain to rounding. It never enters.
 constexpr double kExplained = 1e-26;
 
@@ -243,10 +246,19 @@ Array2d WorkingSet::products(const Array2d& v, const Indices& slots, Digits digi
   // The kernel takes up to six columns and four of V at once.
   const Index length =
       round_up(std::clamp<Index>(kTaskEntries / (n * (1 + v.cols() / 4)), 1, 96), 6);
-  parallel_pieces(cached, length, (6.0 + 2 * v.cols()) * n * cached.size(), [&](Range piece) {
-    result(part_of(kinds.cached, piece), Eigen::indexing::all) =
-        column_dots(part_of(kinds.cached_columns, piece), right, n);
-  });
+  const double flops = (6.0 + 2 * v.cols()) * n * cached.size();
+  if (const RowBlocks blocks(n, kBlockRows); v.cols() > 1 && blocks.count() > 4) {
+    // Each piece of the columns would read all of a long V from memory.
+    result(kinds.cached, Eigen::indexing::all) = parallel_sum(blocks.count(), flops, [&](Index b) {
+      return column_dots(from_row(kinds.cached_columns, blocks[b].begin),
+                         from_row(right, blocks[b].begin), blocks[b].size());
+    });
+  } else {
+    parallel_pieces(cached, length, flops, [&](Range piece) {
+      result(part_of(kinds.cached, piece), Eigen::indexing::all) =
+          column_dots(part_of(kinds.cached_columns, piece), right, n);
+    });
+  }
   const Range uncached{0, std::ssize(kinds.uncached)};
   parallel_pieces(uncached, 8, (32.0 + 2 * v.cols()) * n * uncached.size(), [&](Range piece) {
     Vector scratch;

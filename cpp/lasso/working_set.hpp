@@ -95,6 +95,12 @@ class WorkingSet {
   double cached_bytes_ = 0;
 };
 
+// The same columns, from `row` on.
+inline ColumnPointers from_row(ColumnPointers columns, Index row) {
+  for (const double*& column : columns) column += row;
+  return columns;
+}
+
 // Σ weightsᵢ columnsᵢ
 Vector linear_combination(const ColumnPointers& columns, const Vector& weights, Index rows);
 
