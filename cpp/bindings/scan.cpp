@@ -7,9 +7,10 @@ namespace lsq {
 namespace {
 
 LogisticResults scan_binary(const Matrix& x, Vector y, Vector logits, Array2d basis,
-                            const ArrayView& mixed_factor, double variance_ratio) {
-  return logistic_scan(
-      x, {std::move(y), std::move(logits), std::move(basis), mixed_factor, variance_ratio});
+                            const ArrayView& mixed_factor, double variance_ratio,
+                            double inflation) {
+  return logistic_scan(x, {std::move(y), std::move(logits), std::move(basis), mixed_factor,
+                           variance_ratio, inflation});
 }
 
 }  // namespace

@@ -128,8 +128,8 @@ class LogisticScan {
     v.coefs = products.head(rank_);
     v.score = products[rank_] * residual_norm_;
     v.variance = squares - v.coefs.squaredNorm();
-    double inflation = null_.variance_ratio;
-    if (is_mixed()) inflation = mixed_squares_[j] * (column.squares / unit / unit) / v.variance;
+    double ratio = null_.variance_ratio;
+    if (is_mixed()) ratio = mixed_squares_[j] * (column.squares / unit / unit) / v.variance;
     if (!column.missing.empty() && !imputed) {
       if (const auto triangle = selective ? std::nullopt : complete_.without(column.missing)) {
         const Vector along = triangle->solve_transposed(v.coefs);
@@ -141,14 +141,15 @@ class LogisticScan {
         refit_null(v);
       }
     }
-    if (!(v.variance > kCollinearShare * coding.weighted_squares && inflation > 0))
+    if (!(v.variance > kCollinearShare * coding.weighted_squares && ratio > 0))
       return ScanStatus::kCollinear;
-    finish(v, inflation);
+    finish(v, ratio);
     return ScanStatus::kOk;
   }
 
-  // `inflation` is the true variance of the score, over V.
-  void finish(Variant& v, double inflation) {
+  // The random effects leave the share `ratio` of a variant's effect, and of its score's variance.
+  void finish(Variant& v, double ratio) {
+    const double inflation = ratio * null_.inflation;  // the true variance of the score, over V
     const double score = v.score / std::sqrt(inflation);
     const double z = score / std::sqrt(v.variance);
     const bool in_tail = std::abs(z) >= kNormalRange;
@@ -160,7 +161,7 @@ class LogisticScan {
     std::optional<double> log_p = few ? enumerate(v, carriers, inflation) : std::nullopt;
 
     double beta = v.score / v.variance;
-    double se = 1 / std::sqrt(inflation * v.variance);
+    double se = std::sqrt(inflation / v.variance);
     if (in_tail) {
       Vector logits, residual;
       double other_variance = rare ? among_carriers(v, carriers, logits, residual) : kInfinity;
@@ -180,9 +181,8 @@ class LogisticScan {
       if (*log_p < -M_LN2) se = kNaN;
     }
     results_.log_p[v.j] = log_p.value_or(log_normal_tail(std::abs(z)) + M_LN2);
-    // The random effects absorb part of a variant's effect, in step with the variance of its score.
-    results_.set(v.j, 0, ScanStatus::kOk, beta / inflation / v.coding.step,
-                 se / std::abs(v.coding.step));
+    results_.set(v.j, 0, ScanStatus::kOk, beta / ratio / v.coding.step,
+                 se / ratio / std::abs(v.coding.step));
   }
 
   // The observed outcome always counts, so a variance below V leaves the score as it is.

@@ -24,7 +24,9 @@ struct LogisticNull {
   // F, for a mixed model in which T has variance ‖F'g‖², or else empty. Missing calls then count as
   // the mean of the others.
   ArrayView mixed_factor;
-  double variance_ratio;  // otherwise, the true variance of T over V
+  // Otherwise, the share of an effect, and of the variance of T, that a polygenic offset leaves.
+  double variance_ratio;
+  double inflation;  // multiplies the variance of T, and leaves the effect as it is
 };
 
 // `se` is NaN beside Firth's estimates, and `df` is not set.

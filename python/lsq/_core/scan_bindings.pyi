@@ -30,5 +30,12 @@ def mixed_model_scan(
     x: Matrix, eigenvectors: Floats, eigenvalues: Floats, traits: Floats, /
 ) -> ScanResults: ...
 def logistic_scan(
-    x: Matrix, y: Floats, logits: Floats, basis: Floats, mixed_factor: Floats, ratio: float, /
+    x: Matrix,
+    y: Floats,
+    logits: Floats,
+    basis: Floats,
+    mixed_factor: Floats,
+    ratio: float,
+    inflation: float,
+    /,
 ) -> LogisticResults: ...

@@ -85,10 +85,16 @@ class LinearNull(NamedTuple):
         basis = np.hstack([projection.basis, residuals[:, norms > 0] / norms[norms > 0]])
         return cls(np.asfortranarray(basis), projection.rank, norms, projection.redundant - 1)
 
-    def test(self, K: Floats | None, ratios: Floats) -> Test:
-        """Of the traits with a norm. Each one's score has `ratios` times its plain variance."""
+    def test(self, K: Floats | None, ratios: Floats, inflations: Floats) -> Test:
+        """Of the traits with a norm.
+
+        Their offsets leave the shares `ratios` of an effect, and of the variance of its score.
+        `inflations` multiply that variance alone.
+        """
         tested = self.norms > 0
-        finish = partial(_linear_estimates, norms=self.norms[tested], ratios=ratios[tested])
+        beta_units = (self.norms / ratios)[tested]
+        se_units = (self.norms * np.sqrt(inflations / ratios))[tested]
+        finish = partial(_linear_estimates, beta_units=beta_units, se_units=se_units)
         if K is None:
             return LeastSquares(self, finish)
         basis = Eigenbasis.orthogonal_to(K, self.basis[:, : self.rank])
@@ -113,11 +119,11 @@ def _mixed(basis: Eigenbasis, Y: Floats, finish: Finish, X: _core.Matrix, _: flo
     return finish(_core.mixed_model_scan(X, basis.vectors, basis.values, Y))
 
 
-def _linear_estimates(found: _core.ScanResults, norms: Floats, ratios: Floats) -> Estimates:
-    beta = found.beta * (norms / ratios)
-    se = found.se * (norms / np.sqrt(ratios))
+def _linear_estimates(found: _core.ScanResults, beta_units: Floats, se_units: Floats) -> Estimates:
+    beta = found.beta * beta_units
+    se = found.se * se_units
     t = beta / np.where(se > 0, se, np.nan)
-    df = np.repeat(found.df.astype(float), len(norms))
+    df = np.repeat(found.df.astype(float), len(se_units))
     log_p = _core.log_t_tails(t.ravel(), df).reshape(t.shape)
     n = found.n[:, None]
     return Estimates(found.mean[:, None], n, np.zeros_like(n), beta, se, t, log_p, found.status)
@@ -130,11 +136,18 @@ class LogisticNull(NamedTuple):
     logits: Floats
     basis: Floats
     mixed_factor: Floats
-    ratio: float  # of the true variance of a score to its plain one
+    ratio: float
+    inflation: float
 
     @classmethod
     def of(
-        cls, y: Floats, covariates: Storage, offset: Floats | None, K: Floats | None, ratio: float
+        cls,
+        y: Floats,
+        covariates: Storage,
+        offset: Floats | None,
+        K: Floats | None,
+        ratio: float,
+        inflation: float,
     ) -> LogisticNull:
         columns = Projection.of(covariates, intercept=True).basis
         logits, basis = _weighted_basis(null_logistic(y, covariates, offset).eta, columns)
@@ -144,7 +157,7 @@ class LogisticNull(NamedTuple):
             vectors *= np.sqrt(values)
             logits, _, factor = fit_logistic_mixed(y, logits, basis, vectors @ vectors.T)
             logits, basis = _weighted_basis(logits, columns)
-        return cls(y, logits, basis, np.asfortranarray(factor), ratio)
+        return cls(y, logits, basis, np.asfortranarray(factor), ratio, inflation)
 
     def test(self, X: _core.Matrix, _: float) -> Estimates:
         found = _core.logistic_scan(X, *self)

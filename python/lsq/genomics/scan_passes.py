@@ -58,8 +58,6 @@ class _Job(NamedTuple):
     covariates: Storage
     exact_fits: Ints  # the traits that the covariates explain
     test: Test | None = None
-    # A test divides each effect by its variance ratio, but this part of it only widens the error.
-    inflations: Floats | None = None
 
 
 class _Background(NamedTuple):
@@ -97,9 +95,6 @@ class Passes(NamedTuple):
                     found.status[np.ix_(at, job.exact_fits)] = STATUSES.index("perfect_fit")
                 tested = [job for job in jobs if job.test is not None]
                 for job, part in zip(tested, self._pass(tested) if tested else [], strict=True):
-                    if job.inflations is not None:
-                        part.beta[:] *= job.inflations
-                        part.se[:] *= job.inflations
                     found.put(at, job.traits, part)
         if self.inheritance is not None:  # one copy of a haploid allele is stored as two
             haploid = np.isin(self.inheritance.kinds[chunk], (Kind.Y, Kind.MT))
@@ -200,8 +195,8 @@ def _job(
     if len(Y) < null.rank + 2:
         return job
     ratios = np.array([each.variance_ratio for each in group.adjustments] or [1.0] * Y.shape[1])
-    if inflations is not None:
-        ratios *= inflations
+    if inflations is None:
+        inflations = np.ones(len(ratios))
     varies = np.ptp(Y, axis=0) > 0 if group.binary else null.norms > 0
     if not group.binary:
         job = job._replace(traits=group.traits[varies], exact_fits=group.traits[~varies])
@@ -210,10 +205,10 @@ def _job(
     test: Test
     if group.binary:
         offset = None if offsets is None else offsets[:, 0]
-        test = LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0]).test
+        test = LogisticNull.of(Y[:, 0], covariates, offset, K, ratios[0], inflations[0]).test
     else:
-        test = null.test(K, ratios)
-    return job._replace(test=test, inflations=None if inflations is None else inflations[varies])
+        test = null.test(K, ratios, inflations)
+    return job._replace(test=test)
 
 
 class _OwnPass(NamedTuple):
