@@ -7,6 +7,7 @@ import pytest
 
 import lsq
 from lsq.datasets import simulate_cohort
+from lsq.runtime.routes import recorded
 from support import search_seeds
 
 FAMILIES = {"related": 1, "family_size": 10, "heritability": 0.8}
@@ -92,17 +93,20 @@ def test_a_rare_disease_is_calibrated_in_families():
     assert np.mean(chi_squares) == pytest.approx(1, abs=0.1 / np.sqrt(len(chi_squares)))
 
 
+def household_trait(G, effects, size):
+    random = np.random.default_rng(1)
+    genetic = np.nan_to_num(G.to_numpy() - 2 * G.variant_stats().freq.to_numpy()) @ effects
+    noise = random.standard_normal(len(G))
+    return genetic + 0.6 * noise + 0.6 * random.standard_normal(len(G) // size).repeat(size)
+
+
 @pytest.mark.parametrize("twins", [False, True])
-def test_a_shared_household_widens_the_errors_and_keeps_the_effects(twins):
+def test_unnamed_households_widen_the_errors_and_keep_the_effects(twins):
     G, _, _, effects = families(0, heritability=0.3, related=0 if twins else 1)
     size = 4 if twins else 10
-    if twins:
-        G = lsq.Genotypes.from_numpy(G[:500].to_numpy().repeat(size, axis=0), variants=G.variants)
-    random = np.random.default_rng(1)
-    y = np.nan_to_num(G.to_numpy() - 2 * G.variant_stats().freq.to_numpy()) @ effects
-    y += 0.6 * random.standard_normal(2000) + 0.6 * random.standard_normal(2000 // size).repeat(
-        size
-    )
+    calls = G[:500].to_numpy().repeat(size, axis=0) if twins else G.to_numpy()
+    G = lsq.Genotypes.from_numpy(calls, variants=G.variants)
+    y = household_trait(G, effects, size)
     model = lsq.polygenic(G, y)
     chi_squares = null_chi_squares(model, size, 1 if twins else 0.5)
     assert chi_squares.mean() == pytest.approx(1, abs=0.08)
@@ -113,6 +117,62 @@ def test_a_shared_household_widens_the_errors_and_keeps_the_effects(twins):
         found, plain = (lsq.scan(G, y, polygenic=each) for each in (model, additive))
         assert (found.beta / plain.beta).median() == pytest.approx(1, abs=0.1)
         assert (found.se / plain.se).median() > 1.04
+
+
+def test_a_mixture_that_leaves_relatives_alike_gives_way_to_the_normal_prior():
+    G, _, _, effects = families(1, heritability=0.3)
+    G = lsq.Genotypes.from_numpy(G.to_numpy(), variants=G.variants)
+    with recorded() as routes:
+        model = lsq.polygenic(G, household_trait(G, effects, 10))
+    assert "normal prior after a mixture" in routes
+    assert model.table().prior_variants.item() == 0
+
+
+def test_named_households_give_the_exact_test_with_both_random_effects():
+    G, _, C, effects = simulate_cohort(
+        1000, 2000, chromosomes=10, covariates=2, **FAMILIES | {"heritability": 0.3}
+    )
+    y = household_trait(G, effects, 10)
+    with recorded() as routes:
+        model = lsq.polygenic(G, y, covariates=C)
+    assert "households" in routes
+    assert model.heritability == lsq.polygenic(G, y, covariates=C, prior="normal").heritability
+
+    # The exact test takes the two variances in their true proportion.
+    first = G.variants.chrom == "1"
+    K = 0.3 * lsq.kinship(G[:, ~first]) + 0.36 * np.kron(np.eye(100), np.ones((10, 10)))
+    expected = lsq.scan(G[:, first], y, covariates=C, kinship=K)
+    found = lsq.scan(G[:, first], y, covariates=C, polygenic=model)
+    assert found.t.corr(expected.t) > 0.98
+    assert (found.se / expected.se).median() == pytest.approx(1, abs=0.05)
+    assert (found.beta / expected.beta).median() == pytest.approx(1, abs=0.05)
+
+
+def test_the_default_is_the_normal_prior_among_relatives_with_even_effects():
+    G = families(1).genotypes
+    random = np.random.default_rng(0)
+    X = np.nan_to_num(G.to_numpy() - 2 * G.variant_stats().freq.to_numpy())
+    effects = random.standard_normal(2000) * (G.variants.chrom.astype(int) % 2).to_numpy()
+    y = X @ (effects / np.maximum(X.std(axis=0), 0.01)) / 1000**0.5 + random.standard_normal(2000)
+    default, normal = (lsq.polygenic(G, y, prior=prior) for prior in ("auto", "normal"))
+    found, expected = (lsq.scan(G, y, polygenic=model) for model in (default, normal))
+    assert found.t.corr(expected.t) > 0.999
+    assert (found.se / expected.se).median() == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.skipif("LSQ_MOUSE" not in os.environ, reason="LSQ_MOUSE does not name mouse_hs1940")
+@pytest.mark.search
+@pytest.mark.parametrize("trait", ["pheno1", "pheno6"])
+@pytest.mark.parametrize("seed", search_seeds(1, quick=0))
+def test_the_default_finds_as_much_as_the_normal_prior_on_the_mice(trait, seed):
+    G = lsq.read_plink(os.environ["LSQ_MOUSE"])
+    G = G[G.samples[trait].notna()].filter(min_maf=0.01)
+    y = G.samples[trait]
+    with recorded() as routes:
+        models = [lsq.polygenic(G, y, prior=prior, seed=seed) for prior in ("auto", "normal")]
+    assert "normal prior after a mixture" in routes
+    default, normal = ((lsq.scan(G, y, polygenic=model).p < 5e-8).sum() for model in models)
+    assert default >= 0.95 * normal
 
 
 def test_the_default_prior_finds_and_predicts_more():

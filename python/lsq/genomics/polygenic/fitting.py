@@ -31,6 +31,7 @@ from lsq.runtime.log import logger
 from lsq.runtime.progress import Progress
 from lsq.solvers.polygenic.genome import Genome
 from lsq.solvers.polygenic.likeness import Likeness
+from lsq.solvers.polygenic.power import solve_for_power, try_households
 from lsq.solvers.polygenic.whole_genome import solve_whole_genome
 
 # Fewer samples beyond the covariates leave nothing for random vectors to average over.
@@ -69,8 +70,9 @@ def polygenic(
     {covariates}
     prior : {"auto", "normal"}
         "normal" spreads the heritability evenly, as a kinship does. "auto" takes a mixture in which
-        few variants carry most of it, if that predicts a tenth of the samples clearly better. It
-        also corrects the scan where relatives are more alike than their genes explain.
+        few variants carry most of it, if that predicts a tenth of the samples clearly better and
+        gives a scan smaller errors. It also allows for relatives who are more alike than their
+        genes explain.
     family : {"gaussian", "binomial"}, optional
         As in `scan`: by default "binomial" for a trait with two values.
     max_variants : int
@@ -127,19 +129,26 @@ def polygenic(
                     f"no variant varies, beyond the covariates, among the {len(used)} samples that "
                     f"have {traits.names[alike[0]]}"
                 )
-            random = np.random.default_rng([seed, 1])
-            held_out = _held_out(G._samples["fid"].iloc[used], seed) if prior == "auto" else None
             units = Y.std(axis=0)
-            solutions = solve_whole_genome(genome, Y / units, held_out, random)
+            Y /= units
             likeness = Likeness(genome)
+            if prior == "auto":
+                pedigree = G._samples.iloc[used]
+                held_out = _held_out(pedigree["fid"], seed)
+                households = _households(pedigree)
+                solutions = solve_for_power(genome, likeness, Y, held_out, seed)
+                for k in np.flatnonzero(~traits.binary[alike]).tolist():
+                    solutions[k] = try_households(
+                        genome, likeness, Y[:, k], solutions[k], households, seed
+                    )
+            else:  # this stands for the exact mixed model, which has no correction
+                solutions = solve_whole_genome(genome, Y, None, seed)
             for k, unit, solution in zip(alike.tolist(), units, solutions, strict=True):
                 values = traits.values[used, k]
                 if traits.binary[k]:
                     scaled = on_logit_scale(genome, likeness, values, solution, float(unit))
                 else:
-                    # The normal prior stands for the exact mixed model, which has no correction.
-                    measured = likeness if prior == "auto" else None
-                    scaled = on_linear_scale(genome, measured, values, solution, float(unit))
+                    scaled = on_linear_scale(genome, values, solution, float(unit))
                 fitted[k] = FittedTrait(
                     name=traits.names[k],
                     case=repr(traits.cases[k]),
@@ -195,6 +204,12 @@ def _held_out(families: pd.Series[Any], seed: int) -> Bools:
     codes[alone] = len(codes) + np.flatnonzero(alone)
     ranks = np.random.default_rng([seed, 0]).permutation(2 * len(codes))[codes]
     return np.asarray(ranks <= np.quantile(ranks, _HELD_OUT_SHARE))
+
+
+def _households(pedigree: pd.DataFrame) -> Ints:
+    """The members of a family who have the same parents, be they known or not."""
+    groups = pedigree.groupby(["fid", "father", "mother"], sort=False, dropna=False, observed=True)
+    return np.asarray(groups.ngroup(), np.int64)
 
 
 def _log_left_out(trait: FittedTrait) -> None:

@@ -33,21 +33,15 @@ class Scaled(NamedTuple):
     offsets: Floats
 
 
-def on_linear_scale(
-    genome: Genome, likeness: Likeness | None, y: Floats, found: TraitSolution, unit: float
-) -> Scaled:
+def on_linear_scale(genome: Genome, y: Floats, found: TraitSolution, unit: float) -> Scaled:
     """`found` is the solution for the residuals of y, divided by `unit`."""
     coef = found.effects * unit
     projection = genome.projection
     along = projection.along(y[:, None] - y[0])[:, 0] - genome.along_covariates(coef)
     fixed_effects = projection.to_coefs @ along
-    inflations: Floats = np.ones(len(found.predictions))
-    if likeness is not None:
-        residuals = _linear_residuals(genome, y, found, unit)
-        inflations = likeness.inflations(found.expectation, residuals)
     return Scaled(
         "gaussian",
-        inflations,
+        found.inflations,
         float(y[0] + fixed_effects[0]),
         coef,
         fixed_effects[1:],

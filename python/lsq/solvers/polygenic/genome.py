@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from lsq.linalg.projection import Projection
 from lsq.matrix.storage import Storage
 from lsq.runtime.progress import report
 from lsq.runtime.tasks import map_tasks
+from lsq.solvers.polygenic.households import Households
 
 NONE_LEFT_OUT = -1
 # A variant with less than this share of its variance left by the covariates is only rounding.
@@ -25,6 +27,8 @@ class Genome:
 
     Each variant has a `group`, numbered from 0. A variant that does not vary has a `scale` of 0.
     """
+
+    households: Households | None = None
 
     def __init__(self, calls: Storage, group: Ints, covariates: Storage) -> None:
         self.mean, sd = calls.moments()
@@ -52,6 +56,12 @@ class Genome:
         part.grams = self.grams * np.float32(part.df / self.df)
         return part
 
+    def with_households(self, households: Households) -> Genome:
+        """It serves one trait at a time, with the normal prior."""
+        other = copy.copy(self)
+        other.households = households
+        return other
+
     def of_variants(self, variants: Ints) -> _core.StandardizedCalls:
         calls = self.calls.take_columns(variants).core()
         return _core.StandardizedCalls(calls, self.scale[variants], self.group[variants])
@@ -73,11 +83,17 @@ class Genome:
 
     def kinship_times(self, v: Floats, left_out: Ints) -> Floats:
         """Kv for K = ZZ'/M, where each column of v is a residual and may leave a group out."""
-        product = self.core.kinship_times(v, left_out)
-        return self.projection.residuals(product / self.count_without(left_out))
+        product: AnyArray = self.core.kinship_times(v, left_out) / self.count_without(left_out)
+        if households := self.households:
+            product = households.blend(product, households.sums(v)[households.codes])
+        return self.projection.residuals(product)
 
     def mean_eigenvalue(self, left_out: Ints) -> Floats:
-        return self.sum_without(self.squares, left_out) / self.count_without(left_out) / self.df
+        trace: AnyArray = self.sum_without(self.squares, left_out) / self.count_without(left_out)
+        if households := self.households:
+            explained = np.square(households.sums(self.projection.basis)).sum()
+            trace = households.blend(trace, len(households.codes) - explained)
+        return trace / self.df
 
     def columns(self, variants: Ints) -> Floats:
         calls = self.calls.take_columns(variants).to_array()

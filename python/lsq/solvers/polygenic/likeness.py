@@ -69,8 +69,9 @@ class Likeness:
     def inflations(self, expected: Expectation, residuals: Floats) -> Floats:
         """The variance of a null variant's score over the expected one, for each row of residuals.
 
-        There is a row without each group, and a last one with all. The rows are much alike, so the
-        last is measured with every set of factors, and how the others differ from it with one.
+        The last row is of the whole genome, and any before it lack each group in turn. They are
+        much alike, so the last is measured with every set of factors, and how the others differ
+        from it with one.
         """
         if np.ptp(self._second_group) == 0:
             return np.ones(len(residuals))
@@ -104,7 +105,9 @@ class Likeness:
         weighted = self._genome.projection.residuals(factors.values * residuals[:, None])
         sums = (np.square(self._second.cross(weighted)) * factors.weights).sum(axis=0)
         diagonal = np.einsum("i,ij->j", np.square(residuals), factors.squares)
-        return np.asarray((sums - diagonal) / np.square(residuals).sum())
+        # The covariates take part of each factor's variance, so a product's is below 1.
+        variances = factors.squares.mean(axis=0)
+        return np.asarray((sums - diagonal) / variances / np.square(residuals).sum())
 
 
 def mean_and_error(values: Floats) -> tuple[float, float]:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsq._types import Floats
+from lsq._types import Floats, Ints
 from lsq.runtime.progress import report
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
+from lsq.solvers.polygenic.households import Households
 from lsq.solvers.polygenic.quadrature import Quadrature, lanczos_steps
 
 # The fit needs some noise, so it takes a larger estimate as this.
@@ -28,6 +29,11 @@ _TOLERANCE = 0.003
 _MOST_STEPS = 200
 # Relatives who lower the variance of a score by less than this are taken for siblings.
 _FEW_RELATIVES = 0.05
+# The shares of the random effects' variance that are tried for the households. Each takes y and
+# the same random vectors, and the search stops when a step moves their deviances by less than this.
+_HOUSEHOLD_SHARES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.9])
+_HOUSEHOLD_PROBES = 7
+_DEVIANCE_TOLERANCE = 0.5
 
 
 class Variances(NamedTuple):
@@ -37,6 +43,7 @@ class Variances(NamedTuple):
     se: float
     ratio: float  # ρ, as the fit uses it
     noise: float  # the variance of ε
+    deviance: float  # −2 times the restricted log likelihood, less a constant
 
 
 class Expectation(NamedTuple):
@@ -132,6 +139,34 @@ def estimate_variances(
     raise np.linalg.LinAlgError(f"the heritability did not settle in {_MOST_STEPS} passes")
 
 
+def household_share(genome: Genome, households: Ints, y: Floats, seed: int) -> float:
+    """The likeliest `Households.share`, by REML."""
+    if households.max() + 1 in (1, len(y)):
+        return 0.0
+    signs = np.random.default_rng([seed, 2]).choice([-1.0, 1.0], (len(y), _HOUSEHOLD_PROBES))
+    vectors = np.column_stack([y, genome.projection.residuals(signs)])
+    width = vectors.shape[1]
+    shares = _HOUSEHOLD_SHARES.repeat(width)
+    shared = genome.with_households(Households(households, shares))
+    left_out = np.full(len(shares), NONE_LEFT_OUT)
+    traces = shared.mean_eigenvalue(left_out)
+
+    def deviance(rules: Quadrature, first: int) -> float:
+        spectrum = rules.take(slice(first + 1, first + width)).with_mean_node(traces[first])
+        return _reml(rules.take(slice(first, first + 1)), spectrum, y, genome.df).deviance
+
+    vectors = np.tile(vectors, len(_HOUSEHOLD_SHARES))
+    steps = lanczos_steps(lambda v: shared.kinship_times(v, left_out), vectors)
+    previous = np.full(len(_HOUSEHOLD_SHARES), np.inf)
+    for step, rules in enumerate(islice(steps, _MOST_STEPS)):
+        report("estimating the effect of households", step / (step + 4))
+        deviances = np.array([deviance(rules, first) for first in range(0, len(shares), width)])
+        if step >= 3 and np.ptp(deviances - previous) < _DEVIANCE_TOLERANCE:
+            break
+        previous = deviances
+    return float(_HOUSEHOLD_SHARES[deviances.argmin()])
+
+
 def _ratios(heritabilities: Floats) -> Floats:
     return heritabilities / (1 - heritabilities)
 
@@ -146,7 +181,8 @@ def _reml(trait: Quadrature, spectrum: Quadrature, y: Floats, df: int) -> Varian
     misfit = _surviving(trait)
     log_determinant = spectrum.mean(lambda nodes: np.log1p(np.multiply.outer(ratios, nodes)))
     # The first minimum: the rules converge last at the largest ρ, and may have a false one there.
-    best = int(np.argmax(np.diff(np.log(misfit) + log_determinant, append=np.inf) >= 0))
+    deviances = df * (np.log(misfit) + log_determinant)
+    best = int(np.argmax(np.diff(deviances, append=np.inf) >= 0))
 
     # Fisher's information on ρ, with σ² estimated too, is half of df times the variance of these.
     slopes = spectrum.nodes / (1 + ratios[best] * spectrum.nodes)
@@ -156,4 +192,6 @@ def _reml(trait: Quadrature, spectrum: Quadrature, y: Floats, df: int) -> Varian
 
     fitted = min(best, int(np.searchsorted(_HERITABILITIES, LARGEST_FITTED_HERITABILITY)))
     noise = misfit[fitted] * np.square(y).sum() / df
-    return Variances(float(_HERITABILITIES[best]), float(se), float(ratios[fitted]), float(noise))
+    return Variances(
+        *map(float, (_HERITABILITIES[best], se, ratios[fitted], noise, deviances[best]))
+    )

@@ -30,7 +30,8 @@ class Prior(NamedTuple):
         left_out: int = NONE_LEFT_OUT,
     ) -> _core.EffectPrior:
         """Without a group, the other variants take over its heritability, as in an exact scan."""
-        per_variant = variances.ratio / float(genome.count_without(np.array(left_out)))
+        genetic = 1 - float(genome.households.share) if genome.households else 1
+        per_variant = genetic * variances.ratio / float(genome.count_without(np.array(left_out)))
         small = per_variant * (1 - self.heritability)
         large = small + (per_variant - small) / self.variants if self.variants else small
         # Large effects that are found absorb little. This supposes that half of them are.
@@ -50,15 +51,21 @@ def fit_effects(
     effects: AnyArray,
     tolerance: float | Floats,
     stage: str,
+    ratio: float = 0,
 ) -> Floats:
     """Improves `effects` in place, a column for each prior, and returns their residuals.
 
     The passes end when one changes no column of the residuals by more than its `tolerance`, as a
-    share of its norm.
+    share of its norm. The effects of households start from 0, and need the trait's ρ as `ratio`.
     """
+    households = genome.households
+    shared = np.zeros((households.codes.max() + 1 if households else 0, len(priors)))
     for _ in range(_MOST_PASSES):
+        start = residuals
+        if households:
+            start = genome.projection.residuals(households.refit(shared, residuals, ratio))
         drifted = genome.core.variational_pass(
-            genome.loadings, genome.grams, priors, residuals, effects
+            genome.loadings, genome.grams, priors, start, effects
         )
         updated = genome.projection.residuals(drifted)
         squared_change = np.square(updated - residuals).sum(axis=0) / np.square(updated).sum(axis=0)

@@ -32,6 +32,15 @@ class TraitSolution(NamedTuple):
     # What the other samples predict for each one: a row without each group, then one with all.
     predictions: Floats
     expectation: Expectation
+    # Of a score's variance beyond the expectation, for each of those rows; 1 until it is measured.
+    inflations: Floats
+    unexplained: float  # the variance of the trait less its prediction from all groups
+    normal_error: float  # the `error` that the normal prior would have with no inflation
+
+    @property
+    def error(self) -> float:
+        """The variance of a scan's estimate of an effect, times the variant's sum of squares."""
+        return self.unexplained * float(self.inflations.mean()) / self.expectation.variance_ratio
 
 
 class _Start(NamedTuple):
@@ -44,12 +53,13 @@ class _Start(NamedTuple):
 
 
 def solve_whole_genome(
-    genome: Genome, Y: Floats, held_out: Bools | None, random: np.random.Generator
+    genome: Genome, Y: Floats, held_out: Bools | None, seed: int
 ) -> list[TraitSolution]:
     """Each column of Y holds residuals on the covariates, of a size near 1.
 
     The samples `held_out` choose each trait's prior. Without them it is the normal one.
     """
+    random = np.random.default_rng([seed, 1])
     variances, absorption = estimate_variances(genome, Y, random)
     zeros = np.zeros(len(genome.scale), np.float32)
     starts = [_Start(y, v, NORMAL, zeros) for y, v in zip(Y.T, variances, strict=True)]
@@ -112,7 +122,10 @@ def _leave_groups_out(
     ends = np.cumsum([len(own) for own in residuals])[:-1]
     fitted = np.array(effects).T
     stage = "leaving out chromosomes"
-    final = fit_effects(genome, priors, np.vstack(residuals).T, fitted, np.array(tolerances), stage)
+    ratio = starts[0].variances.ratio  # only households need it, and they come with one trait
+    final = fit_effects(
+        genome, priors, np.vstack(residuals).T, fitted, np.array(tolerances), stage, ratio
+    )
     return [
         _solution(genome, absorption, probes, *own)
         for own in zip(starts, np.split(final.T, ends), np.split(fitted.T, ends), strict=True)
@@ -128,13 +141,20 @@ def _solution(
     effects: AnyArray,
 ) -> TraitSolution:
     whole = residuals[genome.groups]
-    if start.prior == NORMAL:
-        surviving, _ = absorption.at(start.variances.ratio)
-    else:
+    surviving, efficiency = absorption.at(start.variances.ratio)
+    if start.prior != NORMAL:
         responses = (residuals[genome.groups + 1 :] - whole) / _PROBE_SIZE
         surviving = float((responses * probes.T).sum() / np.square(probes).sum())
     # As in ridge's leave-one-out formula, dividing by t takes a sample out of its own prediction.
     predictions = start.y - residuals[: genome.groups + 1] / surviving
     per_copy = effects[genome.groups] * genome.scale
-    expectation = absorption.expectation(surviving)
-    return TraitSolution(start.variances, start.prior, per_copy, predictions, expectation)
+    return TraitSolution(
+        start.variances,
+        start.prior,
+        per_copy,
+        predictions,
+        absorption.expectation(surviving),
+        inflations=np.ones(len(predictions)),
+        unexplained=float(np.square(whole / surviving).sum()) / genome.df,
+        normal_error=start.variances.noise / efficiency,
+    )
