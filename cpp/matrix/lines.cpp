@@ -12,9 +12,16 @@ constexpr int kStreams = 4;
 constexpr Index kSegment = 1024;
 constexpr Index kTaskEntries = 65536;
 constexpr Index kPrefetchBytes = 1024;
+// Entries of a band of rows that is swept twice while the next is fetched. 8 to 64 rows of 200
+// columns all measure as fast as one sweep.
+constexpr Index kBandEntries = 12288;
+
+// What a sweep prefetches: its own next entries, or half of the streams of the following band. Two
+// sweeps over a band take a half each, so that the memory is busy throughout.
+enum class Fetch { own, even_of_next, odd_of_next };
 
 // Count lines, `gap` apart, less the centre, which runs along rows or across columns.
-template <typename T, bool Rows, int Count>
+template <typename T, bool Rows, int Count, Fetch Fetched>
 class Streams {
  public:
   Streams(const T* data, const Lines& x, const Vector& center, Index first, Index gap, Index ahead)
@@ -28,7 +35,9 @@ class Streams {
     return line_[s][k] - center_[Rows ? k : index(s)];
   }
   LSQ_INLINE Lanes entries(int s, Index k) const {
-    __builtin_prefetch(line_[s] + k + ahead_);
+    if (Fetched == Fetch::own) __builtin_prefetch(line_[s] + k + ahead_);
+    if (Fetched == (s % 2 ? Fetch::odd_of_next : Fetch::even_of_next))
+      __builtin_prefetch(line_[s] + k + ahead_, 0, 2);
     const Lanes values = make_lanes([&](int lane) { return line_[s][k + lane]; });
     return values - (Rows ? load(center_ + k) : splat(center_[index(s)]));
   }
@@ -43,7 +52,7 @@ class Streams {
 
 // kernel<Count>(streams) over the part `along` of some lines. Each stream goes through its own
 // share of the lines: the hardware prefetches at half the rate where streams share a page.
-template <bool Rows, typename Kernel>
+template <bool Rows, Fetch Fetched, typename Kernel>
 void for_streams(const Lines& x, const Vector& center, Range lines, Range along,
                  const Kernel& kernel) {
   std::visit(
@@ -51,22 +60,23 @@ void for_streams(const Lines& x, const Vector& center, Range lines, Range along,
         // A short run is followed by that of a later line.
         const Index entries = kPrefetchBytes / sizeof(T);
         const Index later = ceil_div(entries, std::max<Index>(along.size(), 1));
-        const Index ahead = along.size() < kSegment && !x.subset ? later * x.stride : entries;
+        Index ahead = along.size() < kSegment && !x.subset ? later * x.stride : entries;
+        if (Fetched != Fetch::own) ahead = lines.size() * x.stride;
         const Index gap = lines.size() / kStreams;
         for (Index l = lines.begin; l < lines.begin + gap; ++l)
           kernel.template operator()<kStreams>(
-              Streams<T, Rows, kStreams>(data, x, center, l, gap, ahead));
+              Streams<T, Rows, kStreams, Fetched>(data, x, center, l, gap, ahead));
         for (Index l = lines.begin + kStreams * gap; l < lines.end; ++l)
-          kernel.template operator()<1>(Streams<T, Rows, 1>(data, x, center, l, 0, ahead));
+          kernel.template operator()<1>(Streams<T, Rows, 1, Fetched>(data, x, center, l, 0, ahead));
       },
       x.data);
 }
 
 // out[l] = Σₖ dₗₖ vₖ
-template <bool Rows>
+template <bool Rows, Fetch Fetched = Fetch::own>
 void dot_lines(const Lines& x, const Vector& center, Range lines, Range along, const double* v,
                double* out) {
-  for_streams<Rows>(x, center, lines, along, [&]<int Count>(const auto d) {
+  for_streams<Rows, Fetched>(x, center, lines, along, [&]<int Count>(const auto d) {
     Lanes sums[Count] = {};
     Index k = along.begin;
     for (; k + kLanes <= along.end; k += kLanes) {
@@ -83,11 +93,11 @@ void dot_lines(const Lines& x, const Vector& center, Range lines, Range along, c
 }
 
 // Adds Σₗ vₗ dₗₖ^(m + 1) to column m of `out`, for m below Powers.
-template <bool Rows, int Powers>
+template <bool Rows, int Powers, Fetch Fetched = Fetch::own>
 void add_lines(const Lines& x, const Vector& center, Range lines, Range along, const double* v,
                Array2d& out) {
   double *first = out.data(), *second = out.col(Powers - 1).data();
-  for_streams<Rows>(x, center, lines, along, [&]<int Count>(const auto d) {
+  for_streams<Rows, Fetched>(x, center, lines, along, [&]<int Count>(const auto d) {
     Lanes factors[Count];
     for (int s = 0; s < Count; ++s) factors[s] = splat(v[d.index(s)]);
     Index k = along.begin;
@@ -160,9 +170,13 @@ Vector sweep_there_and_back(const Lines& x, const Vector& center, const Vector& 
   const Index n = x.are_rows ? x.count : x.length;
   const Range cols{0, v.size()};
   // A band stays in the second-level cache, unless that would cut columns into short runs.
-  const Index height = std::max<Index>(round_up(kTaskEntries / (cols.size() + 1), 32),
-                                       x.are_rows ? 32 : kSegment / 2);
-  const RowBlocks blocks(n, 2 * height);
+  const Index tallest = std::max<Index>(round_up(kTaskEntries / (cols.size() + 1), 32),
+                                        x.are_rows ? 32 : kSegment / 2);
+  const RowBlocks blocks(n, 2 * tallest);
+  const bool fetches_next = x.are_rows && !x.subset;
+  const Index height = fetches_next ? round_up(1 + kBandEntries / (cols.size() + 1), 8) : tallest;
+  const auto dot_rows = fetches_next ? dot_lines<true, Fetch::even_of_next> : dot_lines<true>;
+  const auto add_rows = fetches_next ? add_lines<true, 1, Fetch::odd_of_next> : add_lines<true, 1>;
   return parallel_sum(blocks.count(), 8.0 * n * cols.size(), [&](Index b) {
     Array2d sums = Array2d::Zero(cols.size() + 1, 1);
     Array2d values(height, 1);
@@ -172,9 +186,9 @@ Vector sweep_there_and_back(const Lines& x, const Vector& center, const Vector& 
       const Lines band = from_row(x, rows.begin);
       const Range own{0, rows.size()};
       if (x.are_rows) {
-        dot_lines<true>(band, center, own, cols, v.data(), values.data());
+        dot_rows(band, center, own, cols, v.data(), values.data());
         transform(rows, values.data());
-        add_lines<true, 1>(band, center, own, cols, values.data(), sums);
+        add_rows(band, center, own, cols, values.data(), sums);
       } else {
         values.setZero();
         add_lines<false, 1>(band, center, cols, own, v.data(), values);
