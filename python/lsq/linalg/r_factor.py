@@ -56,7 +56,7 @@ class RFactor:
 
     def shifted_to(self, shift: Floats) -> RFactor:
         """The factor for another shift. Only the first row changes."""
-        r = self.r.copy()
+        r = self.r.copy("K")
         r[0] += r[0, 0] * (self.shift - shift)
         return replace(self, r=r, shift=shift)
 
@@ -76,7 +76,15 @@ class RFactor:
         if len(parts) == 1:
             return parts[0]
         heaviest = max(parts, key=lambda part: part.total_weight)
-        stacked = np.vstack([part.shifted_to(heaviest.shift).r for part in parts])
+        ends = np.cumsum([len(part.r) for part in parts])
+        stacked = np.empty((ends[-1], len(heaviest.shift)), order="F")
+
+        def place(k: int) -> None:
+            rows = stacked[ends[k] - len(parts[k].r) : ends[k]]
+            rows[:] = parts[k].r
+            rows[0] += rows[0, 0] * (parts[k].shift - heaviest.shift)
+
+        _core.run_tasks(len(parts), place)
         pivots = stacked.shape[1] - heaviest.n_responses
         return replace(
             heaviest,
