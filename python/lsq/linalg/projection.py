@@ -28,10 +28,12 @@ class Projection(NamedTuple):
     def of(cls, columns: Storage, intercept: bool, weights: Floats | None = None) -> Projection:
         n, count = columns.shape
         if count == 0:
-            root_weights = np.ones((n, 1)) if weights is None else np.sqrt(weights)[:, None]
-            ones = root_weights[:, : int(intercept)]
+            ones = np.ones((n, int(intercept)))
+            if weights is not None:
+                ones *= np.sqrt(weights)[:, None]
             norm = row_norms(ones.T)
-            return cls(ones / norm, np.diag(1 / norm), np.zeros(0))
+            ones /= norm
+            return cls(ones, np.diag(1 / norm), np.zeros(0))
         factor = RFactor.of([columns, DenseStorage(np.zeros((n, 0)))], weights, condition_limit=0)
         factor = factor if intercept else factor.unshifted()
         chosen = slice(0 if intercept else 1, None)
@@ -67,7 +69,8 @@ class Projection(NamedTuple):
 
     def residuals(self, v: Floats) -> Floats:
         """(I − QQ')v"""
-        return v - product(self.basis, self.along(v))
+        fitted = product(self.basis, self.along(v))
+        return np.subtract(v, fitted, out=fitted)
 
     def exact_residuals(self, v: Floats) -> Floats:
         """(I − QQ')v, orthogonal to Q however small it is, and 0 where it is only rounding."""
