@@ -7,7 +7,7 @@ import pytest
 import lsq
 from lsq.runtime import routes
 from lsq.solvers.shrinkage import ridge_svd
-from support import close, search_seeds
+from support import close, each_close, regression, search_seeds
 
 
 def exact_slopes(X, y, lam):
@@ -66,6 +66,47 @@ def test_fitted_values_lose_no_more_digits_than_the_condition_number(digits, mon
     path = lsq.ridge_path(X, y, [0.0], standardize=False)
     assert len(path.singular_values) == 9
     close(path.predict(X)[:, 0], y, 10.0 ** (digits - 15))
+
+
+@pytest.mark.parametrize("spectrum", [np.logspace(0, -13, 10), np.repeat([1, 1e-13], 5)])
+def test_a_penalty_keeps_the_digits_that_a_condition_number_of_1e13_would_cost(
+    spectrum, monkeypatch
+):
+    random = np.random.default_rng(0)
+    rotation = np.linalg.qr(random.standard_normal((10, 10)))[0]
+    X = rotation * spectrum @ random.standard_normal((10, 50))
+    y = X @ random.standard_normal(50)
+    monkeypatch.setattr(ridge_svd, "_LARGEST_EXPLICIT", 0)
+    close(lsq.ridge(X, y, 1e-18, standardize=False).coef, exact_slopes(X, y, 1e-18), 1e-6)
+
+
+def test_the_triangle_finds_the_rank_that_the_whole_svd_finds():
+    random = np.random.default_rng(0)
+    rotation = np.linalg.qr(random.standard_normal((100, 100)))[0]
+    X = rotation * np.repeat([1, 1e-13], [97, 3]) @ random.standard_normal((100, 600))
+    assert len(lsq.ridge_path(X, X[:, 0], [1.0], standardize=False).singular_values) == 99
+
+
+def test_the_variances_beside_a_large_column_equal_those_of_the_whole_svd(monkeypatch):
+    X, y = regression(12, 60)
+    X[:, :2] *= [1e7, 1e-7]
+
+    def tables():
+        fit = lsq.ridge_cv(X, y, [2.0], standardize=False).fit
+        return np.hstack([fit.posterior().table(), fit.bias_variance(fit.params, 1)[["variance"]]])
+
+    whole = tables()
+    monkeypatch.setattr(ridge_svd, "_LARGEST_EXPLICIT", 0)
+    each_close(tables(), whole, 1e-7)
+
+
+def test_the_posterior_sd_of_a_dominant_column_falls_with_its_unit():
+    X, y = regression(12, 60)
+    sds = []
+    for unit in 1e5, 1e9:
+        fit = lsq.ridge(X * np.append(unit, np.ones(59)), y, 2.0, standardize=False)
+        sds.append(fit.posterior(sigma2=1).table().sd.iloc[1] * unit)
+    each_close(sds[1], sds[0], 1e-6)
 
 
 def test_binomial_ridge_on_graded_duplicates_meets_its_optimality_conditions():

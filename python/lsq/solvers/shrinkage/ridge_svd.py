@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lsq import _core
-from lsq._types import EPSILON, Floats
+from lsq._types import EPSILON, Floats, Ints
 from lsq.linalg.dense import graded_svd, is_graded, is_ill_conditioned, product, row_norms
 from lsq.linalg.predictor import LinearPredictor
 from lsq.linalg.spectrum import Spectrum
@@ -23,8 +22,12 @@ from lsq.solvers.shrinkage.ridge_design import RidgeDesign
 # is lower because its U is implicit, and is only as orthogonal as the ratio allows.
 _DUAL_LIMIT = 1e6
 _PRIMAL_LIMIT = 1e4
-# Bands of s₁/s. Each band that a spectrum reaches, down to the dual limit, takes a refinement.
-_REFINED_RATIOS = (np.inf, 1e10, 1e7, _DUAL_LIMIT**0.5)
+# θ = A'α is refined while it cancels by more than this, which the eigenvalues' own errors match.
+_LARGEST_CANCELLATION = _DUAL_LIMIT**0.5
+# Each refinement gains a digit or more, and most spectra need no more than one.
+_MOST_REFINEMENTS = 12
+# The relative error of a decomposition, with a margin: up to 12 ε was measured.
+_ERROR = 64 * EPSILON
 # Up to this many entries, reducing A to a triangle first saves nothing.
 _LARGEST_EXPLICIT = 2_000_000
 # Where no R factor has shrunk A, LAPACK's SVD takes ten times the Gram matrix, and shows sooner.
@@ -33,10 +36,31 @@ _UNREDUCED_SHARE = 1 / 40
 _TYPICAL_RANGE = 300
 
 
+class _NestedVectors(NamedTuple):
+    """V, which has the rows `of_odd` for a few columns, and `inner`'s V times `of_inner` else."""
+
+    odd: Ints
+    of_odd: Floats
+    typical: Ints
+    inner: RidgeSvd
+    of_inner: Floats
+
+    def components(self, theta: Floats) -> Floats:
+        along_inner = self.inner.components(theta[self.typical])
+        return product(self.of_odd.T, theta[self.odd]) + product(self.of_inner.T, along_inner)
+
+    def combine(self, amounts: Floats) -> Floats:
+        theta = np.empty((len(self.odd) + len(self.typical), amounts.shape[1]))
+        theta[self.odd] = product(self.of_odd, amounts)
+        theta[self.typical] = self.inner.combine(product(self.of_inner, amounts))
+        return theta
+
+
 class _Factors(NamedTuple):
     left: Floats | None
     values: Floats
     right: Floats | None
+    nested: _NestedVectors | None = None
 
 
 @dataclass(frozen=True)
@@ -50,15 +74,17 @@ class RidgeSvd:
     spectrum: Spectrum
     left: Floats | None
     right: Floats | None
+    nested: _NestedVectors | None
 
     @classmethod
     def of(cls, problem: Problem) -> RidgeSvd:
         design = RidgeDesign(problem)
         most = min(problem.df, int(problem.varies.sum()))  # a bound on the rank
         if most <= 0:
-            left, values, right = _Factors(None, np.zeros(0), np.zeros((problem.shape[1], 0)))
+            factors = _Factors(None, np.zeros(0), np.zeros((problem.shape[1], 0)))
         else:
-            left, values, right = _from_gram(design, most) or _from_rows(design, most)
+            factors = _from_gram(design, most) or _from_rows(design, most)
+        left, values, right, nested = factors
         if left is not None:
             effects = product(left.T, problem.y)
             fitted = product(left, effects)
@@ -69,7 +95,7 @@ class RidgeSvd:
         rss = np.square(problem.y - fitted).sum(axis=0)
         if len(values) == problem.df:  # least squares interpolates
             rss[:] = 0
-        return cls(design, Spectrum(values, effects, rss, problem.df), left, right)
+        return cls(design, Spectrum(values, effects, rss, problem.df), left, right, nested)
 
     @property
     def problem(self) -> Problem:
@@ -88,6 +114,8 @@ class RidgeSvd:
         """V'θ"""
         if self.right is not None:
             return product(self.right.T, theta)
+        if self.nested is not None:
+            return self.nested.components(theta)
         assert self.left is not None
         return product(self.left.T, self.design.times(theta)) / self.values[:, None]
 
@@ -95,24 +123,30 @@ class RidgeSvd:
         """V times the columns of `amounts`."""
         if self.right is not None:
             return product(self.right, amounts)
-        theta = self._combine_through_design(amounts)
-        # V = A'U/s squares the condition number, and refinement takes that back. Correcting a tiny
-        # component spoils the large ones again, so each step leaves out more of the tiny ones.
-        ratios = self.values.max(initial=0) / self.values
-        for previous, limit in pairwise(_REFINED_RATIOS):
-            if ratios.max(initial=0) > limit:
-                errors = amounts - self.components(theta)
-                theta += self._combine_through_design(errors * (ratios <= previous)[:, None])
-        return theta
-
-    def _combine_through_design(self, amounts: Floats) -> Floats:
+        if self.nested is not None:
+            return self.nested.combine(amounts)
         assert self.left is not None
-        return self.design.cross(product(self.left, amounts / self.values[:, None]))
+        # θ = A'Uα, with α = amounts/s, errs by ε s₁‖α‖ in every component, and measuring one errs
+        # by ε s₁‖θ‖/s. So a refinement corrects only the components with s‖α‖ over ‖θ‖.
+        values = self.values[:, None]
+        sizes = row_norms(amounts.T)
+        alpha = amounts / values
+        theta = self.design.cross(product(self.left, alpha))
+        for _ in range(_MOST_REFINEMENTS):
+            reach = values * row_norms(alpha.T)
+            if not (reach > _LARGEST_CANCELLATION * sizes).any():
+                break
+            alpha = (amounts - self.components(theta)) * (reach > sizes) / values
+            theta += self.design.cross(product(self.left, alpha))
+        return theta
 
     def row_squares(self, sizes: Floats) -> Floats:
         """The diagonal of V diag(sizes²) V'."""
         if self.right is not None:
             return row_norms(self.right * sizes) ** 2
+        if self.nested is not None:
+            _core.require_memory(32.0 * self.problem.shape[1] * len(sizes))
+            return row_norms(self.combine(np.diag(sizes))) ** 2
         assert self.left is not None
         return self.design.view().transposed().row_squares(self.left * (sizes / self.values))
 
@@ -156,11 +190,11 @@ class RidgeSvd:
 
 def _from_gram(design: RidgeDesign, rank: int) -> _Factors | None:
     """From the eigenvalues of the smaller Gram matrix; None if squaring loses too many digits."""
-    gram = design.gram()
+    limit = _DUAL_LIMIT if design.dual else _PRIMAL_LIMIT
+    gram = None if _is_too_graded(design.column_norms(), rank, limit) else design.gram()
     if gram is None:
         return None
     _core.require_memory(32.0 * design.order**2)
-    limit = _DUAL_LIMIT if design.dual else _PRIMAL_LIMIT
     u, v = design.projection_update(gram, 0.0)
     products = gram.to_array()
     products += product(u.T, v)
@@ -176,6 +210,16 @@ def _from_gram(design: RidgeDesign, rank: int) -> _Factors | None:
     if design.dual:
         return _Factors(design.problem.projection.residuals(vectors), np.sqrt(squares), None)
     return _Factors(None, np.sqrt(squares), np.asfortranarray(vectors))
+
+
+def _is_too_graded(norms: Floats, rank: int, limit: float) -> bool:
+    """Whether the norms of the columns alone show that the eigenvalues' ratio passes `limit`.
+
+    Without the largest k columns, the sum of squares is still over the last `rank` − k eigenvalues.
+    """
+    k = rank // 2
+    lesser = np.partition(norms, len(norms) - k - 1)[: len(norms) - k]
+    return bool(norms.max() > np.sqrt(limit / (rank - k)) * row_norms(lesser[None])[0])
 
 
 def _without_known_zeros(products: Floats, design: RidgeDesign, rank: int) -> Floats:
@@ -199,7 +243,7 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
     precision = np.full(p, columns.X.precision)
     if not problem.is_reduced:  # an R factor has done this on the rows
         precision = _core.observed_precision(_core.Design((columns.X.core(),)), precision)
-    noise = 64 * EPSILON * norms + precision * uncentred
+    noise = _ERROR * norms + precision * uncentred
     nearly_square = n <= 2 * p <= 4 * n
     share = _UNREDUCED_SHARE if design.dual or problem.likelihood is not None else 1
     if nearly_square or n * p <= share * _LARGEST_EXPLICIT:
@@ -210,7 +254,9 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
         triangle = _core.triangle(design.view().transposed(), 0)
         with same_bits(triangle):
             left, values, _ = np.linalg.svd(projection.residuals(projection.residuals(triangle.T)))
-        rank = min(most, int(np.count_nonzero(values > row_norms(noise[None])[0])))
+        # The norm of a matrix of random errors, and what the decomposition adds to them.
+        threshold = noise.max() + row_norms(noise[None])[0] / np.sqrt(n) + _ERROR * values[0]
+        rank = min(most, int(np.count_nonzero(values > threshold)))
         return _Factors(left[:, :rank], values[:rank], None)
     # In the triangle of [Q X], the last rows are those of X with Q projected out.
     roots = problem.root_weights
@@ -226,24 +272,20 @@ def _from_rows(design: RidgeDesign, most: int) -> _Factors:
 def _from_graded_wide(design: RidgeDesign, noise: Floats, most: int) -> _Factors:
     """The columns of typical size, U S V', are replaced by U S, so Jacobi's method sees few."""
     problem = design.problem
-    n, p = problem.shape
     norms = design.column_norms()
     median = np.median(norms[norms > 0])
     is_odd = (norms / _TYPICAL_RANGE > median) | ((norms > 0) & (norms < median / _TYPICAL_RANGE))
     odd = np.flatnonzero(is_odd)
     typical = np.flatnonzero(~is_odd)
-    if len(typical) <= 2 * n:
+    if len(typical) <= 2 * problem.shape[0]:
         return _Factors(*graded_svd(_explicit(design), noise, most))
     inner = RidgeSvd.of(problem.restricted_to(typical))
     assert inner.left is not None
     A = np.hstack([_explicit(RidgeDesign(problem.restricted_to(odd))), inner.left * inner.values])
     noise = np.append(noise[odd], np.full(len(inner.values), row_norms(noise[None, typical])[0]))
-    left, values, small_right = graded_svd(A, noise, min(most, A.shape[1]))
-    _core.require_memory(32.0 * p * len(values))
-    right = np.empty((p, len(values)))
-    right[odd] = small_right[: len(odd)]
-    right[typical] = inner.combine(small_right[len(odd) :])
-    return _Factors(left, values, right)
+    left, values, right = graded_svd(A, noise, min(most, A.shape[1]))
+    of_odd, of_inner = np.split(right, [len(odd)])
+    return _Factors(left, values, None, _NestedVectors(odd, of_odd, typical, inner, of_inner))
 
 
 def _explicit(design: RidgeDesign) -> Floats:

@@ -62,7 +62,10 @@ class RidgeVariation:
     def of_parameters(self) -> Floats:
         problem = self.svd.problem
         if self.unseen:
-            of_theta = np.maximum(self.unseen**2 - self.svd.row_squares(self._explained), 0)
+            of_theta = self.unseen**2 - self.svd.row_squares(self._explained)
+            # Where the data all but fix a coefficient, that difference has lost its digits.
+            if (lost := np.flatnonzero(of_theta < 1e-4 * self.unseen**2)).size:
+                of_theta[lost] = self._of_theta(1.0 * (lost[:, None] == np.arange(len(of_theta))))
         else:
             of_theta = self.svd.row_squares(self.seen)
         # The intercept and the free columns' coefficients, as linear functions of the solver's.
