@@ -11,6 +11,7 @@
 // A kinship matrix of standardised variants weights each position. It takes table lookups.
 #include "dense/gram.hpp"
 #include "genotypes/byte_lookup.hpp"
+#include "genotypes/missing_products.hpp"
 #include "genotypes/packing.hpp"
 #include "matrix/moments.hpp"
 #include "runtime/integer_lanes.hpp"
@@ -38,6 +39,7 @@ constexpr Index kBlockColumns = kBlockVectors * kVectorItems;
 
 // What each code stands for, for each variant.
 using CodeValues = std::vector<std::array<double, 4>>;
+constexpr int kMissingCode = 1;
 
 // Lane i is sums[i] + a[2i] b[2i] + a[2i + 1] b[2i + 1], for bytes below 16.
 LSQ_INLINE ShortLanes add_byte_products(ShortLanes sums, IntLanes a, IntLanes b) {
@@ -259,9 +261,9 @@ class ShiftedBytes {
   Buffer<IntLanes> sums_;  // of each item's bytes
 };
 
-// Adds M'H to `products`, where H = Z + M/2. With its transpose, that is what M adds to Z'Z.
-void add_missing(const Chunk& chunk, const CodeValues& h_values, const PanelMatrix& products) {
-  constexpr int kMissingCode = 1;
+// Adds M'H to `products`. M has a variant's entry of `m_values` at each of its missing calls.
+void add_missing(const Chunk& chunk, const Vector& m_values, const CodeValues& h_values,
+                 const PanelMatrix& products) {
   constexpr int kTileItems = 16;  // their tile takes 480 kB of the second-level cache
   std::vector<std::vector<std::pair<Index, double>>> missing(chunk.items);  // the entries of M
   parallel_pieces({0, chunk.items}, 32, 32.0 * chunk.words * chunk.items, [&](Range own) {
@@ -270,7 +272,7 @@ void add_missing(const Chunk& chunk, const CodeValues& h_values, const PanelMatr
         const std::uint64_t bits = chunk.word(w)[i];
         for (auto left = bits & ~(bits >> 1) & chunk.mask(w); left != 0; left &= left - 1) {
           const Index k = w * kWordCalls + std::countr_zero(left) / 2;
-          missing[i].emplace_back(k, 2 * h_values[chunk.variant(k, i)][kMissingCode]);
+          missing[i].emplace_back(k, m_values[chunk.variant(k, i)]);
         }
       }
     }
@@ -377,10 +379,13 @@ Gram gram_by_lookup(const PackedMatrix& g, const Vector& center, const Vector& s
 // (Z + M)'(Z + M), for variants that are not flipped.
 Gram products_about(const PackedMatrix& g, const Vector& nearest, bool by_rows, bool any_missing) {
   const Index order = by_rows ? g.rows() : g.cols();
+  // With H = Z + M/2, M adds M'H and its transpose to Z'Z.
+  Vector m_values(g.cols());
   CodeValues h_values(g.cols());
   for (Index j = 0; j < g.cols(); ++j) {
     const double r = nearest[j];
-    h_values[j] = {2 - r, (g.variant(j).fill - r) / 2, 1 - r, -r};
+    m_values[j] = g.variant(j).fill - r;
+    h_values[j] = {2 - r, m_values[j] / 2, 1 - r, -r};
   }
   return sum_runs(g, by_rows, [&](Range positions) {
     Gram gram(order, order);
@@ -389,7 +394,7 @@ Gram products_about(const PackedMatrix& g, const Vector& nearest, bool by_rows, 
       const ShiftedBytes bytes(chunk, nearest);
       for_upper_blocks(order, 512, kBlockColumns, flops,
                        [&](Range rows, Range cols) { bytes.add_products(rows, cols, gram); });
-      if (any_missing) add_missing(chunk, h_values, of_missing);
+      if (any_missing) add_missing(chunk, m_values, h_values, of_missing);
     });
     if (any_missing) {
       update_entries(gram, [&](Index i, Index j, double entry) {
@@ -430,6 +435,29 @@ Index count_missing(const PackedMatrix& g) {
 }
 
 }  // namespace
+
+MissingProducts missing_products(const PackedMatrix& g, const Vector& center) {
+  const Index p = g.cols();
+  if (center.size() != p) throw std::invalid_argument("the centre does not match the variants");
+  if (!g.has_all_samples())
+    return missing_products(GatheredCalls(g, indices({0, p})).matrix(), center);
+  const Stage stage("multiplying");
+  require_memory(32.0 * p * p);
+  CodeValues centred(p), indicator(p);
+  for (Index j = 0; j < p; ++j) {
+    centred[j] = g.variant(j).values();
+    for (double& value : centred[j]) value -= center[j];
+    indicator[j][kMissingCode] = 1;
+  }
+  const Vector ones = Vector::Ones(p);
+  const PanelMatrix with_values = PanelMatrix::zeros(p, p);
+  const PanelMatrix with_missing = PanelMatrix::zeros(p, p);
+  for_chunks(g, false, {0, g.rows()}, [&](const Chunk& chunk, double) {
+    add_missing(chunk, ones, centred, with_values);
+    add_missing(chunk, ones, indicator, with_missing);
+  });
+  return {with_values.to_array(), with_missing.to_array()};
+}
 
 Gram PackedMatrix::gram(const GramOptions& options) const {
   const bool by_rows = options.by_rows;
