@@ -34,7 +34,7 @@ def arithmetic(X, random):
     grams = [_core.Gram.from_array(square) for _ in range(5)]
     yield (
         "Cholesky, order 3,000, with its checks",
-        lambda: grams.pop().solve(none, none, 1e3, X[:3000, :1], 1e9),
+        lambda: grams.pop().factor(none, none, 1e3, 1e9),
         9e9,
     )
 

@@ -2,6 +2,7 @@
 #include "dense/cholesky.hpp"
 #include "dense/factor.hpp"
 #include "dense/rounded_gram.hpp"
+#include "genotypes/missing_products.hpp"
 #include "glm/newton_pass.hpp"
 #include "ols/rank.hpp"
 #include "ridge/leave_one_out.hpp"
@@ -39,18 +40,13 @@ Gram gram_from(const ArrayView& symmetric) {
   return products;
 }
 
-// These two use up `products`.
-std::optional<Triangle> factor_of(Gram& products, const Array2d& u, const Array2d& v, double lambda,
-                                  double limit) {
+// Uses up `products`.
+std::optional<RidgeFactor> factor_of(Gram& products, const Array2d& u, const Array2d& v,
+                                     double lambda, double limit) {
   return ridge_factor(std::exchange(products, Gram(0, 0)), u, v, lambda, limit);
 }
 
-std::optional<std::pair<Array2d, Array2d>> solve(Gram& products, const Array2d& u, const Array2d& v,
-                                                 double lambda, const Array2d& rhs, double limit) {
-  const auto triangle = factor_of(products, u, v, lambda, limit);
-  if (!triangle) return std::nullopt;
-  return std::pair(triangle->solve_normal(rhs), triangle->entries().to_array());
-}
+Array2d entries_of(const RidgeFactor& factor) { return factor.entries().to_array(); }
 
 PanelMatrix inverted(const ArrayView& r) {
   return Triangle(PanelMatrix::from(r), Vector()).inverse_transposed();
@@ -75,21 +71,26 @@ void bind_dense(py::module_& module) {
              Unlocked());
   module.def("trapezoid", &trapezoid, Unlocked());
   module.def("echelon", &echelon, Unlocked());
-  py::class_<Triangle>(module, "Triangle", py::module_local())
+  py::class_<RidgeFactor>(module, "Triangle", py::module_local())
+      .def_readonly("condition", &RidgeFactor::condition)
+      .def("to_array", &entries_of, Unlocked())
       .def("solve_normal", &Triangle::solve_normal, Unlocked());
   py::class_<Gram>(module, "Gram", py::module_local())
       .def_static("of", &gram_of, Unlocked())
       .def_static("from_array", &gram_from, Unlocked())
       .def("to_array", &Gram::symmetric, Unlocked())
       .def("diagonal", &Gram::diagonal)
-      .def("factor", &factor_of, Unlocked())
-      .def("solve", &solve, Unlocked());
+      .def("factor", &factor_of, Unlocked());
   py::class_<RoundedGram>(module, "RoundedGram", py::module_local())
       .def_readonly("products", &RoundedGram::products)
       .def_readonly("sums", &RoundedGram::sums)
       .def_readonly("squares", &RoundedGram::squares);
   module.def("rounded_gram", &rounded_gram, Unlocked());
   module.attr("rounding_pays") = kRoundingPays;
+  py::class_<MissingProducts>(module, "MissingProducts", py::module_local())
+      .def_readonly("with_values", &MissingProducts::with_values)
+      .def_readonly("with_missing", &MissingProducts::with_missing);
+  module.def("missing_products", &missing_products, Unlocked());
   module.def("residual_pass", &residual_pass, Unlocked());
   module.def("inverse_transposed", &inverse_transposed, Unlocked());
   module.def("inverse_diagonal", &inverse_diagonal, Unlocked());

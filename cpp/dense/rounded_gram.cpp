@@ -28,10 +28,14 @@ constexpr Index kStripColumns = 2 * kLanes;
 // Strips that the kernel updates at once. Its accumulators take half of the vector registers.
 constexpr int kStrips = kVectorRegisters / 2 / kLanes;
 
-// The four arguments, rounded, in the four quarters of each 64-bit lane.
-LSQ_INLINE ShortLanes interleave(Lanes a, Lanes b, Lanes c, Lanes d) {
-  const auto biased = [](Lanes x) { return Words(x + (kFirstWhole + 0x8000)); };
-  const Words all = (biased(a) & 0xffff) | biased(b) << 16 | biased(c) << 32 | biased(d) << 48;
+// x times `scale`, rounded, plus 2¹⁵, in the low 16 bits of each lane.
+LSQ_INLINE Words biased(Lanes x, Lanes scale) {
+  return Words(mul_add(x, scale, splat(kFirstWhole + 0x8000)));
+}
+
+// Four such numbers, less their bias, in the four quarters of each lane.
+LSQ_INLINE ShortLanes interleave(Words a, Words b, Words c, Words d) {
+  const Words all = (a & 0xffff) | b << 16 | c << 32 | d << 48;
   return ShortLanes(all ^ 0x8000'8000'8000'8000);
 }
 
@@ -40,6 +44,36 @@ LSQ_INLINE Lanes half_of(IntLanes sums, bool odd) {
   const Words bits = odd ? Words(sums) >> 32 : Words(sums) & 0xffff'ffff;
   const Lanes bias = splat(kFirstWhole + 0x1p31);
   return Lanes(bits ^ Words(bias)) - bias;
+}
+
+// Most processors with AVX-512 have VNNI, which adds the products of pairs in one instruction. The
+// sums are the same.
+bool has_vnni() {
+#if defined(__AVX512BW__)
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+template <bool Vnni>
+LSQ_INLINE IntLanes add_pair_products(IntLanes sums, ShortLanes a, ShortLanes b) {
+#if defined(__AVX512BW__)
+  if constexpr (Vnni) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+  }
+#endif
+  return sums + pair_products(a, b);
+}
+
+// For these rows of the design's first block.
+ReadAhead read_ahead(const Design& design, Range rows) {
+  const Matrix& x = *design.blocks()[0];
+  const auto lines = x.lines();
+  if (!lines) return {};
+  return design.is_transposed() ? ReadAhead(*lines, {0, x.rows()}, rows)
+                                : ReadAhead(*lines, rows, {0, x.cols()});
 }
 
 }  // namespace
@@ -61,19 +95,28 @@ RoundedTile::RoundedTile(Index most_rows, Index cols)
 
 void RoundedTile::set(const PanelMatrix& tile, std::span<const double> root_weights, Range cols,
                       RoundedGram& total) {
-  const Index rows = std::ssize(root_weights);
+  round(tile, std::ssize(root_weights), [=](Index i) { return root_weights[i]; }, cols, total);
+}
+
+void RoundedTile::set(const PanelMatrix& tile, Index rows, Range cols, RoundedGram& total) {
+  round(tile, rows, [](Index) { return 1.0; }, cols, total);
+}
+
+template <typename Roots>
+void RoundedTile::round(const PanelMatrix& tile, Index rows, Roots root, Range cols,
+                        RoundedGram& total) {
   const Index panels = cols.pieces(kLanes);
   for (Index h = 0; h < panels; h += 2) {
     const Index index = cols.begin / kStripColumns + h / 2;
     // A last panel without a partner is rounded twice.
     const Lanes* source[2] = {tile.panel(h), tile.panel(std::min(h + 1, panels - 1))};
-    const auto weighted = [&](int side, Index i) { return source[side][i] * root_weights[i]; };
+    const auto weighted = [&](int side, Index i) { return source[side][i] * root(i); };
     Lanes sums[2] = {}, squares[2] = {}, scale[2];
     for (Index i = 0; i < rows; ++i) {
       LSQ_UNROLL
       for (int side = 0; side < 2; ++side) {
         const Lanes x = weighted(side, i);
-        sums[side] = mul_add(x, splat(root_weights[i]), sums[side]);
+        sums[side] = mul_add(x, splat(root(i)), sums[side]);
         squares[side] = mul_add(x, x, squares[side]);
       }
     }
@@ -87,19 +130,20 @@ void RoundedTile::set(const PanelMatrix& tile, std::span<const double> root_weig
       store(&total.sums[j], load(&total.sums[j]) + sums[side]);
       store(&total.squares[j], load(&total.squares[j]) + squares[side]);
     }
-    const auto row = [&](int side, Index i) { return weighted(side, i) * scale[side]; };
+    const auto row = [&](int side, Index i) { return biased(weighted(side, i), scale[side]); };
+    const Words zero = biased(Lanes{}, Lanes{});
     ShortLanes* out = strip(index);
     Index i = 0;
     for (; i + 1 < rows; i += 2)
       *out++ = interleave(row(0, i), row(0, i + 1), row(1, i), row(1, i + 1));
-    if (i < rows) *out = interleave(row(0, i), Lanes{}, row(1, i), Lanes{});
+    if (i < rows) *out = interleave(row(0, i), zero, row(1, i), zero);
   }
 }
 
 // The products of one panel with Count strips.
-template <int Count>
-void RoundedTile::add_block(Index rows, Index panel, Index first_strip,
-                            const Gram& products) const {
+template <int Count, bool Vnni>
+void RoundedTile::add_block(Index rows, Index panel, Index first_strip, const Gram& products,
+                            ReadAhead& next_tile) const {
   typedef std::int32_t Pair __attribute__((may_alias));
   const Pair* left = reinterpret_cast<const Pair*>(strip(panel / 2)) + panel % 2;
   const ShortLanes* right = strip(first_strip);
@@ -115,7 +159,9 @@ void RoundedTile::add_block(Index rows, Index panel, Index first_strip,
   }
   IntLanes sums[kLanes][Count] = {};
   const Index pairs = ceil_div(rows, 2);
+  ReadAhead in_registers = next_tile;
   for (Index k = 0; k < pairs; ++k, left += kStripColumns) {
+    in_registers.step();
     ShortLanes row[Count];
     LSQ_UNROLL
     for (int c = 0; c < Count; ++c) row[c] = right[c * stride_ + k];
@@ -123,9 +169,11 @@ void RoundedTile::add_block(Index rows, Index panel, Index first_strip,
     for (int i = 0; i < kLanes; ++i) {
       const auto factor = ShortLanes(left[2 * i] + IntLanes{});
       LSQ_UNROLL
-      for (int c = 0; c < Count; ++c) sums[i][c] += pair_products(factor, row[c]);
+      for (int c = 0; c < Count; ++c)
+        sums[i][c] = add_pair_products<Vnni>(sums[i][c], factor, row[c]);
     }
   }
+  next_tile = in_registers;
   LSQ_UNROLL
   for (int c = 0; c < 2 * Count; ++c) {
     if (targets[c] == nullptr) continue;
@@ -138,26 +186,37 @@ void RoundedTile::add_block(Index rows, Index panel, Index first_strip,
   }
 }
 
-void RoundedTile::add_products(Index rows, const Gram& products) const {
+void RoundedTile::add_products(Index rows, const Gram& products, ReadAhead next_tile) const {
   // A task keeps kStrips strips in the first-level cache. They count from the end, so that a short
   // group falls where the columns are shortest.
-  const double flops = 0.25 * rows * products.cols() * products.cols();
-  const auto add_group = [&](Index task) {
+  const auto add_group = [&](Index task, ReadAhead& ahead) {
     const Index end = strips_ - task * kStrips;
     for (Index h = 0; h < std::min(2 * end, ceil_div(products.cols(), kLanes)); ++h) {
       const Index first = std::max(h / 2, end - kStrips);
-      with_count<kStrips>(end - first,
-                          [&]<int Count>() { add_block<Count>(rows, h, first, products); });
+      with_count<kStrips>(end - first, [&]<int Count>() {
+        has_vnni() ? add_block<Count, true>(rows, h, first, products, ahead)
+                   : add_block<Count, false>(rows, h, first, products, ahead);
+      });
     }
   };
-  parallel_for(ceil_div(strips_, kStrips), products.cols() <= kWidestInCache ? 0 : flops,
-               add_group);
+  const Index groups = ceil_div(strips_, kStrips);
+  if (products.cols() <= kWidestInCache) {
+    for (Index task = 0; task < groups; ++task) add_group(task, next_tile);
+    return;
+  }
+  parallel_for(groups, 0.25 * rows * products.cols() * products.cols(), [&](Index task) {
+    ReadAhead nothing;  // a tile this wide would not stay in the cache
+    add_group(task, nothing);
+  });
 }
 
-RoundedGram rounded_gram(const Design& design, const Eigen::Ref<const Vector>& root_weights) {
+RoundedGram rounded_gram(const Design& design) {
   const Index n = design.rows();
   const Index q = design.cols();
-  if (root_weights.size() != n) throw std::invalid_argument("the weights do not match the rows");
+  // The weights of rows go in with the rounding, which sums by them too.
+  const auto weights = design.is_transposed() ? std::span<const double>() : design.weights();
+  Design source = design;
+  if (!weights.empty()) source.set_weights({});
   const Index width = round_up(ceil_div(q, ceil_div(q, kWidest)), kStripColumns);
   const double summary_bytes = 8.0 * q * q;
   require_memory(summary_bytes);
@@ -169,13 +228,17 @@ RoundedGram rounded_gram(const Design& design, const Eigen::Ref<const Vector>& r
     RoundedTile rounded(kHeight, q);
     for (Index t = 0; t < blocks[b].pieces(kHeight); ++t) {
       const Range rows = blocks[b].piece(t, kHeight);
-      const std::span roots(root_weights.data() + rows.begin, rows.size());
+      double roots[kHeight];
+      for (Index i = 0; !weights.empty() && i < rows.size(); ++i)
+        roots[i] = std::sqrt(weights[rows.begin + i]);
       parallel_pieces({0, q}, width, 16.0 * rows.size() * q, [&](Range cols) {
         const PanelMatrix tile(kHeight, width);
-        design.copy_tile(rows, cols, tile);
-        rounded.set(tile, roots, cols, total);
+        source.copy_tile(rows, cols, tile);
+        if (weights.empty()) return rounded.set(tile, rows.size(), cols, total);
+        rounded.set(tile, std::span(roots, rows.size()), cols, total);
       });
-      rounded.add_products(rows.size(), total.products);
+      const Range next{rows.end, std::min(rows.end + kHeight, blocks[b].end)};
+      rounded.add_products(rows.size(), total.products, read_ahead(design, next));
       checkpoint(1.0 * rows.size() / n);
     }
     return total;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "dense/gram.hpp"
+#include "dense/read_ahead.hpp"
 #include "matrix/design.hpp"
 #include "runtime/integer_lanes.hpp"
 
@@ -37,16 +38,21 @@ class RoundedTile {
   // panel. Adds to the sums and squares of those columns.
   void set(const PanelMatrix& tile, std::span<const double> root_weights, Range cols,
            RoundedGram& total);
+  // The same for weights of 1.
+  void set(const PanelMatrix& tile, Index rows, Range cols, RoundedGram& total);
   // Adds the cross-product of the `rows` rows that were set.
-  void add_products(Index rows, const Gram& products) const;
+  void add_products(Index rows, const Gram& products, ReadAhead next_tile = {}) const;
 
  private:
   // A vector holds two rows of two panels. Its 32-bit lanes take the panels in turn, and each lane
   // has both rows of one column.
   ShortLanes* strip(Index index) const { return entries_.data() + index * stride_; }
 
-  template <int Count>
-  void add_block(Index rows, Index panel, Index first_strip, const Gram& products) const;
+  template <typename Roots>
+  void round(const PanelMatrix& tile, Index rows, Roots root, Range cols, RoundedGram& total);
+  template <int Count, bool Vnni>
+  void add_block(Index rows, Index panel, Index first_strip, const Gram& products,
+                 ReadAhead& next_tile) const;
 
   Index strips_;
   Index stride_;
@@ -55,6 +61,6 @@ class RoundedTile {
 };
 
 // An entry that is not finite, or whose square is not, leaves NaN or infinity in the result.
-RoundedGram rounded_gram(const Design& design, const Eigen::Ref<const Vector>& root_weights);
+RoundedGram rounded_gram(const Design& design);
 
 }  // namespace lsq

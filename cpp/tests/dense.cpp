@@ -68,7 +68,9 @@ TEST(rounded_gram_has_four_digits_and_its_sums_have_all) {
     const Vector roots = random_array(x.rows(), 1).cwiseAbs();
     const Array2d weighted = roots.asDiagonal() * x;
     const Array2d products = naive_cross(weighted, weighted);
-    const RoundedGram found = rounded_gram(design, roots);
+    const Vector weights = roots.cwiseAbs2();
+    design.set_weights(std::span(weights.data(), weights.size()));
+    const RoundedGram found = rounded_gram(design);
     CHECK_CLOSE(found.products.symmetric(), products, 1e-4);
     CHECK_CLOSE(found.squares.head(x.cols()), products.diagonal(), 1e-13);
     CHECK_CLOSE(found.sums.head(x.cols()), naive_cross(weighted, roots), 1e-12);

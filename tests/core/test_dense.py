@@ -37,7 +37,7 @@ def test_a_ridge_system_is_solved(p):
 
     def solve():
         gram = _core.Gram.of(_core.Design((_core.dense(X),)))
-        return gram.solve(none, none, 2.0, rhs, np.inf)[0]
+        return gram.factor(none, none, 2.0, np.inf).solve_normal(rhs)
 
     expected = np.linalg.solve(X.T @ X + 2 * np.eye(p), rhs)
     np.testing.assert_allclose(on_several_thread_counts(solve), expected, atol=1e-15)
@@ -48,7 +48,7 @@ def test_a_negative_pivot_is_seen_in_any_band(place):
     matrix = np.eye(600)
     matrix[place, place] = -1
     none = matrix[:0]
-    assert _core.Gram.from_array(matrix).solve(none, none, 0.0, none.T, np.inf) is None
+    assert _core.Gram.from_array(matrix).factor(none, none, 0.0, np.inf) is None
 
 
 @pytest.mark.parametrize("p", [505, 640, 701])

@@ -7,7 +7,8 @@ import pytest
 
 import lsq
 from lsq.runtime import routes
-from lsq.solvers.shrinkage import ridge_iteration
+from lsq.solvers.shrinkage import ridge_iteration, ridge_refinement
+from shrinkage.hard_ridge import fit_errors, hard_design
 from support import STORAGES, close, each_close, regression, search_seeds, storable
 
 ROUTE = "ridge: rounded Gram matrix"
@@ -38,7 +39,7 @@ def agree(fit, taken, direct):
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
-@pytest.mark.parametrize("storage", [name for name in STORAGES if "sparse" not in name])
+@pytest.mark.parametrize("storage", STORAGES)
 def test_every_layout(shape, storage, both):
     X, y = regression(*shape)
     agree(*both(STORAGES[storage](storable(X)), y, 3.0))
@@ -64,6 +65,23 @@ def test_every_option(shape, seed, both):
     }
     options = {name: value for name, value in choices.items() if random.random() < 0.5}
     agree(*both(np.asarray(X, order="CF"[seed % 2]), y, 5.0, convention=convention, **options))
+
+
+def test_weighted_genotypes_take_the_route_and_others_their_integer_gram_matrix(monkeypatch):
+    monkeypatch.setattr(ridge_iteration, "_LEAST_ROUNDED_ORDER", 0)
+    monkeypatch.setattr(ridge_iteration, "_LEAST_ROUNDED_WORK", 0)
+    G = lsq.datasets.simulate_genotypes(1500, 70, missing=0.02)
+    C, y = regression(1500, 2)
+    for weights in None, np.linspace(1, 3, 1500):
+        with routes.recorded() as taken:
+            fit = lsq.ridge(G, y, 3.0, covariates=C, weights=weights)
+        is_rounded = lsq._core.rounding_pays and weights is not None
+        assert taken == [ROUTE if is_rounded else "ridge: Cholesky"]
+        calls = np.ma.masked_invalid(G.to_numpy())
+        X = np.where(calls.mask, np.ma.average(calls, 0, weights), calls)
+        direct = lsq.ridge_path(X, y, [3.0], covariates=C, weights=weights).at(3.0)
+        close(fit.params, direct.params, 1e-12)
+        close(fit.residuals, direct.residuals, 1e-12)
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
@@ -106,44 +124,10 @@ def test_a_missing_value_is_named(both):
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
 def test_corrections_that_shrink_too_slowly_give_way(shape, both, monkeypatch):
-    monkeypatch.setattr(ridge_iteration, "_SLOW", 1e-9)
+    monkeypatch.setattr(ridge_refinement, "_SLOW", 1e-9)
     fit, taken, direct = both(*regression(*shape), 3.0)
     assert taken == ["ridge: Cholesky"]
     np.testing.assert_array_equal(fit.params, direct.params)
-
-
-def hard_design(random, n, p):
-    X = random.standard_t(random.choice([1.5, 3, 30]), (n, p))
-    kind = random.integers(7)
-    if kind == 0:
-        X += 10 ** random.uniform(0, 3) * random.standard_normal((n, 1))
-    elif kind == 1:
-        X *= 10 ** random.uniform(-4, 4, p)
-    elif kind == 2:
-        X += 10 ** random.uniform(0, 9) * random.random(p)
-    elif kind == 3:
-        X[:, : p // 2] = np.eye(p // 2)[random.integers(p // 2, size=n)]
-    elif kind == 4:
-        X[:, -5:] = X[:, :5]
-        X[-5:] = X[:5]
-    elif kind == 5:
-        X = X[:, :5] @ random.standard_normal((5, p)) + 10 ** random.uniform(-5, 0) * X
-    signal = (X - X.mean(axis=0)) @ (random.standard_normal(p) / X.std(axis=0).clip(1e-9))
-    return X, signal + 10 ** random.uniform(-6, 2) * random.standard_normal(n)
-
-
-def precise_fit(X, y, lam):
-    """The coefficients and residuals: a solution by the SVD, corrected in long double."""
-    A, b = (v - v.mean(axis=0) for v in (X.astype(np.longdouble), y.astype(np.longdouble)))
-    A -= A.mean(axis=0)
-    norms = np.sqrt(np.square(A).sum(axis=0) + lam).astype(float)
-    stacked = np.vstack([A.astype(float), np.sqrt(lam) * np.eye(len(norms))]) / norms
-    _, values, right = np.linalg.svd(stacked, full_matrices=False)
-    coef = np.zeros(len(norms), np.longdouble)
-    for _ in range(12):
-        gradient = (A.T @ (b - A @ coef) - lam * coef) / norms
-        coef += right.T @ (right @ gradient / values**2) / norms
-    return coef.astype(float), (b - A @ coef).astype(float)
 
 
 @pytest.mark.search
@@ -154,11 +138,5 @@ def test_hard_designs_are_as_accurate_as_by_the_direct_routes(seed, both):
     X, y = hard_design(random, *[(3000, 30), (400, 60), (70, 60), (40, 160)][seed % 4])
     lam = 10 ** random.uniform(-4, 4)
     fit, _, direct = both(X, y, lam, standardize=False)
-    coef, residuals = precise_fit(X, y, lam)
-
-    def errors(found):
-        sd = X.std(axis=0)
-        in_coef = np.linalg.norm((found.coef - coef) * sd) / np.linalg.norm(coef * sd)
-        return np.array([in_coef, np.linalg.norm(found.residuals - residuals) / np.linalg.norm(y)])
-
-    assert (errors(fit) <= 10 * errors(direct) + 1e-13).all()
+    errors, direct_errors = fit_errors(X, y, lam, [fit, direct])
+    assert (errors <= 10 * direct_errors + 1e-13).all()

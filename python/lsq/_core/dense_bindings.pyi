@@ -1,6 +1,6 @@
 """Types of cpp/bindings/dense.cpp."""
 
-from lsq._core.matrix_bindings import Design
+from lsq._core.matrix_bindings import Design, Matrix
 from lsq._types import Floats
 
 def triangle(design: Design, condition_limit: float = ...) -> Floats: ...
@@ -8,6 +8,8 @@ def trapezoid(design: Design, pivots: int, condition_limit: float, /) -> Floats:
 def echelon(r: Floats, noise: Floats, /) -> tuple[list[int], Floats]: ...
 
 class Triangle:
+    condition: float
+    def to_array(self) -> Floats: ...
     def solve_normal(self, b: Floats, /) -> Floats: ...
 
 class Gram:
@@ -18,19 +20,21 @@ class Gram:
     def to_array(self) -> Floats: ...
     def diagonal(self) -> Floats: ...
     def factor(self, u: Floats, v: Floats, lam: float, limit: float, /) -> Triangle | None: ...
-    def solve(
-        self, u: Floats, v: Floats, lam: float, rhs: Floats, limit: float, /
-    ) -> tuple[Floats, Floats] | None: ...
 
 class RoundedGram:
     products: Gram
     sums: Floats
     squares: Floats
 
-def rounded_gram(design: Design, root_weights: Floats, /) -> RoundedGram: ...
+def rounded_gram(design: Design, /) -> RoundedGram: ...
 
 rounding_pays: bool
 
+class MissingProducts:
+    with_values: Floats
+    with_missing: Floats
+
+def missing_products(packed: Matrix, center: Floats, /) -> MissingProducts: ...
 def residual_pass(
     a: Design, theta: Floats, y: Floats, weights: Floats, residuals: Floats, /
 ) -> Floats: ...

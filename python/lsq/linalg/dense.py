@@ -20,6 +20,10 @@ def product(a: Floats, b: Floats) -> Floats:
     # OpenBLAS shares out a longer sum over threads, which changes its last bits.
     if a.size * b.shape[1] < 50_000 and a.shape[1] <= 10_000:
         return a @ b
+    if a.shape[1] == b.shape[1] == 1:
+        return a * b
+    if len(a) == b.shape[1] == 1:  # the core would spend longer on copying the vector
+        return np.asarray(np.einsum("ij,jk->ik", a, b))
     if len(a) < b.shape[1]:  # the core streams its first operand and copies the second
         return _core.dense(b).cross(a.T, None).T
     return _core.dense(a).times(b, None)
@@ -41,9 +45,9 @@ def upper_inverse(r: Floats) -> Floats:
 
 def cholesky(symmetric: Floats, shift: float = 0.0) -> Floats | None:
     """The R with R'R = `symmetric` + `shift` · I, or None if that is not positive definite."""
-    none = symmetric[:0]  # no update of the matrix, and no right side
-    found = _core.Gram.from_array(symmetric).solve(none, none, shift, none.T, np.inf)
-    return None if found is None else found[1]
+    none = symmetric[:0]  # no update of the matrix
+    found = _core.Gram.from_array(symmetric).factor(none, none, shift, np.inf)
+    return None if found is None else found.to_array()
 
 
 def is_ill_conditioned(gram: Floats, limit: float) -> bool:

@@ -1,4 +1,4 @@
-"""Ridge at one λ: by Cholesky where that keeps the digits, and else by the SVD."""
+"""Ridge at one λ: by Cholesky, refined if need be, and by the SVD where that would lose digits."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from lsq.runtime import routes
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.problem import Problem
 from lsq.solvers.shrinkage.ridge_design import RidgeDesign
+from lsq.solvers.shrinkage.ridge_refinement import (
+    CONDITION_LIMIT,
+    can_refine,
+    refinable_limit,
+    refine,
+)
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
-# The normal equations keep about eleven digits up to this condition number.
-_CONDITION_LIMIT = 1e5
-# An R factor serves every λ, so it keeps one digit more.
+# An R factor serves every λ, so it keeps one digit more than the normal equations of one.
 _FACTOR_CONDITION_LIMIT = 1e4
 
 
@@ -31,17 +35,24 @@ class RidgeSolution(NamedTuple):
     residuals: Floats | None = None
 
 
+def has_fast_gram(rows: Observations) -> bool:
+    """Whether the smaller Gram matrix of X takes much less time than that of a dense array."""
+    n, p = rows.X.shape
+    if rows.X.is_packed:  # weights on the axis of the sum rule out the integer kernel
+        return p > n or rows.weights is None
+    return rows.X.is_sparse and rows.X.core().has_fast_gram()
+
+
 def reduction_limit(rows: Observations, for_folds: bool = False) -> float | None:
     """The condition limit of an R factor to solve on, or None to solve on the rows.
 
-    A factor pays for a tall X. A sparse X keeps its rows unless it is narrow, and sooner if its
-    Gram matrix is cheap and no folds would share the factor.
+    A factor pays for a tall X, but takes it as dense. So a sparse X keeps its rows unless it is
+    narrow, and any X does sooner if its Gram matrix is cheap and no folds would share the factor.
     """
     n, p = rows.X.shape
     others = rows.U.shape[1] + 2
     least_rows = (6 if rows.Y.shape[1] <= p else 2) * (p + others)
-    has_fast_gram = rows.X.is_sparse and not for_folds and rows.X.core().has_fast_gram()
-    too_wide = rows.X.is_sparse and p > (60 if has_fast_gram else 200)
+    too_wide = (rows.X.is_sparse and p > 200) or (p > 60 and not for_folds and has_fast_gram(rows))
     return None if n < least_rows or others > 2 * p + 32 or too_wide else _FACTOR_CONDITION_LIMIT
 
 
@@ -59,13 +70,31 @@ def solve_ridge(problem: Problem, lam: float, svd: RidgeSvd | None = None) -> Ri
 
 def ridge_edf(problem: Problem, lam: float, solution: RidgeSolution) -> float:
     """The trace of the hat matrix, unpenalised columns included."""
-    if solution.cholesky is None and solution.svd is None:
-        solution = _by_cholesky(RidgeDesign(problem), lam) or solution
-    if solution.cholesky is None:
+    cholesky = solution.cholesky
+    null_eigenvalue = solution.null_eigenvalue
+    is_unfactored = cholesky is None and solution.svd is None
+    if is_unfactored and (found := _factor(RidgeDesign(problem), lam, CONDITION_LIMIT)):
+        cholesky = found.triangle.to_array()
+        null_eigenvalue = found.null_eigenvalue
+    if cholesky is None:
         return float((solution.svd or RidgeSvd.of(problem)).edf(np.array([lam]))[0])
     # tr G(G + λI)⁻¹ = order − λ tr (G + λI)⁻¹. Each direction of Q must count as 1 in all.
-    trace = len(solution.cholesky) - lam * _core.inverse_diagonal(solution.cholesky).sum()
-    return float(trace + problem.projection.rank * lam / (solution.null_eigenvalue + lam))
+    trace = len(cholesky) - lam * _core.inverse_diagonal(cholesky).sum()
+    return float(trace + problem.projection.rank * lam / (null_eigenvalue + lam))
+
+
+class _Factor(NamedTuple):
+    triangle: _core.Triangle  # of the smaller Gram matrix plus λI
+    null_eigenvalue: float
+
+
+def _factor(design: RidgeDesign, lam: float, condition_limit: float) -> _Factor | None:
+    gram = design.gram()
+    if gram is None:
+        return None
+    null_eigenvalue = float(gram.diagonal().mean()) if design.dual else 0.0
+    triangle = gram.factor(*design.projection_update(gram, null_eigenvalue), lam, condition_limit)
+    return None if triangle is None else _Factor(triangle, null_eigenvalue)
 
 
 def _by_cholesky(design: RidgeDesign, lam: float) -> RidgeSolution | None:
@@ -73,32 +102,25 @@ def _by_cholesky(design: RidgeDesign, lam: float) -> RidgeSolution | None:
     problem = design.problem
     if design.dual and (dominant := design.dominant_columns()).size:
         return _beside_dominant_columns(design, dominant, lam)
-    found = _solve_gram(design, lam, problem.y if design.dual else design.cross(problem.y))
+    found = _factor(design, lam, refinable_limit(design))
     if found is None:
         return None
-    solution, cholesky, null_eigenvalue = found
+    triangle, null_eigenvalue = found
+    rhs = problem.y if design.dual else design.cross(problem.y)
+    if triangle.condition > CONDITION_LIMIT:
+        refined = can_refine(design, lam) and refine(design, lam, triangle, rhs, is_rounded=False)
+        if not refined:
+            return None
+        routes.note("ridge: refined Cholesky")
+        return RidgeSolution(refined.theta.T * design.d, residuals=refined.residuals)
+    routes.note("ridge: Cholesky")
+    solution = triangle.solve_normal(rhs)
     if not design.dual:
-        return RidgeSolution(solution.T * design.d, cholesky=cholesky)
+        return RidgeSolution(solution.T * design.d, cholesky=triangle.to_array())
     alpha = problem.projection.residuals(solution)
     residuals = lam * alpha / problem.root_weights[:, None]  # with no pass over X
     coefs = design.cross(alpha).T * design.d
-    return RidgeSolution(coefs, None, cholesky, null_eigenvalue, residuals)
-
-
-def _solve_gram(
-    design: RidgeDesign, lam: float, rhs: Floats
-) -> tuple[Floats, Floats, float] | None:
-    """The solution, the Cholesky factor, and the eigenvalue that was put along Q."""
-    gram = design.gram()
-    if gram is None:
-        return None
-    null_eigenvalue = float(gram.diagonal().mean()) if design.dual else 0.0
-    update = design.projection_update(gram, null_eigenvalue)
-    found = gram.solve(*update, lam, rhs, _CONDITION_LIMIT)
-    if found is None:
-        return None
-    routes.note("ridge: Cholesky")
-    return *found, null_eigenvalue
+    return RidgeSolution(coefs, None, triangle.to_array(), null_eigenvalue, residuals)
 
 
 def _beside_dominant_columns(
@@ -114,17 +136,20 @@ def _beside_dominant_columns(
     B = RidgeDesign(problem.restricted_to(dominant)).times(np.diag(1 / norms))  # of unit norm
     B = problem.projection.residuals(B)
     S = RidgeDesign(problem.restricted_to(others))
-    found = _solve_gram(S, lam, np.hstack([B, problem.y])) if S.dual else None
+    found = _factor(S, lam, CONDITION_LIMIT) if S.dual else None
     if found is None:
         return None
-    solved_b, solved_y = np.split(found[0], [len(dominant)], axis=1)
+    solved = found.triangle.solve_normal(np.hstack([B, problem.y]))
+    solved_b, solved_y = np.split(solved, [len(dominant)], axis=1)
     none = B.T[:0, : len(dominant)]
     gram = _core.Gram.from_array(product(B.T, solved_b) + np.diag(norms**-2))
-    small = gram.solve(none, none, 0.0, product(B.T, solved_y), _CONDITION_LIMIT)
+    small = gram.factor(none, none, 0.0, CONDITION_LIMIT)
     if small is None:
         return None
-    alpha = problem.projection.residuals(solved_y - product(solved_b, small[0]))
+    routes.note("ridge: Cholesky")
+    of_dominant = small.solve_normal(product(B.T, solved_y))
+    alpha = problem.projection.residuals(solved_y - product(solved_b, of_dominant))
     theta = np.empty((problem.shape[1], alpha.shape[1]))
-    theta[dominant] = small[0] / norms[:, None]
+    theta[dominant] = of_dominant / norms[:, None]
     theta[others] = S.cross(alpha)
     return RidgeSolution(theta.T * design.d)

@@ -5,6 +5,8 @@ D is diagonal, and the coefficients of X are β = Dθ.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from lsq import _core
@@ -33,6 +35,11 @@ class RidgeDesign:
         result = self.problem.cross(v)
         result *= self.d[:, None]
         return result
+
+    @cached_property
+    def along_basis(self) -> Floats:
+        """Q'A before the projection."""
+        return self.problem.along_basis() * self.d
 
     def column_norms(self) -> Floats:
         """Before the projection."""
@@ -72,8 +79,7 @@ class RidgeDesign:
         problem = self.problem
         Q = problem.projection.basis
         if not self.dual:
-            along = problem.along_basis() * self.d
-            return -along, along
+            return -self.along_basis, self.along_basis
         if problem.centering_suffices:
             return Q.T, null_eigenvalue * Q.T
         image = product(gram.to_array(), Q)

@@ -1,14 +1,17 @@
-"""Ridge at one λ without the float64 Gram matrix: an approximation of it, and passes over X.
+"""Ridge at one λ with no R factor: from an approximation of the Gram matrix, and passes over X.
 
 The approximation is the diagonal, under conjugate gradients, where products with X are very cheap.
 For a dense X it is the Gram matrix of X rounded to 16 bits, whose solution gains about four digits
-with each correction. Either answer is checked in float64, and a direct route follows if it fails.
+with each correction, or else the float64 one, which spares an ill-conditioned X its QR.
+Every answer is checked in float64, and a direct route follows if it fails.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +22,18 @@ from lsq.linalg.krylov import conjugate_gradients
 from lsq.matrix.guard import Moments
 from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime import routes
+from lsq.runtime.tasks import map_tasks
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.problem import Problem
-from lsq.solvers.shrinkage.ridge import RidgeSolution
+from lsq.solvers.shrinkage.ridge import RidgeSolution, has_fast_gram, reduction_limit
 from lsq.solvers.shrinkage.ridge_design import RidgeDesign
+from lsq.solvers.shrinkage.ridge_refinement import (
+    CONDITION_LIMIT,
+    can_refine,
+    refinable_limit,
+    refine,
+)
 
 # Past this order, conjugate gradients on a sparse or packed X may beat forming its Gram matrix.
 _LARGEST_CHEAP_GRAM = 3000
@@ -31,26 +41,25 @@ _LARGEST_CHEAP_GRAM = 3000
 _GRAM_ROWS_PER_STEP = 15
 _CG_TOLERANCE = 1e-14
 _CG_MOST_STEPS = 2000
+_CG_CONDITION_LIMIT = 1e6
 # Each normal equation must hold to this, for columns and a y of unit norm.
 _CG_ACCEPTED_RESIDUAL = 1e-13
 
 # Rounding to 16 bits adds about 2e-8 to the eigenvalues of unit columns, which is 2% at this limit.
-_CONDITION_LIMIT = 1e6
-# θ = A'α cancels, so the dual form keeps to the limit of its Cholesky solver.
-_DUAL_CONDITION_LIMIT = 1e5
+_ROUNDED_LIMIT = 1e6
 # Rounding repays the cheapest corrections from this order, as measured, and from this many
 # multiplications in the Gram matrix, which take about 5 ms. On a squarer X, Cholesky dominates.
 _LEAST_ROUNDED_ORDER = 180
 _LEAST_ROUNDED_WORK = 5e8
 _LEAST_ROUNDED_ASPECT = 1.5
-# The corrections end when one would move the fitted values by less than this share of y. They also
-# end when one is over `_SLOW` of the last, which is rounding if it is small, and else a failure.
-_TOLERANCE = 1e-14
-_SLOW = 0.1
-_LARGEST_ROUNDING = 1e-12
-# A mean is rounded, so past this many standard deviations only an R factor centres to 13 digits.
-_LARGEST_OFFSET = 1e3
-_ROWS_FOR_OFFSETS = 32
+# From this order a correction costs little beside the float64 Gram matrix, and from this many
+# multiplications Householder's method takes a millisecond more than that matrix.
+_LEAST_EXACT_ORDER = 100
+_LEAST_EXACT_WORK = 2e7
+# From this many rows, preparing Y takes longer than starting a task for it.
+_LEAST_OVERLAPPED = 30_000
+# So many rows show the size and the offset of each column.
+_FEW_ROWS = 32
 # A sample of the rows is tried first, if it is at most one row in so many.
 _SAMPLE_ROWS_A_COLUMN = 4
 _LEAST_STRIDE = 24
@@ -63,14 +72,22 @@ class Iterated(NamedTuple):
 
 def iterate(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None:
     """`lam` is in the user's convention. None if a direct route is faster or more accurate."""
-    n, p = rows.X.shape
-    if lam > 0 and (most_steps := _affordable_steps(rows.X, rows.Y.shape[1])):
+    if lam == 0:
+        return None
+    if most_steps := _affordable_steps(rows.X, rows.Y.shape[1]):
         problem = Problem.of(rows, penalty)
         l2 = lam * problem.l2_per_lam
         if solution := _by_conjugate_gradients(RidgeDesign(problem), l2, most_steps):
             return Iterated(problem, solution)
-    if lam > 0 and _rounding_pays(rows):
-        return (_dual if p > n else _primal)(rows, penalty, lam)
+    n, p = rows.X.shape
+    if _rounding_pays(rows):
+        found = _dual(rows, penalty, lam) if p > n else _primal(rows, penalty, lam, rounded=True)
+        if found is not None:
+            routes.note("ridge: rounded Gram matrix")
+            return found
+    if _exact_gram_pays(rows) and (found := _primal(rows, penalty, lam, rounded=False)):
+        routes.note("ridge: refined Cholesky")
+        return found
     return None
 
 
@@ -84,190 +101,155 @@ def _affordable_steps(X: Storage, responses: int) -> int:
     return _CG_MOST_STEPS if X.is_sparse else 0
 
 
-def _rounding_pays(rows: Observations) -> bool:
-    """Whether it saves more than the corrections cost. Other storages have faster Gram matrices."""
+def _corrections_pay(rows: Observations, least_order: int, least_work: float) -> bool:
+    """Each vector takes a pass of its own."""
     X = rows.X
-    if not (_core.rounding_pays and isinstance(X, DenseStorage)):
-        return False
     n, p = X.shape
     order = min(n, p)
-    pass_cost = (2 if p > n else 1) * (1 if X.has_contiguous_floats else 3)
+    reads_in_place = X.is_packed or (isinstance(X, DenseStorage) and X.has_contiguous_floats)
+    pass_cost = (2 if p > n else 1) * (1 if reads_in_place else 3)
     vectors = rows.Y.shape[1] + (rows.U.shape[1] > 0)
+    is_large = order >= least_order * pass_cost * vectors and n * p * order >= least_work
+    return is_large and not has_fast_gram(rows)
+
+
+def _rounding_pays(rows: Observations) -> bool:
     return (
-        order >= _LEAST_ROUNDED_ORDER * pass_cost * vectors
-        and n * p * order >= _LEAST_ROUNDED_WORK
-        and max(n, p) >= _LEAST_ROUNDED_ASPECT * order
+        _core.rounding_pays
+        and max(rows.X.shape) >= _LEAST_ROUNDED_ASPECT * min(rows.X.shape)
+        and _corrections_pay(rows, _LEAST_ROUNDED_ORDER, _LEAST_ROUNDED_WORK)
     )
 
 
-class _Checked(NamedTuple):
-    """What a pass in float64 finds out about a solution."""
-
-    corrected: Floats
-    squared_errors: Floats  # the relative size of each response's correction
-    theta: Floats
-    residuals: Floats  # unweighted
+def _exact_gram_pays(rows: Observations) -> bool:
+    """In place of an R factor. On other rows, `solve_ridge` takes the Gram matrix anyway."""
+    is_reducible = reduction_limit(rows) is not None
+    return is_reducible and _corrections_pay(rows, _LEAST_EXACT_ORDER, _LEAST_EXACT_WORK)
 
 
-def _refine(
-    design: RidgeDesign, check: Callable[[Floats], _Checked], solution: Floats
-) -> Iterated | None:
-    last = np.inf
-    while True:
-        found = check(solution)
-        error = np.sqrt(np.abs(found.squared_errors).max())
-        if error <= _TOLERANCE or not error < _SLOW * last:
-            break
-        solution = found.corrected
-        last = error
-    if not error <= _LARGEST_ROUNDING:
-        return None
-    routes.note("ridge: rounded Gram matrix")
-    coefs = found.theta.T * design.d
-    return Iterated(design.problem, RidgeSolution(coefs, residuals=found.residuals))
-
-
-def _is_in_range(design: RidgeDesign, l2: float) -> bool:
-    """Whether the squares that the iteration forms are safe from overflow and underflow."""
-    sizes = np.append(design.column_norms(), design.problem.rms)
-    return 1e-60 < l2 < 1e60 and bool(((sizes == 0) | (sizes > 1e-30) & (sizes < 1e30)).all())
-
-
-class _RoundedPrimal(NamedTuple):
-    """(A'A + λI)θ = A'y, as the rounded rows have it."""
-
-    design: RidgeDesign
-    along: Floats  # Q'A before the projection
-    factor: _core.Triangle
-    rhs: Floats
-
-
-def _round_primal(
-    rows: Observations, penalty: Penalty, lam: float, share: float = 1.0
-) -> _RoundedPrimal | None:
-    """From one pass over [X Y 1], which also gives X's moments. None if digits would be lost."""
+def _primal(rows: Observations, penalty: Penalty, lam: float, rounded: bool) -> Iterated | None:
+    """What fails on all rows mostly fails on a few, at little cost."""
     n, p = rows.X.shape
-    blocks = rows.X.core(), _core.dense(rows.Y), _core.dense(np.broadcast_to(1.0, n))
-    shift = np.zeros(p + rows.Y.shape[1] + 1)
+    few = rows.take_rows(np.arange(0, n, 1 + n // _FEW_ROWS))
+    design = RidgeDesign(Problem.of(few, penalty, few.total_weight / rows.total_weight))
+    l2 = lam * design.problem.l2_per_lam
+    if not can_refine(design, l2):
+        return None
+    stride = n // (_SAMPLE_ROWS_A_COLUMN * p)
+    # The penalty alone bounds the condition number.
+    if stride >= _LEAST_STRIDE and np.square(design.column_norms()).max() > l2 * _ROUNDED_LIMIT:
+        sample = rows.take_rows(np.arange(0, n, stride))
+        share = sample.total_weight / rows.total_weight
+        if _by_normal_equations(sample, penalty, lam, rounded, share) is None:
+            return None
+    return _by_normal_equations(rows, penalty, lam, rounded)
+
+
+def _refined(
+    design: RidgeDesign, l2: float, factor: _core.Triangle, rhs: Floats, rounded: bool
+) -> Iterated | None:
+    found = refine(design, l2, factor, rhs, rounded)
+    if found is None:
+        return None
+    gives_edf = not rounded and factor.condition <= CONDITION_LIMIT
+    cholesky = factor.to_array() if gives_edf else None
+    solution = RidgeSolution(found.theta.T * design.d, cholesky=cholesky, residuals=found.residuals)
+    return Iterated(design.problem, solution)
+
+
+def _by_normal_equations(
+    rows: Observations, penalty: Penalty, lam: float, rounded: bool, share: float = 1.0
+) -> Iterated | None:
+    """From one pass over [X Y 1], which also gives X's moments. None if digits would be lost."""
+    p = rows.X.shape[1]
+    # Y is centred and projected during the pass, which needs nothing of X but its shape.
+    unknown = Moments(np.zeros(p), np.zeros(p))
+    jobs: list[Callable[[], Any]] = [
+        lambda: Problem.of(rows, penalty, share, unknown),
+        lambda: _cross_products(rows, penalty.intercept, rounded),
+    ]
+    problem, found = map_tasks(call, jobs) if rows.n_rows >= _LEAST_OVERLAPPED else map(call, jobs)
+    if found is None:
+        return None
+    products, (mean, sd, _) = found
+    columns = replace(problem.columns, X=rows.X.imputed(mean), mean=mean, sd=sd)
     if penalty.intercept:
-        view = _core.Design(blocks[:2], weights=rows.weights)
-        view.shift_to_data()
-        shift[:-1] = view.shift
-    roots = np.ones(n) if rows.weights is None else np.sqrt(rows.weights)
-    rounded = _core.rounded_gram(_core.Design(blocks, False, shift), roots)
-    problem = Problem.of(rows, penalty, share, _moments(rounded, rows, shift[:p]))
+        columns = replace(columns, center=mean, origin=mean)
+    problem = replace(problem, columns=columns)
     design = RidgeDesign(problem)
     l2 = lam * problem.l2_per_lam
-    if _has_large_offset(problem.columns.origin, problem.rms) or not _is_in_range(design, l2):
-        return None
-    products = rounded.products.to_array()
-    if not np.isfinite(products).all():
+    if not can_refine(design, l2):
         return None
     # The rounded ones do the centring, so that the matrix stays that of nearby data.
     level = products[-1:, :-1] * (penalty.intercept / np.sqrt(products[-1, -1]))
-    along = problem.along_basis() * design.d
-    taken = np.vstack([level[:, :p] * design.d, along])
+    taken = np.vstack([level[:, :p] * design.d, design.along_basis])
     taken_from_y = np.vstack([level[:, p:], problem.y_along_basis])
     products[:p] *= design.d[:, None]
     products[:p, :p] *= design.d
-    factor = _core.Gram.from_array(products[:p, :p]).factor(-taken, taken, l2, _CONDITION_LIMIT)
+    gram = _core.Gram.from_array(products[:p, :p])
+    factor = gram.factor(-taken, taken, l2, _ROUNDED_LIMIT if rounded else refinable_limit(design))
     rhs = products[:p, p:-1] - product(taken.T, taken_from_y)
-    return None if factor is None else _RoundedPrimal(design, along, factor, rhs)
+    return None if factor is None else _refined(design, l2, factor, rhs, rounded)
 
 
-def _has_large_offset(center: Floats, sd: Floats) -> bool:
-    return bool((np.abs(center) > _LARGEST_OFFSET * sd)[sd > 0].any())
-
-
-def _moments(rounded: _core.RoundedGram, rows: Observations, shift: Floats) -> Moments | None:
-    """Those of X, or None if they need a pass of their own."""
-    offsets = rounded.sums[: len(shift)] / rows.total_weight
-    squares = rounded.squares[: len(shift)] / rows.total_weight
-    if not (squares < 1e200).all():
+def _cross_products(
+    rows: Observations, intercept: bool, rounded: bool
+) -> tuple[Floats, Moments] | None:
+    """Of [X Y 1], shifted if there is an intercept, and X's moments. None if one is not finite."""
+    n, p = rows.X.shape
+    blocks = rows.X.core(), _core.dense(rows.Y), _core.dense(np.broadcast_to(1.0, n))
+    shift = np.zeros(p + rows.Y.shape[1] + 1)
+    if intercept:
+        view = _core.Design(blocks[:2], weights=rows.weights)
+        view.shift_to_data()
+        shift[:-1] = view.shift
+    design = _core.Design(blocks, False, shift, None, rows.weights)
+    if rounded:
+        found = _core.rounded_gram(design)
+        products = found.products.to_array()
+        sums = found.sums
+        squares = found.squares
+    else:
+        try:
+            products = _core.Gram.of(design).to_array()
+        except _core.NonFinite:
+            return None
+        sums = products[-1]
+        squares = products.diagonal()
+    if not np.isfinite(products).all():
         return None
+    return products, _moments(rows, shift[:p], sums[:p], squares[:p])
+
+
+def _moments(rows: Observations, shift: Floats, sums: Floats, squares: Floats) -> Moments:
+    """From the weighted sums and squares of X − `shift`, or a pass where those lose digits."""
+    offsets = sums / rows.total_weight
+    squares = squares / rows.total_weight
+    if not (squares < 1e200).all():
+        return Moments(*rows.X.moments(rows.weights))
     variances = np.maximum(squares - np.square(offsets), 0)
     mean = shift + offsets
     sd = np.sqrt(variances)
     # As in cpp/matrix/moments.cpp, a variance may lose two digits.
     doubtful = np.flatnonzero(variances < np.maximum(squares / 100, 1e-200))
     if len(doubtful) > len(shift) / 8:
-        return None
+        return Moments(*rows.X.moments(rows.weights))
     if doubtful.size:
         mean[doubtful], sd[doubtful] = rows.X.take_columns(doubtful).moments(rows.weights)
     return Moments(mean, sd)
 
 
-def _primal(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None:
-    n, p = rows.X.shape
-    # What fails on all rows mostly fails on a few, at little cost.
-    few = rows.X.take_rows(np.arange(0, n, 1 + n // _ROWS_FOR_OFFSETS))
-    if penalty.intercept and _has_large_offset(*few.moments()):
-        return None
-    stride = n // (_SAMPLE_ROWS_A_COLUMN * p)
-    if stride >= _LEAST_STRIDE:
-        sample = rows.take_rows(np.arange(0, n, stride))
-        if _round_primal(sample, penalty, lam, sample.total_weight / rows.total_weight) is None:
-            return None
-    rounded = _round_primal(rows, penalty, lam)
-    if rounded is None:
-        return None
-    design, along, factor, rhs = rounded
-    problem = design.problem
-    roots = problem.root_weights[:, None]
-    y = problem.y if problem.weights is None else problem.y / roots
-    sizes = np.square(row_norms(problem.y.T))
-
-    def check(theta: Floats) -> _Checked:
-        if problem.centering_suffices:
-            residuals, gradient = _residuals_and_gradient(design, y, theta)
-        else:  # X's part along Q goes back in, and the gradient loses what rounding leaves of it
-            target = y + product(problem.projection.basis, product(along, theta)) / roots
-            residuals, gradient = _residuals_and_gradient(design, target, theta)
-            gradient -= product(along.T, problem.projection.along(residuals * roots))
-        gradient -= lam * problem.l2_per_lam * theta
-        step = factor.solve_normal(gradient)
-        errors = (gradient * step).sum(axis=0) / np.where(sizes > 0, sizes, 1)
-        return _Checked(theta + step, errors, theta + step, residuals)
-
-    return _refine(design, check, factor.solve_normal(rhs) * (sizes > 0))
-
-
-def _residuals_and_gradient(design: RidgeDesign, y: Floats, theta: Floats) -> tuple[Floats, Floats]:
-    """r = y − (X − center)Dθ and D(X − center)'wr, from one reading of X for each response."""
-    problem = design.problem
-    view = _core.Design((problem.columns.X.core(),), False, problem.columns.center, design.d)
-    weights = problem.root_weights if problem.weights is None else problem.weights
-    residuals = np.empty(y.shape, order="F")
-    gradients = [
-        _core.residual_pass(view, theta[:, k], y[:, k], weights, residuals[:, k])
-        for k in range(y.shape[1])
-    ]
-    return residuals, np.column_stack(gradients)
-
-
 def _dual(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None:
-    """(AA' + λI)α = y, with θ = A'α."""
+    """(AA' + λI)α = y, with θ = A'α, from the rounded Gram matrix."""
     problem = Problem.of(rows, penalty)
     design = RidgeDesign(problem)
     l2 = lam * problem.l2_per_lam
-    if not _is_in_range(design, l2) or design.dominant_columns().size:
+    if not can_refine(design, l2) or design.dominant_columns().size:
         return None
-    gram = _core.rounded_gram(design.view().transposed(), np.ones(problem.shape[1])).products
+    gram = _core.rounded_gram(design.view().transposed()).products
     update = design.projection_update(gram, float(gram.diagonal().mean()))
-    factor = gram.factor(*update, l2, _DUAL_CONDITION_LIMIT)
-    if factor is None:
-        return None
-
-    def check(alpha: Floats) -> _Checked:
-        theta = design.cross(alpha)
-        gap = problem.y - design.times(theta) - l2 * alpha
-        step = problem.projection.residuals(factor.solve_normal(gap))
-        sizes = (problem.y * alpha).sum(axis=0)
-        errors = (gap * step).sum(axis=0) / np.where(sizes > 0, sizes, 1)
-        residuals = l2 * (alpha + step) / problem.root_weights[:, None]
-        return _Checked(alpha + step, errors, theta, residuals)
-
-    return _refine(design, check, problem.projection.residuals(factor.solve_normal(problem.y)))
+    factor = gram.factor(*update, l2, CONDITION_LIMIT)
+    return None if factor is None else _refined(design, l2, factor, problem.y, rounded=True)
 
 
 def _by_conjugate_gradients(
@@ -284,7 +266,7 @@ def _by_conjugate_gradients(
     thetas = np.empty((len(squares), y.shape[1]))
     for response, rhs in enumerate(design.cross(y).T):
         found = conjugate_gradients(apply, rhs, diagonal, _CG_TOLERANCE, most_steps)
-        if found is None or found.condition_estimate > _CONDITION_LIMIT:
+        if found is None or found.condition_estimate > _CG_CONDITION_LIMIT:
             return None
         thetas[:, response] = found.x
     residuals = design.problem.projection.residuals(y - design.times(thetas))
