@@ -14,7 +14,7 @@ from lsq.linalg.r_factor import RFactor
 from lsq.matrix.guard import Moments
 from lsq.runtime.tasks import map_tasks
 from lsq.solvers.shrinkage.observations import Observations, Sample, deviances
-from lsq.solvers.shrinkage.packed_factor import packed_factor
+from lsq.solvers.shrinkage.packed_factor import PackedFactors
 from lsq.solvers.shrinkage.penalty import Penalty
 from lsq.solvers.shrinkage.problem import Problem
 
@@ -125,17 +125,19 @@ class RowFolds(Folds):
         self.penalty = penalty
         self.weights = np.bincount(labels, rows.weights).astype(np.float64)
         self.condition_limit = condition_limit
+        self._packed = None
+        if condition_limit is not None and PackedFactors.pays(rows):
+            self._packed = PackedFactors(rows, condition_limit)
 
     def all_rows(self) -> Sample:
-        limit = self.condition_limit
-        factor = None if limit is None else packed_factor(self.rows, limit, for_fold=False)
-        return factor or self.rows.reduced(limit)
+        factor = self._packed.of_all() if self._packed else None
+        return factor or self.rows.reduced(self.condition_limit)
 
     def _training_rows(self, fold: int) -> Sample:
+        if self._packed and (factor := self._packed.without(self.labels == fold)):
+            return factor
         rows = self.rows.take_rows(np.flatnonzero(self.labels != fold))
         if rows.X.imputes and self.condition_limit is not None:
-            if factor := packed_factor(rows, self.condition_limit, for_fold=True):
-                return factor
             rows = replace(rows, X=rows.X.imputed(rows.X.moments(rows.weights)[0]))
         return rows.reduced(self.condition_limit)
 
