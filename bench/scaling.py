@@ -1,6 +1,6 @@
 """Models the speed-up on many cores: `python bench/scaling.py [case …] [--detail] [--measure]`.
 
-Each case runs once on one thread, while the core records the processor time of every task and of
+Each case runs on one thread, while the core records the processor time of every task and of
 the serial stretches between loops. The record is then replayed on 16 and 64 workers under the
 pool's rules, with nested loops, merge trees and pipeline waits. This is a model: it is blind to
 memory bandwidth and caches. LAPACK has threads of its own, so its time is shown apart and left out
@@ -124,6 +124,14 @@ def record(call):
             setattr(*original)
     del result
     return start, end, events, spans
+
+
+def quickest_record(call):
+    """Of the runs that fit in two seconds. A stray page fault can double a serial stretch."""
+    records = []
+    while len(records) < 7 and sum(end - start for start, end, *_ in records) < 2:
+        records.append(record(call))
+    return min(records, key=lambda found: found[1] - found[0])
 
 
 def parse(start, end, events, lapack_spans):
@@ -305,7 +313,7 @@ def print_detail(trace, replayed):
 def report(name, call, options):
     if not options.cold:
         call()
-    trace = parse(*record(call))
+    trace = parse(*quickest_record(call))
     replayed = [[Replay(loop, workers).seconds() for workers in WORKERS] for loop in trace.loops]
     serial = sum(trace.serial.values())
     total = serial + sum(loop.seconds for loop in trace.loops)
