@@ -1,4 +1,5 @@
 #include "absorb/factors.hpp"
+#include "absorb/levels.hpp"
 #include "bindings/bindings.hpp"
 
 namespace lsq {
@@ -23,6 +24,12 @@ Eigen::VectorXi connected(const GivenCodes& own, const GivenCodes& other) {
   return connected_levels(view(own), view(other));
 }
 
+auto levels_of(const Subset& numbers, Index least, Index count) {
+  const Released released;
+  Levels levels = number_levels(span_of(numbers), least, count);
+  return std::pair(std::move(levels.codes), std::move(levels.occurring));
+}
+
 Sweep sweep_columns(Eigen::Ref<Array2d> values, const std::vector<GivenCodes>& given,
                     const Weights& weights, const Vector& totals, const ArrayView& effects,
                     const Vector& sizes) {
@@ -43,6 +50,7 @@ void bind_absorb(py::module_& module) {
       .def_readonly("means", &Sweep::means)
       .def_readonly("sums", &Sweep::sums)
       .def_readonly("norms", &Sweep::norms);
+  module.def("number_levels", &levels_of);
   module.def("cross_table", &table_of);
   module.def("connected_levels", &connected);
   module.def("sweep", &sweep_columns);

@@ -142,6 +142,9 @@ RandomEffects::RandomEffects(std::vector<RandomTerm> terms) : terms_(std::move(t
   parallel_for(std::ssize(crossings_), flops, [&](Index k) { fill(crossings_[k]); });
 
   std::vector<SparseCholesky::Entry> entries;
+  Index most = 0;
+  for (const Crossing& crossing : crossings_) most += crossing.blocks.size();
+  entries.reserve(most);
   bool nested = true;  // then the given order makes no fill
   for (const Crossing& crossing : crossings_) {
     const Index levels = terms_[crossing.first].levels;

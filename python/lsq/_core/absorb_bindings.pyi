@@ -14,6 +14,7 @@ class Sweep:
     sums: Floats
     norms: Floats
 
+def number_levels(numbers: AnyArray, least: int, count: int, /) -> tuple[AnyArray, Ints]: ...
 def cross_table(
     rows: tuple[AnyArray, int], columns: tuple[AnyArray, int], weights: Floats | None, /
 ) -> CrossTable: ...

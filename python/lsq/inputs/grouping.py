@@ -15,6 +15,7 @@ from lsq.inputs.formula.coding import Layout, level_codes
 from lsq.inputs.formula.model_frame import Table, Terms
 from lsq.inputs.formula.read import FormulaReader
 from lsq.inputs.formula.variables import Factor, Value
+from lsq.inputs.levels import compress
 from lsq.inputs.model_data import ModelData
 from lsq.linalg.dense import product
 from lsq.linalg.projection import Projection
@@ -105,14 +106,12 @@ class Grouping(NamedTuple):
         grouping = cls(name, factors, [], [])
         for k, factor in enumerate(factors):
             categories = _categories(values, factor)
-            own = categories.codes.astype(np.int64)
-            occurs = np.bincount(own, minlength=len(categories.categories)) > 0
-            own = own if occurs.all() else (occurs.cumsum() - 1)[own]
+            own, occurs = compress(categories.codes, len(categories.categories))
             grouping.levels.append(categories.categories[occurs])
             if k == 0:
-                codes = own
+                codes = own.astype(np.int64)
             else:
-                codes, cells = pd.factorize(codes * occurs.sum() + own, sort=True)
+                codes, cells = pd.factorize(codes * len(occurs) + own, sort=True)
                 grouping.cells.append(cells)
         if grouping.n_levels < 2:
             raise InputError(f"the grouping {name} has one level; it needs at least two")

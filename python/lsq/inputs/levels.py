@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsq import _core
 from lsq._types import AnyArray, Ints
 
 # A table with an entry for each whole number in the range beats hashing up to this many per row.
 _WIDEST_RANGE = 4
 
 
-def compress(numbers: AnyArray, count: int) -> tuple[AnyArray, Ints]:
-    """The rank of each of some numbers from 0 to `count` − 1, and those that occur."""
-    occurs = np.zeros(count, bool)
-    occurs[numbers] = True
-    ranks = np.cumsum(occurs, dtype=np.int32) - np.int32(1)
-    return ranks.take(numbers), np.flatnonzero(occurs)
+def compress(codes: AnyArray, count: int) -> tuple[AnyArray, Ints]:
+    """The rank of each of some codes from 0 to `count` − 1, as int32; and those that occur."""
+    return _core.number_levels(codes, 0, count)
 
 
 def factorize(column: pd.Series[Any]) -> tuple[AnyArray, pd.Index[Any]]:
@@ -28,8 +26,8 @@ def factorize(column: pd.Series[Any]) -> tuple[AnyArray, pd.Index[Any]]:
         least = int(numbers.min())
         count = int(numbers.max()) - least + 1
         if count <= _WIDEST_RANGE * len(numbers):
-            codes, occurs = compress(numbers - least if least else numbers, count)
-            return codes, pd.Index(occurs + least).astype(column.dtype)
+            codes, occurs = _core.number_levels(numbers, least, count)
+            return codes, pd.Index(occurs).astype(column.dtype)
     codes, found = pd.factorize(column, sort=True)
     levels = found.to_numpy() if column.dtype == "category" else found
     return codes.astype(np.int32), pd.Index(levels)
