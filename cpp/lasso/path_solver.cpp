@@ -57,15 +57,19 @@ Vector PathSolver::weighted(const Vector& residual) const {
   return residual.cwiseProduct(problem_.root_weights);
 }
 
-void PathSolver::screen_candidates(const Vector& residual) {
+// Those whose last gradient was under `least` keep it.
+void PathSolver::screen_candidates(const Vector& residual, double least) {
   Indices positions;
   Indices outside;
+  positions.reserve(candidates_.size());
+  outside.reserve(candidates_.size());
   for (Index c = 0; c < std::ssize(candidates_); ++c) {
+    if (candidate_gradients_[c] < least) continue;
+    candidate_gradients_[c] = 0;
     if (set_.contains(candidates_[c])) continue;
     positions.push_back(c);
     outside.push_back(candidates_[c]);
   }
-  candidate_gradients_.setZero(std::ssize(candidates_));
   if (outside.empty()) return;
   const Array2d v = weighted(residual);
   const double norm = v.norm();
@@ -135,7 +139,7 @@ Vector PathSolver::solve_on_working_set(Penalty penalty, double tolerance) {
   }
   exact_ = by_qr_ || subproblem_.solve(penalty, tolerance, b_);
   const bool may_be_final = exact_ || tolerance <= tolerance_;
-  Vector residual = set_.residual(b_, may_be_final ? Digits::kFull : Digits::kMedium);
+  Vector residual = set_.residual(b_, may_be_final ? Digits::kFull : Digits::kRough);
   if (by_qr_) qr_newton(set_, penalty, b_, residual);
   return residual;
 }
@@ -158,9 +162,12 @@ PathSolver::Trial PathSolver::solve_on_candidates(Penalty penalty) {
   const double tight = 0.9 * tolerance_;
   // The first solve only has to show which columns are missing, so it may be rough.
   const double rough = irls_ && irls_->has_looked_ahead() ? tight : std::max(tight, 1e-4);
+  double least_screened = -kInfinity;
   for (double tolerance = rough;; tolerance = tight) {
     Vector residual = solve_on_working_set(penalty, tolerance);
-    screen_candidates(residual);
+    screen_candidates(residual, least_screened);
+    // Later solves move the gradients little, and the pass over X catches any exception.
+    if (!all_are_candidates_) least_screened = kRetainedGradient * penalty.l1;
     const Index limit = 32 + set_.size() / 4;
     bool grew = add_violating_candidates(penalty.l1, limit);
     if (!irls_ && !by_qr_ && subproblem_.is_partial()) {
@@ -372,6 +379,7 @@ void PathSolver::choose_candidates() {
     chosen += (gradient_scale_[j] > 0) & (all_are_candidates_ | likely);
   }
   candidates_.resize(chosen);
+  candidate_gradients_.setZero(chosen);
 }
 
 // Prepares another attempt at b_, whose gradient is `products`.

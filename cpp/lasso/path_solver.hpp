@@ -70,7 +70,7 @@ class PathSolver {
   Trial solve_on_candidates(Penalty penalty);
   Index recent_entries() const;
   void extrapolate_start(Penalty penalty);
-  void screen_candidates(const Vector& residual);
+  void screen_candidates(const Vector& residual, double least = -kInfinity);
   bool add_violating_candidates(double l1, Index limit);
   void find_l1_max();
   Index add_possible_violators();
