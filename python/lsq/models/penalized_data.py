@@ -15,7 +15,7 @@ from lsq.inputs.checks import flag, one_of
 from lsq.inputs.families import read_family
 from lsq.inputs.family_data import read_family_model
 from lsq.inputs.folds import FoldRule, assign_folds
-from lsq.inputs.model_data import FitData, ReducedData
+from lsq.inputs.model_data import FitData, ReducedData, covariate_storage
 from lsq.inputs.read import read_model_or_stream
 from lsq.inputs.schema import by_name
 from lsq.linalg.r_factor import RFactor
@@ -44,6 +44,11 @@ class Options(NamedTuple):
     family: str | None
     convention: str = "rss"
     positive: bool = False
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> Options:
+        """From the `locals()` of a function whose arguments have these names."""
+        return cls(**{name: arguments[name] for name in cls._fields if name in arguments})
 
 
 class Split(NamedTuple):
@@ -121,9 +126,7 @@ class PenalizedData:
     def observations(self) -> Observations:
         data = self.data.in_memory()
         X = data.X
-        unpenalized = [DenseStorage(np.zeros((X.shape[0], 0)))]
-        if data.covariates is not None:
-            unpenalized.append(DenseStorage(data.covariates.values, data.covariates.precision))
+        unpenalized = [covariate_storage(data.covariates, X.shape[0])]
         if not self.roles.all_penalized:
             if X.non_finite_rows().size:  # no solver will read the columns that are left out
                 raise _core.NonFinite
@@ -132,9 +135,7 @@ class PenalizedData:
             X = X.take_columns(self.roles.penalized)
         U = DenseStorage(
             np.hstack([part.array for part in unpenalized]),
-            np.concatenate(
-                [np.broadcast_to(part.precision, part.shape[1]) for part in unpenalized]
-            ),
+            np.concatenate([part.column_precisions for part in unpenalized]),
         )
         if self.family is not None:
             return Observations(X, U, data.y[:, None], data.weights, self.family, data.offset)
