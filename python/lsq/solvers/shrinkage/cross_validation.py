@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,23 +16,27 @@ from lsq.solvers.shrinkage.lasso import LassoSolutions, LassoSolver, SharedScree
 from lsq.solvers.shrinkage.problem import Problem
 from lsq.solvers.shrinkage.reweighted_ridge import ridge_solver
 
+T = TypeVar("T")
+
 # A fold's factor, Gram matrix and singular vectors take about this many square matrices.
 _MATRICES_PER_FOLD = 8
 # Up to this many columns the whole grid is cheap, so cross-validation never stops early.
 _LEAST_STOPPED = 500
 # The most λ between two looks at the errors: as many as the core checks in one pass over X.
 _STAGE = 12
+# The error is flat near its minimum, where a longer stage would often run past the stop.
+_LATER_STAGE = 6
 
 
-def _refit_each(folds: Folds, shape: tuple[int, int], errors: Callable[[int], Floats]) -> Floats:
-    """`errors` of every fold, for as many at once as the cache budget has memory for."""
+def _refit_each(count: int, shape: tuple[int, int], fit: Callable[[int], T]) -> list[T]:
+    """`fit` of every number below `count`, for as many at once as the cache budget allows."""
     fold_bytes = 8.0 * _MATRICES_PER_FOLD * max(min(shape), 1) * max(shape[1], 1)
     size = max(int(cache_bytes(0) / fold_bytes), 1)
-    sums = []
-    for start in range(0, folds.count, size):
-        report("cross-validation", start / folds.count)
-        sums += map_tasks(errors, range(start, min(start + size, folds.count)))
-    return np.array(sums)
+    found = []
+    for start in range(0, count, size):
+        report("cross-validation", start / count)
+        found += map_tasks(fit, range(start, min(start + size, count)))
+    return found
 
 
 def ridge_fold_errors(folds: Folds, full: Problem, lams: Floats) -> HeldOutErrors:
@@ -41,7 +45,8 @@ def ridge_fold_errors(folds: Folds, full: Problem, lams: Floats) -> HeldOutError
         sums = folds.deviances(fold, problem, ridge_solver(problem).predictor(lams))
         return np.asarray(sums.reshape(len(lams), -1).mean(axis=1))
 
-    return HeldOutErrors.over_folds(_refit_each(folds, full.shape, errors), folds.weights)
+    sums = _refit_each(folds.count, full.shape, errors)
+    return HeldOutErrors.over_folds(np.array(sums), folds.weights)
 
 
 class LassoErrors(NamedTuple):
@@ -63,22 +68,23 @@ def lasso_fold_errors(
 
     With `may_stop`, and an X whose later λ are costly, both end once the error has clearly risen.
     """
-    on_same_x = isinstance(folds, RowFolds) and folds.condition_limit is None
     path = None
-    if max_nonzero is not None or not on_same_x:
+    if max_nonzero is not None:
         (path,) = LassoSolver([full], shared).solve(lams, tol, max_nonzero)
         lams = lams[: max(path.count_within(max_nonzero), 1)]
 
-    def refit(fold: int) -> Floats:
+    def refit(fold: int) -> Any:
+        """A fold's errors; or after the last fold, the full data's path."""
+        if fold == folds.count:
+            return path or LassoSolver([full], shared).solve(lams, tol)[0]
         problem = folds.training(fold)
         (found,) = LassoSolver([problem]).solve(lams, tol)
         return folds.deviances(fold, problem, found.predictor(problem))
 
-    if path is not None and not on_same_x:
-        refitted = _refit_each(folds, full.shape, refit)
-        return LassoErrors(path, HeldOutErrors.over_folds(refitted, folds.weights))
+    if not isinstance(folds, RowFolds) or folds.condition_limit is not None:
+        *refitted, last = _refit_each(folds.count + 1, full.shape, refit)
+        return LassoErrors(last, HeldOutErrors.over_folds(np.array(refitted), folds.weights))
 
-    assert isinstance(folds, RowFolds)
     may_stop &= full.l1_per_lam > 0 and full.shape[1] > _LEAST_STOPPED
     # The full data's problem joins the folds, as the last, unless it had to go first.
     numbers = np.arange(folds.count + (path is None))
@@ -93,7 +99,7 @@ def lasso_fold_errors(
             batch.advance(lams[:count], tol)
             while not sums and count < len(lams) and batch.errors().count_until_risen() is None:
                 # The last λ cost the most by far, so a stage ends where the path could.
-                length = round(min(max(batch.errors().steps_to_rise(), 1), _STAGE))
+                length = round(min(max(batch.errors().steps_to_rise(), 1), _LATER_STAGE))
                 batch.advance(lams[count : count + length], tol)
                 count += length
             sums.append(batch.sums)
