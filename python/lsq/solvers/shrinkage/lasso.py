@@ -63,6 +63,8 @@ class LassoSolutions(NamedTuple):
     along_basis: Floats  # with a likelihood, Q'√w (η − offset) by rows; else it has no columns
 
     def take(self, rows: Ints) -> LassoSolutions:
+        if np.array_equal(rows, np.arange(len(self.gaps))):
+            return self
         return LassoSolutions(self.coefs[rows], self.gaps[rows], self.along_basis[rows])
 
     def followed_by(self, later: LassoSolutions) -> LassoSolutions:
@@ -222,8 +224,14 @@ class LassoSolver:
         # Near separation, the solution keeps changing however small λ is.
         self._may_fix_signs = may_fix_signs and problems[0].likelihood is None
         shared = shared or SharedScreen(problems[0])
-        self._problems = map_tasks(_UnitProblem, problems)
-        cores = map_tasks(lambda problem: problem.core(shared), self._problems)
+
+        def normalize(problem: Problem) -> tuple[_UnitProblem, _core.LassoProblem]:
+            unit = _UnitProblem(problem)
+            return unit, unit.core(shared)
+
+        normalized = map_tasks(normalize, problems)
+        self._problems = [unit for unit, _ in normalized]
+        cores = [core for _, core in normalized]
         self._solver = _core.LassoSolver(shared.matrix, shared.screen, cores, shared.budget)
         l1 = np.array([problem.l1_per_lam for problem in self._problems])
         self._l2 = np.array([problem.l2_per_lam for problem in self._problems])
