@@ -126,18 +126,22 @@ Vector leverage_given(const Design& design, const ArrayView& r, const Indices& k
   return leverage(design, Triangle(PanelMatrix::from(r), Vector()), kept, kInfinity);
 }
 
-using RowValues = std::optional<Contiguous<double>>;
+using OptionalRows = std::optional<Contiguous<double>>;
 
-NewtonPass glm_pass(const Design& x, bool intercept, const Vector& coefs, bool is_binomial,
-                    const RowValues& y, const RowValues& weights, const RowValues& offset,
-                    Information information, Eigen::Ref<Vector> eta) {
-  const auto fits = [&](const RowValues& values) { return !values || values->size() == x.rows(); };
+NewtonPass glm_pass(const Design& x, bool intercept, const Vector& coefs, const std::string& family,
+                    const OptionalRows& y, const OptionalRows& weights, const OptionalRows& offset,
+                    Eigen::Ref<Vector> eta, Information information, double condition_limit,
+                    const std::optional<Vector>& ridges) {
+  const auto fits = [&](const OptionalRows& values) {
+    return !values || values->size() == x.rows();
+  };
   if (!(y && fits(y) && fits(weights) && fits(offset) && eta.size() == x.rows() &&
-        coefs.size() == x.cols() + intercept)) {
+        coefs.size() == x.cols() + intercept && (!ridges || ridges->size() == coefs.size()))) {
     throw std::invalid_argument("the shapes of a Newton pass do not match");
   }
-  const Response response{is_binomial, span_of(y), span_of(weights), span_of(offset)};
-  return newton_pass(x, intercept, coefs, response, information, eta.data());
+  const Response response{family_named(family), span_of(y), span_of(weights), span_of(offset)};
+  const Curvature curvature{information, condition_limit, ridges.value_or(Vector())};
+  return newton_pass(x, intercept, coefs, response, curvature, eta.data());
 }
 
 }  // namespace
@@ -177,8 +181,9 @@ void bind_ols(py::module_& module) {
   py::class_<NewtonPass>(module, "NewtonPass", py::module_local())
       .def_readonly("gradient", &NewtonPass::gradient)
       .def_readonly("triangle", &NewtonPass::triangle);
-  module.def("newton_pass", &glm_pass, "x"_a, "intercept"_a, "coefs"_a, "is_binomial"_a, "y"_a,
-             "weights"_a, "offset"_a, "information"_a, "eta"_a, Unlocked());
+  module.def("newton_pass", &glm_pass, "x"_a, "intercept"_a, "coefs"_a, "family"_a, "y"_a,
+             "weights"_a, "offset"_a, "eta"_a, "information"_a, "condition_limit"_a,
+             "ridges"_a = py::none(), Unlocked());
 }
 
 }  // namespace lsq

@@ -1,6 +1,5 @@
 #include "glm/newton_pass.hpp"
 
-#include "dense/factor.hpp"
 #include "dense/rounded_gram.hpp"
 #include "runtime/parallel.hpp"
 
@@ -9,9 +8,6 @@ namespace {
 
 // A tile of this size stays in the first-level cache. X'wVX measures faster with taller ones.
 constexpr Index kCachedTileBytes = 32768;
-
-// Up to this condition estimate, a step by a rounded X'wVX gains two digits or more.
-constexpr double kRoundedCondition = 1e5;
 
 using TileColumn = Eigen::Array<double, Eigen::Dynamic, 1, 0, kTileRows, 1>;
 
@@ -57,22 +53,9 @@ TileColumn multiply(const PanelMatrix& tile, const Vector& coefs) {
 }
 
 WorkingValues working_values(const Response& response, Range rows, const TileColumn& eta) {
-  WorkingValues values;
-  const auto y = part(response.y, rows);
-  if (response.is_binomial) {
-    const TileColumn odds = (-eta.abs()).exp();
-    const TileColumn likelier = (1 + odds).inverse();
-    const TileColumn rarer = odds * likelier;
-    values.residuals.resize(rows.size());
-    for (Index i = 0; i < rows.size(); ++i) {
-      const double half = std::copysign(0.5, eta[i]);
-      values.residuals[i] = (y[i] - (0.5 + half)) + 2 * half * rarer[i];
-    }
-    values.weights = rarer * likelier;
-  } else {
-    values.weights = eta.exp();
-    values.residuals = y - values.weights;
-  }
+  WorkingValues values{TileColumn(rows.size()), TileColumn(rows.size())};
+  evaluate_rows(response.family, part(response.y, rows).matrix(), eta.matrix(),
+                values.residuals.matrix(), values.weights.matrix());
   if (!response.weights.empty()) {
     values.residuals *= part(response.weights, rows);
     values.weights *= part(response.weights, rows);
@@ -97,20 +80,24 @@ void add_cross(const PanelMatrix& tile, const TileColumn& factors, Vector& sums)
   }
 }
 
-void scale_rows(const PanelMatrix& tile, const TileColumn& factors) {
+void scale_rows(const PanelMatrix& tile, const TileColumn& factors, ReadAhead next_tile) {
   const Index count = factors.size();
   for (Index h = 0; h < tile.panels(); ++h) {
     Lanes* panel = tile.panel(h);
-    for (Index i = 0; i < count; ++i) panel[i] *= splat(factors[i]);
+    for (Index i = 0; i < count; ++i) {
+      next_tile.step();
+      panel[i] *= splat(factors[i]);
+    }
   }
 }
 
-std::optional<Array2d> triangle_of(const Array2d& information, double condition_limit) {
+std::optional<Array2d> triangle_of(Array2d information, const Curvature& curvature) {
+  if (curvature.ridges.size() > 0) information.diagonal() += curvature.ridges;
   Gram products(information.rows(), information.rows());
   products.set(information);
   const Vector norms = products.diagonal().cwiseSqrt();
   const auto triangle = std::move(products).cholesky();
-  if (!triangle || !(triangle->condition_estimate(norms) <= condition_limit)) return {};
+  if (!triangle || !(triangle->condition_estimate(norms) <= curvature.condition_limit)) return {};
   return triangle->entries().to_array();
 }
 
@@ -141,10 +128,12 @@ Vector gradient_in_place(const Design& x, const Lines& lines, bool intercept, co
   return gradient;
 }
 
-NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs, Information information,
-                     Working working_at) {
+NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs,
+                     const Curvature& curvature, Working working_at) {
+  const Information information = curvature.information;
   const Stage stage("fitting");
-  if (const auto lines = lines_of(x); lines && information == Information::none)
+  const auto lines = lines_of(x);
+  if (lines && information == Information::none)
     return {gradient_in_place(x, *lines, intercept, coefs, working_at), {}};
   const bool with_triangle = information != Information::none;
   const Index n = x.rows(), p = x.cols(), q = p + intercept;
@@ -167,13 +156,15 @@ NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs, Infor
       WorkingValues working = working_at(rows, multiply(tile, tile_coefs).head(rows.size()));
       working.residuals.conservativeResizeLike(TileColumn::Zero(height));
       add_cross(tile, working.residuals, sums.gradient);
+      const Range next{rows.end, std::min(rows.end + height, blocks[b].end)};
+      const ReadAhead next_tile = lines ? ReadAhead(*lines, next, {0, p}) : ReadAhead();
       if (information == Information::exact) {
-        scale_rows(tile, working.weights.sqrt());
+        scale_rows(tile, working.weights.sqrt(), next_tile);
         sums.information.products.fold(tile, rows.size());
       } else if (information == Information::rounded) {
         const TileColumn roots = working.weights.sqrt();
         rounded.set(tile, std::span(roots.data(), roots.size()), {0, q}, sums.information);
-        rounded.add_products(rows.size(), sums.information.products);
+        rounded.add_products(rows.size(), sums.information.products, next_tile);
       }
       if (t % 16 == 0) checkpoint(std::min(16.0 * height, 1.0 * blocks[b].end - rows.begin) / n);
     }
@@ -181,10 +172,8 @@ NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs, Infor
   });
   NewtonPass pass{ones_first * total.gradient.head(q), {}};
   if (with_triangle) {
-    const double limit =
-        information == Information::exact ? kRefinableCondition : kRoundedCondition;
     pass.triangle = triangle_of(
-        ones_first * total.information.products.symmetric() * ones_first.transpose(), limit);
+        ones_first * total.information.products.symmetric() * ones_first.transpose(), curvature);
   }
   return pass;
 }
@@ -192,8 +181,8 @@ NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs, Infor
 }  // namespace
 
 NewtonPass newton_pass(const Design& x, bool intercept, const Vector& coefs,
-                       const Response& response, Information information, double* eta) {
-  return pass_over(x, intercept, coefs, information, [&](Range rows, TileColumn linear) {
+                       const Response& response, const Curvature& curvature, double* eta) {
+  return pass_over(x, intercept, coefs, curvature, [&](Range rows, TileColumn linear) {
     if (!response.offset.empty()) linear += part(response.offset, rows);
     std::copy_n(linear.data(), rows.size(), eta + rows.begin);
     return working_values(response, rows, linear);
@@ -210,7 +199,7 @@ Vector residual_pass(const Design& a, const Vector& theta, const Eigen::Ref<cons
     residuals(own) = y(own).array() - fitted;
     return WorkingValues{weights(own).array() * residuals(own).array(), {}};
   };
-  return pass_over(a, false, theta, Information::none, working_at).gradient;
+  return pass_over(a, false, theta, {}, working_at).gradient;
 }
 
 }  // namespace lsq

@@ -4,11 +4,18 @@
 // after any step without evaluating it.
 #pragma once
 
+#include <string_view>
+
 #include "runtime/types.hpp"
 
 namespace lsq {
 
 enum class Family { kBinomial, kPoisson };
+
+inline Family family_named(std::string_view name) {
+  if (name != "binomial" && name != "poisson") throw std::invalid_argument("unknown family");
+  return name == "binomial" ? Family::kBinomial : Family::kPoisson;
+}
 
 using RowValues = Eigen::Ref<const Vector>;
 

@@ -13,7 +13,15 @@ from lsq import _core
 from lsq._core import Information
 from lsq._types import Ints
 from lsq.linalg.dense import upper_inverse
-from lsq.solvers.glm.problem import GlmSolution, Problem, step_size
+from lsq.solvers.glm.problem import (
+    CHOLESKY_LIMIT,
+    LONGEST_STEP,
+    ROUNDED_LIMIT,
+    GlmSolution,
+    Problem,
+    information_for_steps,
+    step_size,
+)
 
 # A sample has this share of the rows, and at least so many in all and for each parameter. Its
 # estimate of η is then off by about 0.3 at most, and a step with its X'WX gains a digit.
@@ -31,8 +39,6 @@ _SLOW = 0.1
 # It is formed for the last time when the next step is expected to be this far within tolerance.
 _MARGIN = 8
 _MOST_PASSES = 20
-# With fewer parameters, rounding a tile costs more than it saves in X'WX.
-_LEAST_ROUNDED = 32
 
 
 def sample_rows(n: int, n_params: int) -> Ints | None:
@@ -60,9 +66,8 @@ def refine(problem: Problem, start: GlmSolution, is_final: bool) -> GlmSolution 
     inverse = start.factorization.inverse.T * np.sqrt(share)
     total_weight = start.working_weights().sum() / share
     eta = np.empty(len(problem.y))
-    last_size = np.inf
-    can_round = _core.rounding_pays and len(coefs) >= _LEAST_ROUNDED
-    for_steps = Information.rounded if can_round else Information.exact
+    last_size = LONGEST_STEP
+    for_steps = information_for_steps(len(coefs))
     for_result = Information.exact if is_final else for_steps
     wanted = Information.none
     well_conditioned = True
@@ -71,12 +76,13 @@ def refine(problem: Problem, start: GlmSolution, is_final: bool) -> GlmSolution 
             problem.design_without_ones(),
             problem.base.intercept,
             coefs,
-            is_binomial=problem.family.name == "binomial",
+            family=problem.family.name,
             y=problem.y,
             weights=problem.weights,
             offset=problem.offset,
-            information=wanted if well_conditioned else Information.none,
             eta=eta,
+            information=wanted if well_conditioned else Information.none,
+            condition_limit=ROUNDED_LIMIT if wanted == Information.rounded else CHOLESKY_LIMIT,
         )
         if not np.isfinite(found.gradient).all():
             return None
@@ -90,7 +96,7 @@ def refine(problem: Problem, start: GlmSolution, is_final: bool) -> GlmSolution 
         step = inverse @ effects
         coefs = coefs + step
         # The weighted root mean square of the change in η, over all rows.
-        size = float(np.sqrt(effects @ effects / total_weight))
+        size = float(np.hypot.reduce(effects, initial=0) / np.sqrt(total_weight))
         is_short = size <= tolerance and step_size(sample.times(step), start.eta) <= tolerance
         if is_short and r is not None and (wanted == for_result or not well_conditioned):
             return problem.solution(coefs, eta, r, iteration)

@@ -18,7 +18,11 @@ from lsq.solvers.glm.families import Family
 from lsq.solvers.least_squares import Factorization, factorize
 
 # Up to this condition estimate a Cholesky factor keeps 13 digits; see cpp/dense/factor.hpp.
-_CHOLESKY_LIMIT = 1024
+CHOLESKY_LIMIT = 1024
+# Up to this one, a step by an X'WX of rounded entries gains two digits or more.
+ROUNDED_LIMIT = 1e5
+# With fewer parameters, rounding a tile costs more than it saves in X'WX.
+_LEAST_ROUNDED = 32
 # A step's rounding may grow with the square of the condition number, which is about 1e7 here.
 _LARGEST_BASIS_ERROR = 2e-9
 # A fit has converged when a Newton step moves no η by more than this share of 1 + |η|.
@@ -153,7 +157,7 @@ class Problem:
 
     def triangle(self, working_weights: Floats) -> Floats:
         """The R of √W X."""
-        return _core.triangle(self.design(working_weights), _CHOLESKY_LIMIT)
+        return _core.triangle(self.design(working_weights), CHOLESKY_LIMIT)
 
     def start(self) -> Floats:
         """The least-squares fit of the working response, at an η near y."""
@@ -177,6 +181,12 @@ class Problem:
 
     def solution(self, coefs: Floats, eta: Floats, r: Floats, iterations: int) -> GlmSolution:
         return GlmSolution(self, self.factorization(r), coefs, eta, iterations)
+
+
+def information_for_steps(n_params: int) -> _core.Information:
+    """The cheaper way to form an X'WX that only directs a step."""
+    can_round = _core.rounding_pays and n_params >= _LEAST_ROUNDED
+    return _core.Information.rounded if can_round else _core.Information.exact
 
 
 def step_size(change: Floats, eta: Floats) -> float:
