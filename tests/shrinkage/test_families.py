@@ -216,6 +216,46 @@ def test_ridge_is_newtons_solution(family, shape, intercept):
             close(fit.edf, edf, 1e-7)
 
 
+@pytest.mark.search
+@pytest.mark.parametrize("seed", search_seeds(400, 24))
+def test_ridge_by_cholesky_is_newtons_solution(seed):
+    random = np.random.default_rng(seed)
+    family = FAMILIES[seed % 2]
+    n, p = [(200, 5), (600, 130), (50, 300)][seed % 3]
+    X, y = simulate(family, n, p, seed, random.choice([0, 0.9]), random.choice([0.3, 1, 2]))
+    if n > p:
+        X[:, 4] = [X[:, 4], X[:, 3], 1, random.standard_t(1, n)][random.integers(4)]
+        X *= 10 ** random.uniform(-1, 1, p)
+    X += random.choice([0, 3])
+    w = random.uniform(0.1, 10, n)
+    C = random.standard_normal((n, random.choice([0, 2])))
+    intercept = bool(random.random() < 0.7)
+    options = {"weights": w, "covariates": C if C.size else None, "intercept": intercept}
+    lams = 10 ** random.uniform(-1, 5, 2)
+    with routes.recorded() as taken:
+        path = lsq.ridge_path(X, y, lams, family=family, standardize=False, **options)
+    assert "ridge: reweighted, by Cholesky" in taken
+    U = with_ones(C) if intercept else C
+    Z = np.hstack([U, X])
+    for lam in lams:
+        beta = newton(family, Z, y, w, 0, lam * (np.arange(Z.shape[1]) >= U.shape[1]))
+        fit = path.at(lam)
+        close(fit.coef, beta[U.shape[1] :], 1e-8)
+        close(fit.fitted, mean_of(family, Z @ beta), 1e-8)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_ridge_takes_the_svd_for_many_lams_and_for_dependent_columns(family):
+    X, y = simulate(family, 300, 70)
+    with routes.recorded() as taken:
+        path = lsq.ridge_path(X, y, np.geomspace(1e3, 1e-2, 20), family=family)
+        twice = lsq.ridge(np.hstack([X, X]), y, 2e-12, family=family)
+    assert "ridge: reweighted, by Cholesky" not in taken
+    for k in (0, 19):
+        close(path.coefs[k], lsq.ridge(X, y, path.lams[k], family=family).coef, 1e-9)
+    close(2 * twice.coef, np.tile(lsq.ridge(X, y, 1e-12, family=family).coef, 2), 1e-9)
+
+
 def test_ridge_on_a_large_sparse_matrix_needs_no_svd():
     random = np.random.default_rng(0)
     X = sparse.random_array((1100, 3000), density=0.004, format="csr", rng=random)
