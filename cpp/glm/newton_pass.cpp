@@ -1,6 +1,7 @@
 #include "glm/newton_pass.hpp"
 
 #include "dense/rounded_gram.hpp"
+#include "glm/narrow_gram.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -63,32 +64,30 @@ WorkingValues working_values(const Response& response, Range rows, const TileCol
   return values;
 }
 
-// Adds the tile's transpose times `factors`, which are 0 past the last row, to `sums`.
-void add_cross(const PanelMatrix& tile, const TileColumn& factors, Vector& sums) {
+// Adds the tile's transpose times `factors`, which are 0 past the last row, to `sums`. With Scales,
+// it then multiplies the rows by `scales`.
+template <bool Scales>
+void add_cross(const PanelMatrix& tile, const TileColumn& factors, const TileColumn& scales,
+               Vector& sums, ReadAhead& next_tile) {
+  ReadAhead ahead = next_tile;
   for (Index h = 0; h < tile.panels(); ++h) {
     Lanes partial[kLanes] = {};
-    const Lanes* panel = tile.panel(h);
-    for (Index top = 0; top < tile.rows(); top += kLanes) {
+    Lanes* panel = tile.panel(h);
+    for (Index top = 0, end = tile.rows(); top < end; top += kLanes) {
       LSQ_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        partial[i] = mul_add(panel[top + i], splat(factors[top + i]), partial[i]);
+        const Lanes row = panel[top + i];
+        partial[i] = mul_add(row, splat(factors[top + i]), partial[i]);
+        if (Scales) panel[top + i] = row * splat(scales[top + i]);
+        // The exact product is long enough to fetch the whole next tile.
+        if (!Scales && i % 2 == 0) ahead.step();
       }
     }
     LSQ_UNROLL
     for (int i = 1; i < kLanes; ++i) partial[0] += partial[i];
     store(sums.data() + h * kLanes, load(sums.data() + h * kLanes) + partial[0]);
   }
-}
-
-void scale_rows(const PanelMatrix& tile, const TileColumn& factors, ReadAhead next_tile) {
-  const Index count = factors.size();
-  for (Index h = 0; h < tile.panels(); ++h) {
-    Lanes* panel = tile.panel(h);
-    for (Index i = 0; i < count; ++i) {
-      next_tile.step();
-      panel[i] *= splat(factors[i]);
-    }
-  }
+  next_tile = ahead;
 }
 
 std::optional<Array2d> triangle_of(Array2d information, const Curvature& curvature) {
@@ -144,30 +143,37 @@ NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs,
   const Index order = with_triangle ? q : 0;
   const Index cached_rows = kCachedTileBytes / (8 * tile_coefs.size()) / 8 * 8;
   const Index height = with_triangle ? kTileRows : std::clamp<Index>(cached_rows, 32, kTileRows);
+  const bool is_narrow = information == Information::exact && NarrowGram::suits(q);
   const RowBlocks blocks(n, std::max<Index>(1024, 8 * q));
   const Sums total = parallel_reduce(blocks.count(), (24.0 + order) * n * q, [&](Index b) {
     Sums sums{Vector::Zero(tile_coefs.size()), RoundedGram(order)};
     const PanelMatrix tile = PanelMatrix::zeros(height, q);
     RoundedTile rounded(height, information == Information::rounded ? q : 0);
+    NarrowGram narrow(is_narrow ? q : 0);
     for (Index t = 0; t < blocks[b].pieces(height); ++t) {
       const Range rows = blocks[b].piece(t, height);
       x.copy_rows(rows, tile);
       for (Index i = 0; intercept && i < rows.size(); ++i) tile(i, p) = 1;
       WorkingValues working = working_at(rows, multiply(tile, tile_coefs).head(rows.size()));
       working.residuals.conservativeResizeLike(TileColumn::Zero(height));
-      add_cross(tile, working.residuals, sums.gradient);
+      TileColumn roots;
+      if (with_triangle) roots = working.weights.sqrt();
+      roots.conservativeResizeLike(TileColumn::Zero(height));
       const Range next{rows.end, std::min(rows.end + height, blocks[b].end)};
-      const ReadAhead next_tile = lines ? ReadAhead(*lines, next, {0, p}) : ReadAhead();
-      if (information == Information::exact) {
-        scale_rows(tile, working.weights.sqrt(), next_tile);
+      ReadAhead next_tile = lines ? ReadAhead(*lines, next, {0, p}) : ReadAhead();
+      const auto cross = information == Information::exact ? add_cross<true> : add_cross<false>;
+      cross(tile, working.residuals, roots, sums.gradient, next_tile);
+      if (is_narrow) {
+        narrow.fold(tile, rows.size(), next_tile);
+      } else if (information == Information::exact) {
         sums.information.products.fold(tile, rows.size());
       } else if (information == Information::rounded) {
-        const TileColumn roots = working.weights.sqrt();
-        rounded.set(tile, std::span(roots.data(), roots.size()), {0, q}, sums.information);
+        rounded.set(tile, std::span(roots.data(), rows.size()), {0, q}, sums.information);
         rounded.add_products(rows.size(), sums.information.products, next_tile);
       }
       if (t % 16 == 0) checkpoint(std::min(16.0 * height, 1.0 * blocks[b].end - rows.begin) / n);
     }
+    narrow.add_to(sums.information.products);
     return sums;
   });
   NewtonPass pass{ones_first * total.gradient.head(q), {}};
