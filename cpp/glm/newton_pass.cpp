@@ -2,6 +2,7 @@
 
 #include "dense/rounded_gram.hpp"
 #include "glm/narrow_gram.hpp"
+#include "glm/short_rows.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lsq {
@@ -64,30 +65,29 @@ WorkingValues working_values(const Response& response, Range rows, const TileCol
   return values;
 }
 
-// Adds the tile's transpose times `factors`, which are 0 past the last row, to `sums`. With Scales,
-// it then multiplies the rows by `scales`.
-template <bool Scales>
-void add_cross(const PanelMatrix& tile, const TileColumn& factors, const TileColumn& scales,
-               Vector& sums, ReadAhead& next_tile) {
-  ReadAhead ahead = next_tile;
+// Adds the tile's transpose times `factors`, which are 0 past the last row, to `sums`.
+void add_cross(const PanelMatrix& tile, const TileColumn& factors, Vector& sums) {
   for (Index h = 0; h < tile.panels(); ++h) {
     Lanes partial[kLanes] = {};
-    Lanes* panel = tile.panel(h);
-    for (Index top = 0, end = tile.rows(); top < end; top += kLanes) {
+    const Lanes* panel = tile.panel(h);
+    for (Index top = 0; top < tile.rows(); top += kLanes) {
       LSQ_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        const Lanes row = panel[top + i];
-        partial[i] = mul_add(row, splat(factors[top + i]), partial[i]);
-        if (Scales) panel[top + i] = row * splat(scales[top + i]);
-        // The exact product is long enough to fetch the whole next tile.
-        if (!Scales && i % 2 == 0) ahead.step();
+        partial[i] = mul_add(panel[top + i], splat(factors[top + i]), partial[i]);
       }
     }
     LSQ_UNROLL
     for (int i = 1; i < kLanes; ++i) partial[0] += partial[i];
     store(sums.data() + h * kLanes, load(sums.data() + h * kLanes) + partial[0]);
   }
-  next_tile = ahead;
+}
+
+void scale_rows(const PanelMatrix& tile, const TileColumn& factors) {
+  const Index count = factors.size();
+  for (Index h = 0; h < tile.panels(); ++h) {
+    Lanes* panel = tile.panel(h);
+    for (Index i = 0; i < count; ++i) panel[i] *= splat(factors[i]);
+  }
 }
 
 std::optional<Array2d> triangle_of(Array2d information, const Curvature& curvature) {
@@ -106,12 +106,78 @@ std::optional<Lines> lines_of(const Design& x) {
   return x.blocks()[0]->lines();
 }
 
+Vector shifts_of(const Design& x) {
+  return Vector::NullaryExpr(x.cols(), [&](Index j) { return x.shift_at(j); });
+}
+
+Vector scales_of(const Design& x) {
+  return Vector::NullaryExpr(x.cols(), [&](Index j) { return x.scale_at(j); });
+}
+
+// Reads tiles of [X 1] and sums their gradient. The ones go last, so that X fills whole panels.
+class TileReader {
+ public:
+  // With `weighs`, each tile is left with its rows times √(wV).
+  TileReader(const Design& x, bool intercept, const Vector& coefs, bool weighs, Working working_at)
+      : x_(x),
+        intercept_(intercept),
+        coefs_(coefs),
+        weighs_(weighs),
+        working_at_(working_at),
+        gradient_(Vector::Zero(coefs.size())) {
+    if (const auto lines = lines_of(x); lines && ShortRows::suits(*lines))
+      short_rows_.emplace(*lines, shifts_of(x), scales_of(x), coefs);
+  }
+
+  void read(Range rows, const PanelMatrix& tile) {
+    if (!short_rows_) return read_any(rows, tile);
+    for (Index t = 0; t < rows.pieces(ShortRows::kBand); ++t)
+      read_short(rows.piece(t, ShortRows::kBand), tile, t * ShortRows::kBand);
+  }
+
+  Vector gradient() const {
+    Vector all = gradient_;
+    if (short_rows_) all.head(x_.cols()) = short_rows_->sums();
+    return all;
+  }
+
+ private:
+  void read_any(Range rows, const PanelMatrix& tile) {
+    x_.copy_rows(rows, tile);
+    for (Index i = 0; intercept_ && i < rows.size(); ++i) tile(i, x_.cols()) = 1;
+    WorkingValues working = working_at_(rows, multiply(tile, coefs_).head(rows.size()));
+    working.residuals.conservativeResizeLike(TileColumn::Zero(tile.rows()));
+    add_cross(tile, working.residuals, gradient_);
+    if (weighs_) scale_rows(tile, working.weights.sqrt());
+  }
+
+  void read_short(Range rows, const PanelMatrix& tile, Index first_row) {
+    const Index p = x_.cols();
+    TileColumn fitted(ShortRows::kBand);
+    short_rows_->multiply(rows, fitted.data());
+    if (intercept_) fitted.head(rows.size()) += coefs_[p];
+    const WorkingValues working = working_at_(rows, fitted.head(rows.size()));
+    if (intercept_) gradient_[p] += working.residuals.sum();
+    if (!weighs_) return short_rows_->cross(working.residuals.data());
+    const TileColumn roots = working.weights.sqrt();
+    short_rows_->cross(working.residuals.data(), roots.data(), tile, first_row);
+    for (Index i = 0; intercept_ && i < rows.size(); ++i) tile(first_row + i, p) = roots[i];
+  }
+
+  const Design& x_;
+  bool intercept_;
+  const Vector& coefs_;  // padded to whole vectors
+  bool weighs_;
+  Working working_at_;
+  Vector gradient_;
+  std::optional<ShortRows> short_rows_;
+};
+
 // The gradient alone, with no copy to tiles.
 Vector gradient_in_place(const Design& x, const Lines& lines, bool intercept, const Vector& coefs,
                          Working working_at) {
   const Index p = x.cols();
-  const Vector shift = Vector::NullaryExpr(p, [&](Index j) { return x.shift_at(j); });
-  const Vector scale = Vector::NullaryExpr(p, [&](Index j) { return x.scale_at(j); });
+  const Vector scale = scales_of(x);
   const double level = intercept ? coefs[0] : 0;
   const auto to_residuals = [&](Range band, double* values) {
     for (Index t = 0; t < band.pieces(kTileRows); ++t) {
@@ -121,7 +187,7 @@ Vector gradient_in_place(const Design& x, const Lines& lines, bool intercept, co
     }
   };
   const Vector sums =
-      sweep_there_and_back(lines, shift, coefs.tail(p).cwiseProduct(scale), to_residuals);
+      sweep_there_and_back(lines, shifts_of(x), coefs.tail(p).cwiseProduct(scale), to_residuals);
   Vector gradient(p + intercept);
   gradient << sums.tail(intercept), sums.head(p).cwiseProduct(scale);
   return gradient;
@@ -132,47 +198,40 @@ NewtonPass pass_over(const Design& x, bool intercept, const Vector& coefs,
   const Information information = curvature.information;
   const Stage stage("fitting");
   const auto lines = lines_of(x);
-  if (lines && information == Information::none)
+  if (lines && !ShortRows::suits(*lines) && information == Information::none)
     return {gradient_in_place(x, *lines, intercept, coefs, working_at), {}};
   const bool with_triangle = information != Information::none;
   const Index n = x.rows(), p = x.cols(), q = p + intercept;
-  // The ones go last in a tile, so that the columns of X fill whole panels.
   Eigen::PermutationMatrix<Eigen::Dynamic> ones_first(q);
   for (Index j = 0; j < q; ++j) ones_first.indices()[j] = static_cast<int>((j + intercept) % q);
   const Vector tile_coefs = padded(ones_first.transpose() * coefs);
   const Index order = with_triangle ? q : 0;
-  const Index cached_rows = kCachedTileBytes / (8 * tile_coefs.size()) / 8 * 8;
+  const Index cached_rows = kCachedTileBytes / (8 * tile_coefs.size()) / 32 * 32;
   const Index height = with_triangle ? kTileRows : std::clamp<Index>(cached_rows, 32, kTileRows);
   const bool is_narrow = information == Information::exact && NarrowGram::suits(q);
   const RowBlocks blocks(n, std::max<Index>(1024, 8 * q));
   const Sums total = parallel_reduce(blocks.count(), (24.0 + order) * n * q, [&](Index b) {
-    Sums sums{Vector::Zero(tile_coefs.size()), RoundedGram(order)};
+    Sums sums{{}, RoundedGram(order)};
+    TileReader reader(x, intercept, tile_coefs, with_triangle, working_at);
     const PanelMatrix tile = PanelMatrix::zeros(height, q);
     RoundedTile rounded(height, information == Information::rounded ? q : 0);
     NarrowGram narrow(is_narrow ? q : 0);
     for (Index t = 0; t < blocks[b].pieces(height); ++t) {
       const Range rows = blocks[b].piece(t, height);
-      x.copy_rows(rows, tile);
-      for (Index i = 0; intercept && i < rows.size(); ++i) tile(i, p) = 1;
-      WorkingValues working = working_at(rows, multiply(tile, tile_coefs).head(rows.size()));
-      working.residuals.conservativeResizeLike(TileColumn::Zero(height));
-      TileColumn roots;
-      if (with_triangle) roots = working.weights.sqrt();
-      roots.conservativeResizeLike(TileColumn::Zero(height));
+      reader.read(rows, tile);
       const Range next{rows.end, std::min(rows.end + height, blocks[b].end)};
-      ReadAhead next_tile = lines ? ReadAhead(*lines, next, {0, p}) : ReadAhead();
-      const auto cross = information == Information::exact ? add_cross<true> : add_cross<false>;
-      cross(tile, working.residuals, roots, sums.gradient, next_tile);
+      const ReadAhead next_tile = lines ? ReadAhead(*lines, next, {0, p}) : ReadAhead();
       if (is_narrow) {
         narrow.fold(tile, rows.size(), next_tile);
       } else if (information == Information::exact) {
         sums.information.products.fold(tile, rows.size());
       } else if (information == Information::rounded) {
-        rounded.set(tile, std::span(roots.data(), rows.size()), {0, q}, sums.information);
+        rounded.set(tile, rows.size(), {0, q}, sums.information);
         rounded.add_products(rows.size(), sums.information.products, next_tile);
       }
       if (t % 16 == 0) checkpoint(std::min(16.0 * height, 1.0 * blocks[b].end - rows.begin) / n);
     }
+    sums.gradient = reader.gradient();
     narrow.add_to(sums.information.products);
     return sums;
   });

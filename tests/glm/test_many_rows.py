@@ -37,7 +37,7 @@ def check(fit, A, y, offset=0, weights=1):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("p", [1, 7, 8, 9, 33])
+@pytest.mark.parametrize("p", [1, 7, 8, 9, 33, 40])
 def test_fit_from_a_sample_is_the_maximum(family, intercept, p):
     X, y, offset, weights = simulated(family, p)
     with routes.recorded() as taken:
