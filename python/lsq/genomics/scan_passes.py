@@ -10,7 +10,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import AnyArray, Bools, Floats, Ints
-from lsq.genomics.inheritance import FEMALE, MALE, Inheritance, Kind
+from lsq.genomics.inheritance import FEMALE, HAPLOID, MALE, Inheritance, Kind
 from lsq.genomics.missing_codes import CodeSearch
 from lsq.genomics.mixed_scan import Relatives
 from lsq.genomics.null_model import (
@@ -97,7 +97,7 @@ class Passes(NamedTuple):
                 for job, part in zip(tested, self._pass(tested) if tested else [], strict=True):
                     found.put(at, job.traits, part)
         if self.inheritance is not None:  # one copy of a haploid allele is stored as two
-            haploid = np.isin(self.inheritance.kinds[chunk], (Kind.Y, Kind.MT))
+            haploid = np.isin(self.inheritance.kinds[chunk], HAPLOID)
             found.beta[haploid] *= 2
             found.se[haploid] *= 2
         return found
@@ -126,7 +126,7 @@ class Passes(NamedTuple):
             samples = self.tested_samples(kind, group.rows)
             covariates = group.covariates
             if (sex := self._sex_covariate(kind, group.rows)) is not None:
-                precision = np.append(np.broadcast_to(covariates.precision, covariates.shape[1]), 0)
+                precision = np.append(covariates.column_precisions, 0)
                 covariates = DenseStorage(np.column_stack([covariates.to_array(), sex]), precision)
             parts = []
             for batch in batches:

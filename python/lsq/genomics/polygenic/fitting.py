@@ -111,17 +111,16 @@ def polygenic(
     C = covariate_storage(given, rows.count)
     covariate_names = given.schema.names() if given else []
     has_trait = ~np.isnan(traits.values)
-    present = has_trait & ~np.isnan(C.array).any(axis=1, keepdims=True)
-    patterns = pd.factorize(np.array([column.tobytes() for column in present.T], object))[0]
-    members = [np.flatnonzero(patterns == pattern) for pattern in range(patterns.max() + 1)]
-    samples = [np.flatnonzero(present[:, alike[0]]) for alike in members]
-    residuals = [_residuals(traits, *pair, C) for pair in zip(members, samples, strict=True)]
+    complete = ~np.isnan(C.array).any(axis=1)
+    # The model is linear in every trait, so binary ones share their passes too.
+    groups = list(traits._replace(binary=np.zeros_like(traits.binary)).groups(complete))
+    residuals = [_residuals(traits, alike, used, C) for used, alike in groups]
 
     fitted: dict[int, FittedTrait] = {}
     with Progress(progress):
-        chosen = choose_variants(G, np.flatnonzero(present.any(axis=1)), max_variants)
+        chosen = choose_variants(G, np.flatnonzero(complete & has_trait.any(axis=1)), max_variants)
         calls = G._storage.take_columns(chosen.columns).hard_calls(0.5)
-        for alike, used, Y in zip(members, samples, residuals, strict=True):
+        for (used, alike), Y in zip(groups, residuals, strict=True):
             own_calls = calls if len(used) == len(G) else calls.take_rows(used)
             genome = Genome(own_calls, chosen.group, C.take_rows(used))
             if not genome.squares.any():

@@ -56,7 +56,7 @@ class Expectation(NamedTuple):
     relationship: float  # of close relatives: ½, or up to 1 for twins and replicated inbred lines
 
 
-class Absorption(NamedTuple):
+class Survival(NamedTuple):
     """How much of a vector survives the fit without its own chromosome, as ρ grows.
 
     Noise keeps the share t = tr A/n, and a variant x the share s = x'Ax/x'x. Relatives share
@@ -97,7 +97,7 @@ class Absorption(NamedTuple):
 
 def estimate_variances(
     genome: Genome, Y: Floats, random: np.random.Generator
-) -> tuple[list[Variances], Absorption]:
+) -> tuple[list[Variances], Survival]:
     """For each column of Y, which holds residuals on the covariates."""
     n, traits = Y.shape
     shortfall = -(-_AMPLE_SAMPLES // n)
@@ -110,8 +110,8 @@ def estimate_variances(
     signs = random.choice([-1.0, 1.0], (n, probes + len(pairs)))
     vectors = np.hstack([Y, genome.projection.residuals(np.hstack([signs, products])), columns])
     own = genome.group[variants]
-    spread = own[pairs * len(own) // len(pairs)]
-    left_out = np.concatenate([np.full(traits + probes, NONE_LEFT_OUT), spread, spread, own])
+    of_pairs = own[pairs * len(own) // len(pairs)]
+    left_out = np.concatenate([np.full(traits + probes, NONE_LEFT_OUT), of_pairs, of_pairs, own])
     traces = genome.mean_eigenvalue(left_out)
     whole = slice(traits, traits + probes)
     partial = slice(whole.stop, whole.stop + len(pairs))
@@ -124,18 +124,18 @@ def estimate_variances(
         found = [
             _reml(rules.take(slice(k, k + 1)), spectrum, Y[:, k], genome.df) for k in range(traits)
         ]
-        absorption = Absorption(
+        survival = Survival(
             _ratios(_HERITABILITIES),
             _surviving(rules.take(partial).with_mean_node(traces[partial].mean())),
             _surviving(rules.take(slice(-len(variants), None))),
             np.array([_surviving(rules.take(slice(k, k + 1))) for k in partial.stop + pairs]),
         )
-        state = np.array([(v.heritability, *np.log(absorption.at(v.ratio))) for v in found])
+        state = np.array([(v.heritability, *np.log(survival.at(v.ratio))) for v in found])
         states.append(state)
         changes = np.abs(np.diff(states[-3:], axis=0)).max(axis=(1, 2))
         # The estimates oscillate, so one small change alone may be chance.
         if step >= 3 and changes[1] < _TOLERANCE and changes[0] < 10 * _TOLERANCE:
-            return found, absorption
+            return found, survival
     raise np.linalg.LinAlgError(f"the heritability did not settle in {_MOST_STEPS} passes")
 
 

@@ -11,7 +11,7 @@ from lsq import _core
 from lsq._types import AnyArray, Floats
 from lsq.runtime.progress import report
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
-from lsq.solvers.polygenic.variances import Absorption, Variances
+from lsq.solvers.polygenic.variances import Survival, Variances
 
 _MOST_PASSES = 500
 
@@ -26,7 +26,7 @@ class Prior(NamedTuple):
         self,
         genome: Genome,
         variances: Variances,
-        absorption: Absorption,
+        survival: Survival,
         left_out: int = NONE_LEFT_OUT,
     ) -> _core.EffectPrior:
         """Without a group, the other variants take over its heritability, as in an exact scan."""
@@ -35,7 +35,7 @@ class Prior(NamedTuple):
         small = per_variant * (1 - self.heritability)
         large = small + (per_variant - small) / self.variants if self.variants else small
         # Large effects that are found absorb little. This supposes that half of them are.
-        _, efficiency = absorption.at(variances.ratio * (1 - self.heritability / 2))
+        _, efficiency = survival.at(variances.ratio * (1 - self.heritability / 2))
         return _core.EffectPrior(self.variants, large, small, variances.noise, efficiency, left_out)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq._types import AnyArray, Bools, Floats
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
-from lsq.solvers.polygenic.variances import Absorption, Expectation, Variances, estimate_variances
+from lsq.solvers.polygenic.variances import Survival, Expectation, Variances, estimate_variances
 from lsq.solvers.polygenic.variational import MIXTURES, NORMAL, Prior, fit_effects
 
 # Changes in the residuals at which passes end, as shares of their norm.
@@ -60,7 +60,7 @@ def solve_whole_genome(
     The samples `held_out` choose each trait's prior. Without them it is the normal one.
     """
     random = np.random.default_rng([seed, 1])
-    variances, absorption = estimate_variances(genome, Y, random)
+    variances, survival = estimate_variances(genome, Y, random)
     zeros = np.zeros(len(genome.scale), np.float32)
     starts = [_Start(y, v, NORMAL, zeros) for y, v in zip(Y.T, variances, strict=True)]
     probes = genome.projection.residuals(random.choice([-1.0, 1.0], (len(Y), _PROBES)))
@@ -68,16 +68,16 @@ def solve_whole_genome(
     batches = [starts[first : first + size] for first in range(0, len(starts), size)]
     if held_out is not None and any(v.ratio > 0 for v in variances):
         training = genome.among(np.flatnonzero(~held_out))
-        batches = [_choose_priors(genome, training, held_out, absorption, b) for b in batches]
+        batches = [_choose_priors(genome, training, held_out, survival, b) for b in batches]
         del training
-    return [found for b in batches for found in _leave_groups_out(genome, absorption, probes, b)]
+    return [found for b in batches for found in _leave_groups_out(genome, survival, probes, b)]
 
 
 def _choose_priors(
-    genome: Genome, training: Genome, held_out: Bools, absorption: Absorption, starts: list[_Start]
+    genome: Genome, training: Genome, held_out: Bools, survival: Survival, starts: list[_Start]
 ) -> list[_Start]:
     grid = [NORMAL, *MIXTURES]
-    priors = [p.for_core(training, start.variances, absorption) for start in starts for p in grid]
+    priors = [p.for_core(training, start.variances, survival) for start in starts for p in grid]
     Y = np.column_stack([start.y for start in starts]).repeat(len(grid), axis=1)
     effects = np.zeros((len(genome.scale), len(priors)), np.float32, order="F")
     residuals = training.projection.residuals(Y[~held_out])
@@ -100,7 +100,7 @@ def _choose_priors(
 
 
 def _leave_groups_out(
-    genome: Genome, absorption: Absorption, probes: Floats, starts: list[_Start]
+    genome: Genome, survival: Survival, probes: Floats, starts: list[_Start]
 ) -> list[TraitSolution]:
     """Each trait has a column without each group, one with all, and for a mixture the probes."""
     parts = genome.times_by_group(np.column_stack([start.effects for start in starts]))
@@ -115,7 +115,7 @@ def _leave_groups_out(
             columns += list(whole + _PROBE_SIZE * probes.T)
         for place in range(len(columns)):
             group = place if place < genome.groups else NONE_LEFT_OUT
-            priors.append(start.prior.for_core(genome, start.variances, absorption, group))
+            priors.append(start.prior.for_core(genome, start.variances, survival, group))
             tolerances.append(_NORMAL_TOLERANCE if start.prior == NORMAL else _MIXTURE_TOLERANCE)
             effects.append(start.effects * (genome.group != group))
         residuals.append(np.array(columns))
@@ -127,21 +127,21 @@ def _leave_groups_out(
         genome, priors, np.vstack(residuals).T, fitted, np.array(tolerances), stage, ratio
     )
     return [
-        _solution(genome, absorption, probes, *own)
+        _solution(genome, survival, probes, *own)
         for own in zip(starts, np.split(final.T, ends), np.split(fitted.T, ends), strict=True)
     ]
 
 
 def _solution(
     genome: Genome,
-    absorption: Absorption,
+    survival: Survival,
     probes: Floats,
     start: _Start,
     residuals: Floats,
     effects: AnyArray,
 ) -> TraitSolution:
     whole = residuals[genome.groups]
-    surviving, efficiency = absorption.at(start.variances.ratio)
+    surviving, efficiency = survival.at(start.variances.ratio)
     if start.prior != NORMAL:
         responses = (residuals[genome.groups + 1 :] - whole) / _PROBE_SIZE
         surviving = float((responses * probes.T).sum() / np.square(probes).sum())
@@ -153,7 +153,7 @@ def _solution(
         start.prior,
         per_copy,
         predictions,
-        absorption.expectation(surviving),
+        survival.expectation(surviving),
         inflations=np.ones(len(predictions)),
         unexplained=float(np.square(whole / surviving).sum()) / genome.df,
         normal_error=start.variances.noise / efficiency,
