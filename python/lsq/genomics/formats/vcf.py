@@ -36,9 +36,6 @@ _CHUNK_ENTRIES = 2**20
 _DECIMAL_DIVISOR = 10_000
 # The empty block that ends a whole BGZF file. Its bytes 12 and 13 are in every block.
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-# How cyvcf2 gives an allele that is missing, and the second allele of a haploid call.
-_MISSING = -1
-_NO_ALLELE = -2
 # htslib's levels of logging. The second is its default.
 _SILENT = 0
 _WARNINGS = 3
@@ -264,19 +261,21 @@ def _written(record: Any, alternatives: int) -> AnyArray:
 
 def _calls(record: Any, alternatives: int) -> tuple[AnyArray, AnyArray]:
     """The copies of each alternative allele, and which samples have a GT of one allele."""
-    try:
-        *alleles, _ = record.genotype.array().T  # the last column is the phase
-    except Exception as error:
-        raise ValueError("has a GT that cannot be read") from error
-    if any((further != _NO_ALLELE).any() for further in alleles[2:]):
+    # GT as BCF codes it. `record.genotype.array()` takes over twice as long.
+    codes = record.format("GT", int)
+    if codes is None or codes.size == 0:
+        raise ValueError("has a GT that cannot be read")
+    # Without its bit for the phase, a code is 0 if missing, 1 for REF, and negative for no allele.
+    alleles = np.right_shift(codes.T, 1, order="C")
+    if len(alleles) > 2 and (alleles[2:] >= 0).any():
         raise ValueError("has a sample of ploidy above 2, which a dosage cannot describe")
-    first = alleles[0].copy()
-    second = alleles[1].copy() if len(alleles) > 1 else np.full_like(first, _NO_ALLELE)
-    if max(first.max(), second.max()) > len(record.ALT):
+    if alleles.max() > len(record.ALT) + 1:
         raise ValueError("has a GT with an allele that ALT lacks")
-    haploid = second == _NO_ALLELE
+    first = alleles[0]
+    second = alleles[1] if len(alleles) > 1 else np.full_like(first, -1)
+    haploid = second < 0
     np.copyto(second, first, where=haploid)
-    counted = np.arange(1, alternatives + 1, dtype=np.int16)[:, None]
-    copies = np.add(first == counted, second == counted, dtype=np.int8)
-    np.copyto(copies, -1, where=np.minimum(first, second) <= _MISSING)
+    counted = np.arange(2, alternatives + 2, dtype=np.int32)[:, None]
+    copies = (first == counted).view(np.int8) + (second == counted).view(np.int8)
+    np.copyto(copies, -1, where=np.minimum(first, second) <= 0)
     return copies, haploid
