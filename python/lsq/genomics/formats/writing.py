@@ -24,6 +24,10 @@ from lsq.runtime.progress import report
 # Values that are converted between two writes: 64 MB as calls, and as float32.
 _CALLS_PER_WRITE = 2**28
 _DOSAGES_PER_WRITE = 4 * BLOCK_ENTRIES
+_PGEN_MISSING = -9
+# The four calls in each byte of a .bed file, as four int8 in one word.
+_CODES_OF_BYTE = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
+_COPIES_OF_BYTE = np.array([2, _PGEN_MISSING, 1, 0], np.int8)[_CODES_OF_BYTE].view(np.uint32)
 _PSAM_TITLES = ["#FID", "IID", "PAT", "MAT", "SEX"]
 
 
@@ -81,7 +85,11 @@ def _bed_rows(block: GenotypeStorage) -> AnyArray:
 
 
 def _pgen_rows(block: GenotypeStorage) -> AnyArray:
-    return np.nan_to_num(block.to_array().T.astype(np.float32, order="C"), nan=-9, copy=False)
+    """Packed calls as int8, which Pgenlib writes faster, and dosages as float32."""
+    if isinstance(block, PackedStorage):
+        copies = _COPIES_OF_BYTE.take(block.core().repack()).view(np.int8)
+        return np.ascontiguousarray(copies[:, : block.shape[0]])
+    return np.asarray(np.fmax(block.to_array().T, _PGEN_MISSING, dtype=np.float32, order="C"))
 
 
 def write_plink(
@@ -115,5 +123,8 @@ def write_pgen(
             os.fsencode(pgen), *storage.shape, nonref_flags=True, dosage_present=True
         )
         for rows in _converted(storage, _pgen_rows, _DOSAGES_PER_WRITE):
-            writer.append_dosages_batch(rows)
+            if rows.dtype == np.int8:
+                writer.append_biallelic_batch(rows)
+            else:
+                writer.append_dosages_batch(rows)
         writer.close()
