@@ -86,6 +86,13 @@ class ByteSums {
     look_up(words);
   }
 
+  // As LookupSums::add_call.
+  template <typename Factors>
+  LSQ_INLINE void add_call(Index item, double value, const Factors& factors) {
+    for (int part = 0; part < kParts; ++part)
+      sums_[item].at[part] += value * load(factors(part * kLanes));
+  }
+
  private:
   static constexpr int kParts = kColumns / kLanes;
   // The padding keeps the commonest entries of the tables in different cache sets.

@@ -57,6 +57,16 @@ class LookupSums {
     look_up(words);
   }
 
+  // Adds `value` times one row of factors to an item. factors(first) is as in `add`, and not null.
+  template <typename Factors>
+  LSQ_INLINE void add_call(Index item, Real value, const Factors& factors) {
+    for (int part = 0; part < Count; ++part) {
+      Entry row;
+      std::memcpy(&row, factors(part * Width), sizeof row);
+      sums_[item * Count + part] += value * row;
+    }
+  }
+
  private:
   using Entry = typename RealVector<Real, Width>::Type;
   // The calls of one lookup. Tables of four fit the cache only if their entries are short.
@@ -110,6 +120,47 @@ class LookupSums {
   Index items_;
   Buffer<Entry> sums_;
 };
+
+// Calls use(item, row) for each missing call of the view in what `copy_lines` wrote for `items`
+// variants. They are still in the cache then, and so are their samples' factors. Few words have a
+// missing call, so the loops gather those words and do not branch on them.
+template <typename Use>
+void visit_missing(const PackedMatrix& g, const std::uint64_t* lines, Index stride, Index items,
+                   Index first_word, const Use& use) {
+  constexpr Index kBatch = 256;
+  const Index end = std::min(first_word + PackedMatrix::kLineWords, g.words());
+  for (Index w = first_word; w < end; w += 2) {
+    const std::uint64_t mask = g.mask(w);
+    const std::uint64_t next_mask = w + 1 < end ? g.mask(w + 1) : 0;
+    for (Index first = 0; first < items; first += kBatch) {
+      const std::uint64_t* words = lines + (w - first_word) * stride + first;
+      const Index size = std::min(kBatch, items - first);
+      // The even bits mark the missing calls of word w, and the odd bits those of the next.
+      std::uint64_t marks[kBatch];
+      for (Index c = 0; c < size; ++c) {
+        const std::uint64_t own = words[c], next = words[c + stride];
+        marks[c] = (own & ~(own >> 1) & mask) | (next & ~(next >> 1) & next_mask) << 1;
+      }
+      Index found[kBatch], count = 0;
+      for (Index c = 0; c < size; ++c) {
+        found[count] = c;
+        count += marks[c] != 0;
+      }
+      while (count > 0) {
+        Index left = 0;
+        for (Index k = 0; k < count; ++k) {
+          const Index c = found[k];
+          const int bit = std::countr_zero(marks[c]);
+          use(first + c, g.view_row((w + (bit & 1)) * PackedMatrix::kWordCalls + (bit >> 1)));
+          marks[c] &= marks[c] - 1;
+          found[left] = c;
+          left += marks[c] != 0;
+        }
+        count = left;
+      }
+    }
+  }
+}
 
 // Calls use(sums) with the narrowest LookupSums that holds `columns` ≤ kLookupColumns columns.
 template <typename Use>

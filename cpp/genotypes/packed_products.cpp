@@ -42,8 +42,9 @@ bool repays_gathering(const PackedMatrix& g, Index columns) {
          (g.file_rows() - g.rows()) * (4 + columns) > 2 * (g.file_rows() + g.rows());
 }
 
-// Some columns of G'V over some words of the file, with missing calls as 0 and no variant flipped.
-void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range words,
+// Some columns of G'V over some words of the file, with no variant flipped. Missing calls are at
+// `fills`, which has an entry for each variant, or none for 0.
+void cross_words(const PackedMatrix& g, std::span<const Index> variants, const Vector& fills, Range words,
                  const PanelMatrix& v, Range cols, RowMajor& out) {
   const Index count = std::ssize(variants);
   // One cache line of each variant at a time, laid out by word.
@@ -52,7 +53,12 @@ void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range w
   static const BytePatterns kObserved = patterns_without_missing();
   with_sums(count, count, cols.size(), [&]<typename Sums>(Sums& sums) {
     for (Index w = words.begin; w < words.end; ++w) {
-      if (w % kLineWords == 0) g.copy_lines(variants, w, lines.data(), stride);
+      if (w % kLineWords == 0) {
+        g.copy_lines(variants, w, lines.data(), stride);
+        visit_missing(g, lines.data(), stride, fills.size(), w, [&](Index c, Index row) {
+          sums.add_call(c, fills[c], [&](int first) { return &v(row, cols.begin + first); });
+        });
+      }
       if (g.mask(w) == 0) continue;
       std::uint64_t* calls = &lines[w % kLineWords * stride];
       if constexpr (std::is_same_v<Sums, ByteSums>) {
@@ -76,7 +82,7 @@ void cross_words(const PackedMatrix& g, std::span<const Index> variants, Range w
 
 // Tasks are groups of columns of V, within runs of 16,384 samples, or fewer for many variants.
 RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
-                         const PanelMatrix& v) {
+                         const Vector& fills, const PanelMatrix& v) {
   const Range words{0, g.words()};
   const Index lines = suits_bytes(std::ssize(variants), v.cols()) ? 16 : 64;
   const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : lines * kLineWords;
@@ -85,7 +91,7 @@ RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
     RowMajor out(std::ssize(variants), v.cols());
     const Index width = group_columns(std::ssize(variants), v.cols());
     parallel_pieces({0, v.cols()}, width, flops, [&](Range cols) {
-      cross_words(g, variants, words.piece(run, length), v, cols, out);
+      cross_words(g, variants, fills, words.piece(run, length), v, cols, out);
     });
     return out;
   });
@@ -151,9 +157,9 @@ class PackedProduct {
 
   // One row per variant, with missing calls at their fill.
   RowMajor filled(std::span<const Index> columns) const;
-  // The sums over the observed calls alone, as if no variant were flipped. `g` is the matrix, or a
+  // As if no variant were flipped, with `fills` as in `cross_words`. `g` is the matrix, or a
   // gathered part of it.
-  RowMajor observed(const PackedMatrix& g, std::span<const Index> columns) const;
+  RowMajor unflipped(const PackedMatrix& g, std::span<const Index> columns, const Vector& fills) const;
 
   // The sum of the given rows of V.
   Vector row_sum(std::span<const Index> rows) const;
@@ -173,10 +179,10 @@ PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
   });
 }
 
-RowMajor PackedProduct::observed(const PackedMatrix& g, std::span<const Index> columns) const {
-  if (!repays_gathering(g, v_.cols())) return cross_unflipped(g, columns, v_);
+RowMajor PackedProduct::unflipped(const PackedMatrix& g, std::span<const Index> columns, const Vector& fills) const {
+  if (!repays_gathering(g, v_.cols())) return cross_unflipped(g, columns, fills, v_);
   const GatheredCalls gathered(g, columns);
-  return cross_unflipped(gathered.matrix(), indices({0, std::ssize(columns)}), v_);
+  return cross_unflipped(gathered.matrix(), indices({0, std::ssize(columns)}), fills, v_);
 }
 
 Vector PackedProduct::row_sum(std::span<const Index> rows) const {
@@ -190,18 +196,17 @@ Vector PackedProduct::row_sum(std::span<const Index> rows) const {
 }
 
 RowMajor PackedProduct::filled(std::span<const Index> columns) const {
-  RowMajor out = observed(g_, columns);
-  parallel_pieces({0, out.rows()}, 64, 1.0 * g_.rows() * out.rows(), [&](Range piece) {
-    Indices missing;
-    for (Index c = piece.begin; c < piece.end; ++c) {
-      const PackedMatrix::Variant& variant = g_.variant(columns[c]);
-      if (variant.flipped) out.row(c) = 2 * column_sums_.transpose() - out.row(c);
-      g_.missing_rows(columns[c], missing);
-      if (missing.empty()) continue;
-      const double counted_as = variant.flipped ? 2 : 0;
-      out.row(c) += (variant.fill - counted_as) * row_sum(missing).transpose();
-    }
-  });
+  Vector fills(columns.size());
+  bool incomplete = false;
+  for (Index c = 0; c < fills.size(); ++c) {
+    const PackedMatrix::Variant& variant = g_.variant(columns[c]);
+    fills[c] = variant.flipped ? 2 - variant.fill : variant.fill;
+    incomplete |= variant.may_have_missing;
+  }
+  RowMajor out = unflipped(g_, columns, incomplete ? fills : Vector());
+  for (Index c = 0; c < out.rows(); ++c) {
+    if (g_.variant(columns[c]).flipped) out.row(c) = 2 * column_sums_.transpose() - out.row(c);
+  }
   return out;
 }
 
@@ -236,7 +241,7 @@ void PackedMatrix::cross_observed(const ArrayView& v, ObservedVisitor visitor) c
   const PackedProduct product(*this, v);
   // The variants of a block, which are those of `g` from `first` on.
   const auto visit = [&](Range block, const PackedMatrix& g, Index first) {
-    const RowMajor observed = product.observed(g, indices({first, first + block.size()}));
+    const RowMajor observed = product.unflipped(g, indices({first, first + block.size()}), {});
     parallel_pieces(
         {0, block.size()}, 32, (2.0 + v.cols()) * rows() * block.size(), [&](Range own) {
           ObservedColumn column;

@@ -15,10 +15,11 @@ constexpr Index kLineCalls = kLineWords * kWordCalls;
 
 // The items that share the tables of a word. More repay the tables better, and give fewer tasks.
 constexpr Index kTaskItems = 1024;
-// The words of each variant in one task of G'V.
-constexpr Index kTaskWords = 16 * kLineWords;
+// The cache lines of each variant in one task of G'V. It takes fewer only to make 64 tasks.
+constexpr Index kFewestTaskLines = 4;
+constexpr Index kMostTaskLines = 16;
 
-// One panel of G'V over some words of the file, with missing calls as 0.
+// One panel of G'V over some words of the file.
 void cross_words(const PackedMatrix& g, Range variants, Range words, const Row* v, Row* out) {
   const Indices columns = indices(variants);
   const Index stride = variants.size() | 8;
@@ -30,7 +31,13 @@ void cross_words(const PackedMatrix& g, Range variants, Range words, const Row* 
       __builtin_prefetch(g.variant(j).bytes + 8 * (words.begin + line * kLineWords), 0, 2);
   }
   for (Index w = words.begin; w < words.end; ++w) {
-    if (w % kLineWords == 0) g.copy_lines(columns, w, lines.data(), stride);
+    if (w % kLineWords == 0) {
+      g.copy_lines(columns, w, lines.data(), stride);
+      visit_missing(g, lines.data(), stride, variants.size(), w, [&](Index c, Index row) {
+        const auto fill = static_cast<float>(g.variant(variants.begin + c).fill);
+        sums.add_call(c, fill, [&](int first) { return v[row].data() + first; });
+      });
+    }
     if (g.mask(w) == 0) continue;
     sums.add(
         &lines[w % kLineWords * stride], [](int) { return std::array{2.0f, 0.0f, 1.0f, 0.0f}; },
@@ -91,29 +98,19 @@ void SinglePanels::merge(const SinglePanels& other) {
 SinglePanels single_cross(const PackedMatrix& g, Range variants, const SinglePanels& v) {
   const Range words{0, g.words()};
   const double flops = 1.0 * v.cols() * g.file_rows() * variants.size();
-  SinglePanels out = parallel_reduce(words.pieces(kTaskWords), flops, [&](Index run) {
+  const Index tasks = variants.pieces(kTaskItems) * v.panels();
+  const Index lines = words.pieces(kLineWords) * tasks / 64;
+  const Index length = kLineWords * std::clamp(lines, kFewestTaskLines, kMostTaskLines);
+  return parallel_reduce(words.pieces(length), flops, [&](Index run) {
     SinglePanels part(variants.size(), v.cols());
-    const Index tasks = variants.pieces(kTaskItems) * v.panels();
-    parallel_for(tasks, flops / words.pieces(kTaskWords), [&](Index task) {
+    parallel_for(tasks, flops / words.pieces(length), [&](Index task) {
       const Range own = variants.piece(task / v.panels(), kTaskItems);
       const Index panel = task % v.panels();
-      cross_words(g, own, words.piece(run, kTaskWords), &v.row(panel, 0),
+      cross_words(g, own, words.piece(run, length), &v.row(panel, 0),
                   &part.row(panel, own.begin - variants.begin));
     });
     return part;
   });
-  parallel_pieces(variants, 8, 1.0 * g.file_rows() * variants.size(), [&](Range own) {
-    Indices missing;
-    for (Index j = own.begin; j < own.end; ++j) {
-      g.missing_rows(j, missing);
-      for (Index panel = 0; panel < v.panels(); ++panel) {
-        Row sum = Row::Zero();
-        for (const Index row : missing) sum += v.row(panel, row);
-        out.row(panel, j - variants.begin) += static_cast<float>(g.variant(j).fill) * sum;
-      }
-    }
-  });
-  return out;
 }
 
 void add_single_product(const PackedMatrix& g, Range variants, const SinglePanels& b,
