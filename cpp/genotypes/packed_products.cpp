@@ -44,8 +44,8 @@ bool repays_gathering(const PackedMatrix& g, Index columns) {
 
 // Some columns of G'V over some words of the file, with no variant flipped. Missing calls are at
 // `fills`, which has an entry for each variant, or none for 0.
-void cross_words(const PackedMatrix& g, std::span<const Index> variants, const Vector& fills, Range words,
-                 const PanelMatrix& v, Range cols, RowMajor& out) {
+void cross_words(const PackedMatrix& g, std::span<const Index> variants, const Vector& fills,
+                 Range words, const PanelMatrix& v, Range cols, RowMajor& out) {
   const Index count = std::ssize(variants);
   // One cache line of each variant at a time, laid out by word.
   const Index stride = count | 8;
@@ -159,7 +159,8 @@ class PackedProduct {
   RowMajor filled(std::span<const Index> columns) const;
   // As if no variant were flipped, with `fills` as in `cross_words`. `g` is the matrix, or a
   // gathered part of it.
-  RowMajor unflipped(const PackedMatrix& g, std::span<const Index> columns, const Vector& fills) const;
+  RowMajor unflipped(const PackedMatrix& g, std::span<const Index> columns,
+                     const Vector& fills) const;
 
   // The sum of the given rows of V.
   Vector row_sum(std::span<const Index> rows) const;
@@ -179,7 +180,8 @@ PackedProduct::PackedProduct(const PackedMatrix& g, const ArrayView& v)
   });
 }
 
-RowMajor PackedProduct::unflipped(const PackedMatrix& g, std::span<const Index> columns, const Vector& fills) const {
+RowMajor PackedProduct::unflipped(const PackedMatrix& g, std::span<const Index> columns,
+                                  const Vector& fills) const {
   if (!repays_gathering(g, v_.cols())) return cross_unflipped(g, columns, fills, v_);
   const GatheredCalls gathered(g, columns);
   return cross_unflipped(gathered.matrix(), indices({0, std::ssize(columns)}), fills, v_);

@@ -83,7 +83,8 @@ class Genome:
 
     def kinship_times(self, v: Floats, left_out: Ints) -> Floats:
         """Kv for K = ZZ'/M, where each column of v is a residual and may leave a group out."""
-        product: AnyArray = self.core.kinship_times(v, left_out) / self.count_without(left_out)
+        product = self.core.kinship_times(v, left_out)
+        product /= self.count_without(left_out)
         if households := self.households:
             product = households.blend(product, households.sums(v)[households.codes])
         return self.projection.residuals(product)
@@ -97,7 +98,9 @@ class Genome:
 
     def columns(self, variants: Ints) -> Floats:
         calls = self.calls.take_columns(variants).to_array()
-        return self.projection.residuals((calls - self.mean[variants]) * self.scale[variants])
+        calls -= self.mean[variants]
+        calls *= self.scale[variants]
+        return self.projection.residuals(calls)
 
     def along_covariates(self, per_copy: Floats) -> Floats:
         """Q'(G − mean)b, for effects b per copy."""

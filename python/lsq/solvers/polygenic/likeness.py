@@ -23,7 +23,9 @@ from lsq.solvers.polygenic.variances import Expectation
 # Each first factor is paired with each second one. Their 330,000 products leave an error of 0.25%.
 _FIRST_FACTORS = 320
 _SECOND_FACTORS = 1024
-# First factors come in sets of 32, and of 64 below this many samples, where each tells less.
+# A task takes as many first factors as one product does.
+_SET_SIZE = 16
+# Two sets compare the chromosomes, and four below this many samples, where each tells less.
 _AMPLE_SAMPLES = 10_000
 # The variants that one task holds as float64.
 _TASK_VARIANTS = 8
@@ -47,8 +49,9 @@ class Likeness:
 
     def __init__(self, genome: Genome) -> None:
         self._genome = genome
-        width = 32 if genome.df >= _AMPLE_SAMPLES else 64
-        self._sets = genome.common_variants(_FIRST_FACTORS).reshape(width, -1).T
+        self._sets = genome.common_variants(_FIRST_FACTORS).reshape(_SET_SIZE, -1).T
+        count = 2 if genome.df >= _AMPLE_SAMPLES else 4
+        self._few = slice(None, None, len(self._sets) // count)
         second = np.unique(genome.common_variants(_SECOND_FACTORS))
         self._second = genome.of_variants(second)
         self._second_group = genome.group[second]
@@ -63,7 +66,9 @@ class Likeness:
         by_group = np.array(map_tasks(squares, range(genome.groups)))
         self._squares_without = by_group.sum(axis=0) - by_group
         # Linked variants give fewer independent products, and an error of twice their mean r².
-        correlations = self._second.cross(genome.columns(self._sets[0])) / genome.df
+        few = list(self._sets[self._few])
+        scores = map_tasks(lambda each: self._second.cross(genome.columns(each)), few)
+        correlations = np.hstack(scores) / genome.df
         self._linkage_error = 2 * max(np.square(correlations).mean() - 1 / genome.df, 0)
 
     def inflations(self, expected: Expectation, residuals: Floats) -> Floats:
@@ -71,22 +76,25 @@ class Likeness:
 
         The last row is of the whole genome, and any before it lack each group in turn. They are
         much alike, so the last is measured with every set of factors, and how the others differ
-        from it with one.
+        from it with a few.
         """
         if np.ptp(self._second_group) == 0:
             return np.ones(len(residuals))
-        whole = [self._sums(self._factors(each), residuals[-1]) for each in self._sets]
+        sets = list(self._sets)
+        whole = map_tasks(lambda each: self._sums(self._factors(each), residuals[-1]), sets)
         departure, error = mean_and_error(np.concatenate(whole))
         departure -= expected.likeness
         errors = error, expected.likeness_error, self._linkage_error
         clear = abs(departure) > LEAST_DEPARTURE * math.hypot(*errors)
         excess = np.full(len(residuals), departure if clear else 0.0)
 
-        factors = self._factors(self._sets[0])
-        for group, own in enumerate(residuals[:-1]):
+        few = map_tasks(self._factors, sets[self._few])
+        groups = np.concatenate([factors.group for factors in few])
+        pairs = [(factors, own) for own in residuals[:-1] for factors in few]
+        sums = np.reshape(map_tasks(lambda pair: self._sums(*pair), pairs), (-1, len(groups)))
+        for group, differences in enumerate(sums - np.concatenate(whole[self._few])):
             # A factor on the same chromosome would count linkage to its genes, which is no fault.
-            differences = (self._sums(factors, own) - whole[0])[factors.group != group]
-            difference, error = mean_and_error(differences)
+            difference, error = mean_and_error(differences[groups != group])
             if difference != 0:  # it is shrunk by the share that chance explains
                 excess[group] += difference / (1 + (error / difference) ** 2)
         inflations = 1 + excess / expected.relationship / expected.variance_ratio

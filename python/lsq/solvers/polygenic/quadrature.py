@@ -44,8 +44,9 @@ class Quadrature(NamedTuple):
 
 def lanczos_steps(apply: Callable[[Floats], Floats], vectors: Floats) -> Iterator[Quadrature]:
     """Ever better rules for each column of `vectors`, at one call of `apply` each."""
-    current = _normalized(vectors, _norms(vectors))
-    previous = np.zeros_like(current)
+    # The products come back by columns, and arithmetic between two layouts is slow.
+    current = np.asfortranarray(_normalized(vectors, _norms(vectors)))
+    previous = np.zeros(current.shape, order="F")
     coupling: Floats = np.zeros(vectors.shape[1])
     # The tridiagonal matrix of the steps is LL', where L has these on and below its diagonal.
     pivots: list[Floats] = []
@@ -53,9 +54,9 @@ def lanczos_steps(apply: Callable[[Floats], Floats], vectors: Floats) -> Iterato
     while True:
         image = apply(current)
         size = _norms(image)
-        image -= coupling * previous
+        image -= np.multiply(coupling, previous, out=previous)
         diagonal = np.einsum("ij,ij->j", image, current)
-        image -= diagonal * current
+        image -= np.multiply(diagonal, current, out=previous)
         pivots.append(np.sqrt(np.maximum(diagonal - links[-1] ** 2, 0)))
         coupling = _norms(image)
         coupling[(coupling <= _EXHAUSTED * size) | (pivots[-1] ** 2 <= _EXHAUSTED**2 * size)] = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import AnyArray, Floats
+from lsq.linalg.dense import row_norms
 from lsq.runtime.progress import report
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
 from lsq.solvers.polygenic.variances import Survival, Variances
@@ -68,8 +69,7 @@ def fit_effects(
             genome.loadings, genome.grams, priors, start, effects
         )
         updated = genome.projection.residuals(drifted)
-        squared_change = np.square(updated - residuals).sum(axis=0) / np.square(updated).sum(axis=0)
-        change = np.sqrt(squared_change)
+        change = row_norms((updated - residuals).T) / row_norms(updated.T)
         residuals = updated
         if (change <= tolerance).all():
             return residuals

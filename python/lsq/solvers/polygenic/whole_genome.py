@@ -8,7 +8,7 @@ import numpy as np
 
 from lsq._types import AnyArray, Bools, Floats
 from lsq.solvers.polygenic.genome import NONE_LEFT_OUT, Genome
-from lsq.solvers.polygenic.variances import Survival, Expectation, Variances, estimate_variances
+from lsq.solvers.polygenic.variances import Expectation, Survival, Variances, estimate_variances
 from lsq.solvers.polygenic.variational import MIXTURES, NORMAL, Prior, fit_effects
 
 # Changes in the residuals at which passes end, as shares of their norm.
