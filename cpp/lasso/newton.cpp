@@ -332,9 +332,9 @@ void NewtonSolver::solve_on_members(Penalty penalty, Vector& b) {
   for (Index round = 0; round < 100 + 4 * b.size() && stalled < 4; ++round) {
     match_factor(penalty, b);
     Vector rhs = active_gradient(penalty, b);
-    if (rhs.lpNorm<Eigen::Infinity>() > gradient_noise(b)) {
-      // The triangular solve skips leading zeros, so entries that are only rounding become 0.
-      rhs = (rhs.array().abs() > gradient_noise(b) / 4).select(rhs, 0.0);
+    // The triangular solve skips leading zeros, so entries that are only rounding become 0.
+    rhs = (rhs.array().abs() > gradient_noise(b) / 4).select(rhs, 0.0);
+    if (!rhs.isZero(0)) {
       newton_steps(penalty.l2, std::move(rhs), b);
       update_gradient(b);
     }
