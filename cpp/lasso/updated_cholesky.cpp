@@ -229,7 +229,9 @@ void UpdatedCholesky::append_block(Index width, Column column) {
     };
     for (Index i = 0; i < j; ++i)
       entry(bands_, end + j, end + i) = corner(i, j) = rest(i) / pivots_[end + i];
-    set_pivot(end + j, std::sqrt(std::max(rest(j), kSmallestPivot * corner(j, j))));
+    // A negative pivot shows how far rounding has grown. The floor in its place would magnify that
+    // again in each later row, up to overflow.
+    set_pivot(end + j, std::sqrt(std::max(std::abs(rest(j)), kSmallestPivot * corner(j, j))));
     rows_.push_back(end + j);
   }
 }
@@ -308,7 +310,8 @@ Vector UpdatedCholesky::solve(const Vector& rhs) {
 }
 
 Vector UpdatedCholesky::solution() const {
-  Vector x = half_solved_;
+  Vector x = Vector::Zero(half_solved_.size());
+  x(rows_) = half_solved_(rows_);
   back_substitute(x);
   return x(rows_);
 }

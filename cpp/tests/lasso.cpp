@@ -74,6 +74,17 @@ TEST(updated_cholesky_steps_along_a_null_direction) {
   }
 }
 
+TEST(updated_cholesky_stays_finite_over_many_dependent_columns) {
+  constexpr Index kSize = 150;
+  UpdatedCholesky factor;
+  factor.factor(kSize, [](Index j, double* upper) {
+    for (Index i = 0; i <= j; ++i) upper[i] = std::exp(-1e-3 * (i - j) * (i - j));
+  });
+  const Vector rhs = random_array(kSize, 1);
+  const Vector step = factor.solve(rhs);
+  CHECK(step.allFinite() && step.dot(rhs) > 0);
+}
+
 // The bounds must hold, and be small enough to clear columns: under `useful` of ‖x‖‖v‖.
 void check_screen(const Screen& screen, const Array2d& x, const Vector& center, const Array2d& v,
                   double useful) {
