@@ -137,7 +137,7 @@ def _dual(
     That corrects the rounding in the first A'α, except for its part in the null space of A.
     """
     problem = design.problem
-    rounding = EPSILON / 3 * np.linalg.norm(np.square(design.column_norms()))
+    rounding = EPSILON / 3 * row_norms(np.square(design.column_norms())[None])
     # The last step is too small to be worth a pass, unless A magnifies it.
     needs_last_step = factor.condition > CONDITION_LIMIT
     alpha = problem.projection.residuals(factor.solve_normal(y))
