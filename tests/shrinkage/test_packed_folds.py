@@ -36,7 +36,14 @@ def test_a_training_set_has_the_products_of_its_own_imputed_calls(seed):
     factor = PackedFactors(rows, 1e4).without(held_out[samples])
 
     kept = np.ma.masked_invalid(np.where(flipped, 2 - calls, calls)[samples][~held_out[samples]])
-    centred = (kept - kept.mean(axis=0)).filled(0)
+    values = kept.filled(0)
+    observed = 1.0 * ~np.ma.getmaskarray(kept)
+    # Sums of small integers are exact. Centring on the nearest integer first avoids cancellation.
+    counts = observed.sum(axis=0).clip(1)
+    values -= observed * np.round(values.sum(axis=0) / counts)
+    rest = values.sum(axis=0) / counts
+    half = (values.T @ observed) * rest
+    expected = values.T @ values - half - half.T + (observed.T @ observed) * np.outer(rest, rest)
     r = factor.r[1:, 1:-1]
-    norms = np.sqrt(np.square(centred).sum(axis=0)).clip(0.5)
-    close((r / norms).T @ (r / norms), (centred / norms).T @ (centred / norms), 1e-13)
+    norms = np.sqrt(expected.diagonal()).clip(0.5)
+    close(r.T @ r / np.outer(norms, norms), expected / np.outer(norms, norms), 1e-13)

@@ -27,8 +27,8 @@ from lsq.solvers.shrinkage.observations import Observations
 _VARIANTS_PER_OTHER = 8
 # For unit columns, a pivot below this is the rounding of 0.
 _ROUNDED_PIVOT = 1e-13
-# Subtracting the held-out rows may cost a variant's sum of squares two digits.
-_LARGEST_CANCELLATION = 100
+# Subtracting the held-out rows may cost a variant's sum of squares one digit.
+_LARGEST_CANCELLATION = 16
 
 
 class PackedFactors:
