@@ -23,6 +23,7 @@ from lsq.solvers.glm.problem import (
     GlmSolution,
     NotConverged,
     Problem,
+    descending_length,
     has_converged,
     step_size,
 )
@@ -34,8 +35,6 @@ _MOST_ITERATIONS = 200
 # the null model, which is half of float64's digits. Rows under the second share are the candidates.
 _COLLAPSED = 1e-8
 _EXTREME = 1e-4
-# A step that moves η by less than this cannot overshoot, and the deviance may not resolve its gain.
-_SAFE_CHANGE = 0.1
 # The last step of the smallest sample, which must prove a maximum: no η under 100 then moves by 1.
 _PROVING_TOLERANCE = 0.01
 
@@ -150,11 +149,5 @@ def _chief_columns(problem: Problem, coefs: Floats) -> Ints:
     return np.asarray(problem.base.kept[first + chief])
 
 
-def _step_length(problem: Problem, eta: Floats, change: Floats, length: float) -> float:
-    """Halves `length` until the deviance does not rise."""
-    largest = np.abs(change).max()
-    if largest * length > _SAFE_CHANGE:
-        allowed = problem.deviance(eta) * (1 + 1e-13)
-        while largest * length > _SAFE_CHANGE and problem.deviance(eta + length * change) > allowed:
-            length /= 2
-    return length
+def _step_length(problem: Problem, eta: Floats, change: Floats, longest: float) -> float:
+    return descending_length(lambda t: problem.deviance(eta + t * change), change, longest)

@@ -16,7 +16,12 @@ from lsq._types import Floats
 from lsq.linalg.dense import product, upper_inverse
 from lsq.matrix.storage import Storage
 from lsq.solvers.glm.families import Family
-from lsq.solvers.glm.problem import ROUNDED_LIMIT, information_for_steps, step_size
+from lsq.solvers.glm.problem import (
+    ROUNDED_LIMIT,
+    descending_length,
+    information_for_steps,
+    step_size,
+)
 
 _MOST_PASSES = 100
 # The last step moves no η by more than this share of 1 + |η|.
@@ -29,11 +34,9 @@ _COLUMNS_A_PASS = 60
 _SLOW = 0.1
 # A small step shows convergence only if X'WX is from an η within this share of 1 + |η|.
 _NEAR = 0.3
-# A step that moves η by less than this needs no line search.
-_SAFE_CHANGE = 0.1
 
 
-class Columns(NamedTuple):
+class ScaledColumns(NamedTuple):
     """(X − center) scale"""
 
     X: Storage
@@ -87,7 +90,7 @@ class PenalizedLikelihood:
         offset: Floats,
         intercept: bool,
         U: Floats,
-        A: Columns,
+        A: ScaledColumns,
     ) -> None:
         X, center, scale = A
         self._family = family
@@ -158,21 +161,14 @@ class PenalizedLikelihood:
         return Minimum(coefs, eta, found.gradient - ridges * coefs), found.triangle
 
     def _length(self, last: Minimum, point: Minimum, ridges: Floats) -> float:
-        """Halves the step between the two until it lowers the criterion."""
+        """The share of the step between the two that lowers the criterion."""
         step = point.coefs - last.coefs
         if step @ point.gradient >= 0:  # the criterion is convex, and still falls
             return 1.0
         change = point.eta - last.eta
-        largest = np.abs(change).max()
-        if largest <= _SAFE_CHANGE:
-            return 1.0
 
         def criterion(length: float) -> float:
             deviance = self._family.deviance(self._y, last.eta + length * change, self._weights)
             return deviance + float(ridges @ np.square(last.coefs + length * step))
 
-        length = 1.0
-        before = criterion(0)
-        while length * largest > _SAFE_CHANGE and criterion(length) > before:
-            length /= 2
-        return length
+        return descending_length(criterion, change, 1.0)

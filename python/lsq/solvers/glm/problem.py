@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +32,8 @@ TOLERANCE = 1e-12
 _LARGEST_ROUNDING = 1e-5
 # No step moves an η by more than this multiple of 1 + |η|.
 LONGEST_STEP = 8.0
+# A step that moves η by less than this cannot overshoot, and the deviance may not resolve its gain.
+_SAFE_CHANGE = 0.1
 
 
 class NotConverged(InputError):
@@ -191,6 +194,16 @@ def information_for_steps(n_params: int) -> _core.Information:
 
 def step_size(change: Floats, eta: Floats) -> float:
     return float((np.abs(change) / (1 + np.abs(eta))).max())
+
+
+def descending_length(criterion: Callable[[float], float], change: Floats, length: float) -> float:
+    """Halves the `length` of a step that adds `change` to η, until the criterion does not rise."""
+    largest = np.abs(change).max()
+    if largest * length > _SAFE_CHANGE:
+        allowed = criterion(0) * (1 + 1e-13)
+        while largest * length > _SAFE_CHANGE and criterion(length) > allowed:
+            length /= 2
+    return length
 
 
 def has_converged(size: float, last_size: float, tolerance: float = TOLERANCE) -> bool:

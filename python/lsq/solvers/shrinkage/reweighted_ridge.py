@@ -1,14 +1,14 @@
 """Ridge for a binomial or Poisson response, by Newton's method.
 
-A few λ are solved one by one, from Cholesky factors. Many are solved at once: each step is then a
-weighted ridge problem, for conjugate gradients. In the singular vectors of the design the
+A few λ are solved one by one, in reweighted_cholesky.py. Many are solved at once: each step is then
+a weighted ridge problem, for conjugate gradients. In the singular vectors of the design the
 unweighted problem is diagonal, so one SVD preconditions every step at every λ.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,10 @@ from lsq.runtime import routes
 from lsq.runtime.errors import InputError
 from lsq.runtime.progress import report
 from lsq.solvers.glm.irls import irls
-from lsq.solvers.glm.penalized import Columns, PenalizedLikelihood
-from lsq.solvers.glm.problem import NotConverged
+from lsq.solvers.glm.problem import NotConverged, descending_length
 from lsq.solvers.glm.separation import Separation
-from lsq.solvers.shrinkage.likelihood import Likelihood
 from lsq.solvers.shrinkage.problem import Problem
+from lsq.solvers.shrinkage.reweighted_cholesky import solve_in_turn
 from lsq.solvers.shrinkage.ridge_design import RidgeDesign
 from lsq.solvers.shrinkage.ridge_svd import RidgeSvd
 
@@ -34,8 +33,6 @@ _LARGEST_SPARSE_SVD = 1000
 # With more λ and a larger order than these, conjugate gradients that share their passes cost less.
 _MOST_IN_TURN = 16
 _LARGEST_ALWAYS_IN_TURN = 64
-# Up to this condition estimate, the factor of AA' keeps about eleven digits.
-_DUAL_LIMIT = 1e5
 # So many λ share each pass over X, unless their vectors would have more entries than this.
 _LARGEST_BATCH = 16
 _BATCH_ENTRIES = 2**21
@@ -91,9 +88,9 @@ class ReweightedRidge:
 
     def solve(self, l2: Floats) -> RidgeFits:
         are_few = len(l2) <= _MOST_IN_TURN or self._design.order <= _LARGEST_ALWAYS_IN_TURN
-        if are_few and l2.all() and (fits := _solve_in_turn(self._design, l2)):
-            routes.note("ridge: reweighted, by Cholesky")
-            return fits
+        if are_few and self._decomposes and l2.all() and (found := solve_in_turn(self._design, l2)):
+            errors = self._errors(found.gradients, found.squares)
+            return RidgeFits(found.coefs, found.along_basis, errors)
         if self.svd is None and not l2.all():
             return ReweightedRidge(self.problem, decompose=True).solve(l2)
         points = np.zeros((self._rank + len(self._squares), len(l2)))
@@ -108,7 +105,7 @@ class ReweightedRidge:
         if not l2.all():
             points[:, l2 == 0] = point = self._unpenalized()
             gradient = self._gradient(self._eta(point), point, np.zeros(1))
-            errors[l2 == 0] = _errors(self._likelihood, gradient, self._squares)
+            errors[l2 == 0] = self._errors(gradient, self._squares)
         routes.note("ridge: reweighted" if self.svd else "ridge: reweighted, with no SVD")
         levels, amounts = np.split(points, [self._rank])
         theta = self.svd.combine(amounts) if self.svd else amounts
@@ -148,6 +145,11 @@ class ReweightedRidge:
         residuals = self._likelihood.family.residuals(self._likelihood.y[:, None], eta)
         return self._cross(residuals) - self._ridges(l2) * points
 
+    def _errors(self, gradient: Floats, squares: Floats) -> Floats:
+        norms = np.sqrt(np.append(np.ones(self._rank), np.where(squares, squares, 1)))
+        size = self._likelihood.null_variance * self._likelihood.unit
+        return np.asarray(np.abs(gradient / norms[:, None]).max(axis=0, initial=0) / size)
+
     def _minimize(self, l2: Floats, start: Floats, done: float) -> tuple[Floats, Floats]:
         """The solutions, and their errors."""
         points = np.tile(start[:, None], len(l2))
@@ -158,7 +160,7 @@ class ReweightedRidge:
             gradient = self._gradient(eta, points, l2)
             live = np.flatnonzero(sizes > _TOLERANCE)
             if live.size == 0:
-                return points, _errors(self._likelihood, gradient, self._squares)
+                return points, self._errors(gradient, self._squares)
             here = eta[:, live]
             # Far from the solution, an accurate step would be wasted.
             accuracy = np.clip(sizes[live], 1e-4, 0.03)
@@ -200,11 +202,8 @@ class ReweightedRidge:
             return float(deviance + l2[k] * np.square(amounts).sum())
 
         lengths = np.ones(len(l2))
-        largest = np.abs(change).max(axis=0)
-        for k in np.flatnonzero(largest > _SAFE_CHANGE).tolist():
-            before = criterion(k, 0)
-            while lengths[k] * largest[k] > _SAFE_CHANGE and criterion(k, lengths[k]) > before:
-                lengths[k] /= 2
+        for k in np.flatnonzero(np.abs(change).max(axis=0) > _SAFE_CHANGE).tolist():
+            lengths[k] = descending_length(partial(criterion, k), change[:, k], 1.0)
         return lengths
 
     def _unpenalized(self) -> Floats:
@@ -238,70 +237,6 @@ class ReweightedRidge:
 def ridge_solver(problem: Problem) -> RidgeSvd | ReweightedRidge:
     """What solves `problem` at any number of λ."""
     return RidgeSvd.of(problem) if problem.likelihood is None else ReweightedRidge(problem)
-
-
-def _errors(likelihood: Likelihood, gradient: Floats, squares: Floats) -> Floats:
-    """`squares` are those of the penalised columns. The ones before them have unit norms."""
-    norms = np.ones(len(gradient))
-    norms[len(norms) - len(squares) :] = np.sqrt(np.where(squares, squares, 1))
-    size = likelihood.null_variance * likelihood.unit
-    return np.asarray(np.abs(gradient / norms[:, None]).max(axis=0, initial=0) / size)
-
-
-def _solve_in_turn(design: RidgeDesign, l2: Floats) -> RidgeFits | None:
-    """On a dense tall X itself. For a wide one, R' takes the place of A, where R'R = AA'.
-
-    None if X is neither, or if the problem is too ill-conditioned.
-    """
-    problem = design.problem
-    likelihood = problem.likelihood
-    assert likelihood is not None
-    X = problem.columns.X
-    roots = problem.root_weights[:, None]
-    if (X.is_sparse and design.order > _LARGEST_SPARSE_SVD) or not design.order or not roots.all():
-        return None
-    factor = None
-    if design.dual:
-        gram = design.gram()
-        if gram is None:
-            return None
-        update = design.projection_update(gram, float(gram.diagonal().mean()))
-        factor = gram.factor(*update, 0.0, _DUAL_LIMIT)
-        if factor is None:
-            return None
-        root = factor.to_array().T
-        columns = Columns(DenseStorage(root / roots), None, np.ones(design.order))
-        squares = np.square(root).sum(axis=0)
-    elif X.is_sparse or X.is_packed:
-        return None
-    else:
-        columns = Columns(X, problem.columns.center, design.d)
-        squares = np.square(design.column_norms())
-
-    intercept = problem.penalty.intercept
-    projection = problem.projection
-    U = projection.basis[:, int(intercept) :] / roots
-    null_eta = likelihood.offset + likelihood.null_fit
-    model = PenalizedLikelihood(
-        likelihood.family, likelihood.y, problem.weights, null_eta, intercept, U, columns
-    )
-    start: Floats = np.zeros(projection.rank + design.order)
-    points = np.empty((len(start), len(l2)))
-    gradients = np.empty_like(points)
-    along_basis = np.empty((projection.rank, len(l2)))
-    for done, k in enumerate(np.argsort(-l2)):
-        report("ridge", done / len(l2))
-        found = model.minimize(l2[k], start)
-        if found is None:
-            return None
-        points[:, k] = start = found.coefs
-        gradients[:, k] = found.gradient
-        along_basis[:, [k]] = projection.along(roots * (found.eta - likelihood.offset)[:, None])
-    gradients[: int(intercept)] /= np.sqrt(problem.total_weight)
-    theta: Floats = points[projection.rank :]
-    if factor is not None:
-        theta = design.cross(projection.residuals(factor.solve_normal(product(root, theta))))
-    return RidgeFits(theta.T * design.d, along_basis, _errors(likelihood, gradients, squares))
 
 
 def _conjugate_gradients(
