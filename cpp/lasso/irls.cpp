@@ -393,7 +393,7 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     match_slots();
     const Certificate found = certify(set_, penalty, b, products_, rss_);
     const double goal = target(tolerance);
-    const double noise = by_qr_ ? 0 : gradient_noise(b);
+    const double noise = by_qr_ ? 0 : margin_ * gradient_noise(b);
     const bool optimal = found.gap <= goal || found.violation <= noise || !moved;
     if (optimal && last_shift_ * last_shift_ <= 0.01 * tolerance) return;
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
