@@ -148,6 +148,21 @@ def test_named_households_give_the_exact_test_with_both_random_effects():
     assert (found.beta / expected.beta).median() == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.parametrize("pedigree", ["sites", "parents"])
+def test_households_are_the_samples_with_one_family_and_the_same_parents(pedigree):
+    G, _, _, effects = families(0, heritability=0.3)
+    family = np.arange(2000) // 10
+    columns = {
+        "sites": {"fid": (family % 3).astype(str)},
+        "parents": {"fid": "0", "father": [f"f{k}" for k in family], "mother": "m"},
+    }
+    samples = G.samples.assign(**columns[pedigree])
+    G = lsq.Genotypes.from_numpy(G.to_numpy(), variants=G.variants, samples=samples)
+    model = lsq.polygenic(G, household_trait(G, effects, 10))
+    assert (model.table().inflation.item() > 1.15) == (pedigree == "sites")
+    assert null_chi_squares(model).mean() == pytest.approx(1, abs=0.08)
+
+
 def test_the_default_is_the_normal_prior_among_relatives_with_even_effects():
     G = families(1).genotypes
     random = np.random.default_rng(0)

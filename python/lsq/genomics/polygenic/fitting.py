@@ -111,7 +111,7 @@ def polygenic(
     C = covariate_storage(given, rows.count)
     covariate_names = given.schema.names() if given else []
     has_trait = ~np.isnan(traits.values)
-    complete = ~np.isnan(C.array).any(axis=1)
+    complete = np.asarray(~np.isnan(C.array).any(axis=1))
     # The model is linear in every trait, so binary ones share their passes too.
     groups = list(traits._replace(binary=np.zeros_like(traits.binary)).groups(complete))
     residuals = [_residuals(traits, alike, used, C) for used, alike in groups]

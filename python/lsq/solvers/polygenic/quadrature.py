@@ -45,8 +45,8 @@ class Quadrature(NamedTuple):
 def lanczos_steps(apply: Callable[[Floats], Floats], vectors: Floats) -> Iterator[Quadrature]:
     """Ever better rules for each column of `vectors`, at one call of `apply` each."""
     # The products come back by columns, and arithmetic between two layouts is slow.
-    current = np.asfortranarray(_normalized(vectors, _norms(vectors)))
-    previous = np.zeros(current.shape, order="F")
+    current: Floats = np.asfortranarray(_normalized(vectors, _norms(vectors)))
+    previous: Floats = np.zeros(current.shape, order="F")
     coupling: Floats = np.zeros(vectors.shape[1])
     # The tridiagonal matrix of the steps is LL', where L has these on and below its diagonal.
     pivots: list[Floats] = []
