@@ -11,7 +11,7 @@ import numpy as np
 
 from lsq import _core
 from lsq._types import Floats, Ints
-from lsq.linalg.dense import product
+from lsq.linalg.dense import product, row_norms
 from lsq.solvers.shrinkage.problem import Problem
 
 
@@ -43,11 +43,18 @@ class RidgeDesign:
 
     def column_norms(self) -> Floats:
         """Before the projection."""
+        return self._norms
+
+    @cached_property
+    def _norms(self) -> Floats:
         return np.asarray(np.sqrt(self.problem.total_weight) * self.problem.rms * self.d)
 
     def dominant_columns(self) -> Ints:
         """The few columns, if any, that swamp AA': by ten times all the lesser ones together."""
         norms = self.column_norms()
+        # As a rule the total shows that there are none, with no sorting.
+        if row_norms(norms[None])[0] >= np.sqrt(self.order // 4 + 0.1) * norms.max():
+            return np.zeros(0, np.int64)
         order = np.argsort(norms)
         squares = np.square(np.minimum(norms[order], 1e150))
         lesser = np.append(0, squares.cumsum()[:-1])

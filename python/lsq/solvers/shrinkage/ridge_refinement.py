@@ -48,11 +48,13 @@ class _Correction(NamedTuple):
 def can_refine(design: RidgeDesign, l2: float) -> bool:
     """Whether the passes centre X well enough, and no square overflows or underflows."""
     problem = design.problem
-    is_far = np.abs(problem.columns.origin) > _LARGEST_OFFSET * problem.rms
-    if not design.dual and is_far[problem.rms > 0].any():
+    rms = problem.rms
+    if not design.dual and (np.abs(problem.columns.origin) > _LARGEST_OFFSET * rms)[rms > 0].any():
         return False
-    sizes = np.append(design.column_norms(), problem.rms)
-    return 1e-60 < l2 < 1e60 and bool(((sizes == 0) | (sizes > 1e-30) & (sizes < 1e30)).all())
+    return 1e-60 < l2 < 1e60 and all(
+        ((sizes == 0) | (sizes > 1e-30) & (sizes < 1e30)).all()
+        for sizes in (design.column_norms(), rms)
+    )
 
 
 def refinable_limit(design: RidgeDesign) -> float:
