@@ -399,7 +399,9 @@ void Irls::solve(Penalty penalty, double tolerance, Vector& b) {
     if (++steps_at_penalty_ % kMaxSteps == 0) return;
 
     if (steps_at_penalty_ > kUsefulSteps) ++wasted_steps_;
-    const Index patience = 1 + gram_order(b) / kColumnsPerStep;
+    // Where the working set is far larger than the support, weighting its columns costs the most.
+    const Index order = gram_order(b);
+    const Index patience = 1 + (order + set_.size() / (order + 1)) / kColumnsPerStep;
     if (!fresh_weights_ && (by_qr_ || !exact_ || wasted_steps_ > patience)) reweight(curvature_);
     Step step = by_qr_ ? qr_step(penalty, b)
                        : next_step(penalty, std::max(0.03 * found.gap, 0.3 * goal), b);
