@@ -78,7 +78,17 @@ def lasso(
     y = second_argument(X, y, data)
     lam = read_lam(lam, "lasso")
     tol = _read_tol(tol)
-    options = Options.among(locals())
+    options = Options(
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
+    )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
         return fit_lasso(model.training(partial(reduction_limit, whole_path=False)), lam, tol)
@@ -139,7 +149,17 @@ def lasso_path(
     grid = read_grid(lams, n_lams, min_ratio)
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    options = Options.among(locals())
+    options = Options(
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
+    )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
         training = model.training(partial(reduction_limit, whole_path=most is None))
@@ -213,7 +233,17 @@ def lasso_cv(
     grid = read_grid(lams, n_lams, min_ratio)
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
-    options = Options.among(locals())
+    options = Options(
+        intercept,
+        weights,
+        missing,
+        standardize,
+        penalty_factor,
+        covariates,
+        family,
+        convention,
+        positive,
+    )
     rule = FoldRule(folds, groups, seed)
     model = PenalizedData.read(
         X, y, options, _read_ratio(l1_ratio), fold_rule=rule, any_family=True

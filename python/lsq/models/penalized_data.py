@@ -45,11 +45,6 @@ class Options(NamedTuple):
     convention: str = "rss"
     positive: bool = False
 
-    @classmethod
-    def among(cls, arguments: dict[str, Any]) -> Options:
-        """From the `locals()` of a function whose arguments have these names."""
-        return cls(**{name: arguments[name] for name in cls._fields if name in arguments})
-
 
 class Split(NamedTuple):
     training: Training  # on all rows
