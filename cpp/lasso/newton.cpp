@@ -345,7 +345,10 @@ void NewtonSolver::solve_on_members(Penalty penalty, Vector& b) {
     } else if (settled) {
       return;
     } else {
-      if (error > 0.9 * last_error) ++stalled;
+      const bool stalls = error > 0.9 * last_error;
+      stalled += stalls;
+      // The factor may still hold the ridges of dependent columns that have since left.
+      if (stalls && stalled == 2 && error > 10 * gradient_noise(b)) active_.clear();
       last_error = error;
     }
     checkpoint();

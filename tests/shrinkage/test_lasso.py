@@ -155,6 +155,15 @@ def test_a_badly_conditioned_polynomial(degree):
     close(lsq.lasso(X, y, 0).fitted, lsq.ols(X, y).fitted, 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_smooth_curves_whose_columns_are_dependent_to_rounding(seed):
+    random = np.random.default_rng(seed)
+    peaks = np.exp(-np.square(np.linspace(0, 1, 200)[:, None] - np.linspace(0, 1, 3000)) / 0.002)
+    X = random.standard_normal((150, 200)) ** 2 @ peaks
+    y = X[:, ::300].sum(axis=1) + 30 * random.standard_normal(150)
+    assert duality_gaps(X, y, lsq.lasso_path(X, y, min_ratio=1e-4)).max() <= 1e-7
+
+
 def test_given_values_in_any_order_are_solved_exactly():
     X, y = regression(40, 300)
     path = lsq.lasso_path(X, y, [1.0, 900, 0.02, 30, 1.0])
