@@ -375,8 +375,8 @@ void PathSolver::choose_candidates() {
   Index chosen = 0;
   for (Index j = 0; j < p; ++j) {
     candidates_[chosen] = j;
-    const bool likely = (priorities_[j] >= least) & !set_.contains(j);
-    chosen += (gradient_scale_[j] > 0) & (all_are_candidates_ | likely);
+    const bool is_eligible = gradient_scale_[j] > 0 && (all_are_candidates_ || !set_.contains(j));
+    if (is_eligible) chosen += all_are_candidates_ || priorities_[j] >= least;
   }
   candidates_.resize(chosen);
   candidate_gradients_.setZero(chosen);
