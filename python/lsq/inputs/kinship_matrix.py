@@ -30,7 +30,7 @@ class Kinship(NamedTuple):
     labels: Any
 
     def among(self, positions: Ints) -> Floats:
-        return self.matrix[np.ix_(positions, positions)]
+        return _core.dense(self.matrix, positions, positions).to_array()
 
 
 def centred_diagonal(K: Floats) -> float:
@@ -71,8 +71,10 @@ class Eigenbasis(NamedTuple):
         beyond = 2 * row_norms(row_norms(K)[None])[0]
         half = product(Q, (product(Q.T, image) + beyond * np.eye(Q.shape[1])) / 2) - image
         unit = centred_diagonal(K)
-        values, vectors, _ = cls.of(K + product(np.hstack([Q, half]), np.hstack([half, Q]).T), unit)
-        return cls(values[: -Q.shape[1]], np.asfortranarray(vectors[:, : -Q.shape[1]]), unit)
+        shifted = product(np.hstack([Q, half]), np.hstack([half, Q]).T)
+        shifted += K
+        values, vectors, _ = cls.of(shifted, unit)
+        return cls(values[: -Q.shape[1]], _core.dense(vectors[:, : -Q.shape[1]]).to_array(), unit)
 
 
 def read_kinship(values: Data) -> Kinship:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lsq import _core
 from lsq._types import Data, Floats
 from lsq.inputs.frames import read_matrix
 from lsq.matrix.sparse import SparseStorage, is_sparse
@@ -37,9 +38,13 @@ def read_symmetric(
             matrix = matrix if diagonal else matrix[:, _order(columns or [], wanted, name)]
     if diagonal:
         return matrix[:, 0]
-    if abs(matrix - matrix.T).max() > 1e-6 * abs(matrix).max():
+    # The core copies in parallel.
+    transposed = matrix.T if is_sparse(matrix) else _core.dense(matrix.T).to_array()
+    if not is_sparse(matrix) and np.array_equal(matrix, transposed):
+        return transposed
+    if abs(matrix - transposed).max() > 1e-6 * abs(matrix).max():
         raise InputError(f"{name} must be symmetric")
-    return (matrix + matrix.T) / 2
+    return (matrix + transposed) / 2
 
 
 def as_array(matrix: Any) -> Floats:
