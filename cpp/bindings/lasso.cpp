@@ -25,8 +25,7 @@ LassoProblem make_problem(Vector root_weights, Array2d basis, Vector y, Vector c
 
 Likelihood make_likelihood(const std::string& family, Vector y, Vector weights, Vector offset,
                            Vector null_fit, double unit) {
-  if (family != "binomial" && family != "poisson") throw std::invalid_argument("unknown family");
-  return {.family = family == "binomial" ? Family::kBinomial : Family::kPoisson,
+  return {.family = family_named(family),
           .y = std::move(y),
           .weights = std::move(weights),
           .offset = std::move(offset),

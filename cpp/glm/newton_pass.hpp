@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "lasso/family.hpp"
+#include "glm/family.hpp"
 #include "matrix/design.hpp"
 
 namespace lsq {

@@ -7,7 +7,7 @@
 // held-out rows.
 #pragma once
 
-#include "lasso/family.hpp"
+#include "glm/family.hpp"
 
 namespace lsq {
 

@@ -1,4 +1,4 @@
-#include "lasso/family.hpp"
+#include "glm/family.hpp"
 
 #include <array>
 #include <cmath>
