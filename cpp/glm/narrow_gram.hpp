@@ -40,26 +40,12 @@ class NarrowGram {
   // The products of Width columns of panel h with Count panels.
   template <int Width, int Count>
   ReadAhead add_block(const PanelMatrix& tile, Index rows, Index h, Index first, ReadAhead ahead) {
-    const Lanes* left = tile.panel(h);
-    const Lanes* right = tile.panel(first);
-    const Index stride = tile.stride();
-    Lanes sums[Width][Count] = {};
-    for (Index k = 0; k < rows; ++k) {
-      ahead.step();
-      Lanes row[Count];
-      LSQ_UNROLL
-      for (int c = 0; c < Count; ++c) row[c] = right[c * stride + k];
-      LSQ_UNROLL
-      for (int i = 0; i < Width; ++i) {
-        const Lanes factor = splat_lane(left + k, i);
-        LSQ_UNROLL
-        for (int c = 0; c < Count; ++c) sums[i][c] = mul_add(factor, row[c], sums[i][c]);
-      }
-    }
+    const Block<Count> sums = panel_product<Count, Width>(
+        tile.panel(h), tile.panel(first), tile.stride(), rows, [&] { ahead.step(); });
     LSQ_UNROLL
     for (int c = 0; c < Count; ++c) {
       LSQ_UNROLL
-      for (int i = 0; i < Width; ++i) lower_.panel(first + c)[h * kLanes + i] += sums[i][c];
+      for (int i = 0; i < Width; ++i) lower_.panel(first + c)[h * kLanes + i] += sums.at[i][c];
     }
     return ahead;
   }

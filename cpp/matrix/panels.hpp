@@ -70,18 +70,25 @@ struct Block {
   Lanes at[kLanes][Count];
 };
 
-// A'B over `rows` rows, where A is one panel and B is Count panels, `stride` apart.
-template <int Count>
-LSQ_INLINE Block<Count> panel_product(const Lanes* a, const Lanes* b, Index stride, Index rows) {
+struct DoNothing {
+  void operator()() const {}
+};
+
+// A'B over `rows` rows, where A is the first Width columns of a panel and B is Count panels,
+// `stride` apart. `each_row` lets a caller prefetch between the multiplications.
+template <int Count, int Width = kLanes, typename EachRow = DoNothing>
+LSQ_INLINE Block<Count> panel_product(const Lanes* a, const Lanes* b, Index stride, Index rows,
+                                      EachRow each_row = {}) {
   Block<Count> sum{};
   _Pragma("GCC unroll 4") for (Index k = 0; k < rows; ++k) {
+    each_row();
     // The operand with fewer vectors stays in registers while the other passes through one.
     if constexpr (kGroup <= kLanes) {
       Lanes row[Count];
       LSQ_UNROLL
       for (int c = 0; c < Count; ++c) row[c] = b[c * stride + k];
       LSQ_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
+      for (int i = 0; i < Width; ++i) {
         const Lanes factor = splat_lane(a + k, i);
         LSQ_UNROLL
         for (int c = 0; c < Count; ++c) sum.at[i][c] = mul_add(factor, row[c], sum.at[i][c]);
@@ -91,7 +98,7 @@ LSQ_INLINE Block<Count> panel_product(const Lanes* a, const Lanes* b, Index stri
       for (int c = 0; c < Count; ++c) {
         const Lanes entry = in_register(b[c * stride + k]);
         LSQ_UNROLL
-        for (int i = 0; i < kLanes; ++i) {
+        for (int i = 0; i < Width; ++i) {
           sum.at[i][c] = mul_add(splat_lane(a + k, i), entry, sum.at[i][c]);
         }
       }
