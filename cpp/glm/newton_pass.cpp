@@ -126,7 +126,7 @@ class TileReader {
         working_at_(working_at),
         gradient_(Vector::Zero(coefs.size())) {
     if (const auto lines = lines_of(x); lines && ShortRows::suits(*lines))
-      short_rows_.emplace(*lines, shifts_of(x), scales_of(x), coefs);
+      short_rows_ = std::make_unique<ShortRows>(*lines, shifts_of(x), scales_of(x), coefs);
   }
 
   void read(Range rows, const PanelMatrix& tile) {
@@ -170,7 +170,7 @@ class TileReader {
   bool weighs_;
   Working working_at_;
   Vector gradient_;
-  std::optional<ShortRows> short_rows_;
+  std::unique_ptr<ShortRows> short_rows_;
 };
 
 // The gradient alone, with no copy to tiles.
