@@ -21,6 +21,22 @@ Range block_of(Index size, Index block, Index blocks) {
   return {size * block / blocks, size * (block + 1) / blocks};
 }
 
+// Covers a row of `width` numbers by calls of f.operator()<Piece>(first), where each Piece is an
+// array of a fixed length, which stays in registers.
+template <typename F>
+LSQ_INLINE void for_each_piece(Index width, const F& f) {
+  Index first = 0;
+  const auto take = [&]<int Length>() {
+    for (; first + Length <= width; first += Length)
+      f.template operator()<Eigen::Array<double, 1, Length>>(first);
+  };
+  take.template operator()<16>();
+  take.template operator()<8>();
+  take.template operator()<4>();
+  take.template operator()<2>();
+  take.template operator()<1>();
+}
+
 // Adds some columns of X − center, times their rows of B, to some rows of the row-major `out`.
 void add_columns(const SparseMatrix& x, std::span<const Index> columns, Range rows,
                  const Vector& center, const RowMajor& b, double* out) {
@@ -39,9 +55,12 @@ void add_columns(const SparseMatrix& x, std::span<const Index> columns, Range ro
       offset[0] += center[j] * b(j, 0);
       sparse_axpy(b(j, 0), column, out);
     } else {
-      offset += center[j] * b.row(j);
-      for (Index k = 0; k < column.size(); ++k)
-        target.row(column.rows[k] - rows.begin) += column.values[k] * b.row(j);
+      for_each_piece(width, [&]<typename Piece>(Index first) {
+        const Piece factors = Piece::Map(&b(j, first));
+        Piece::Map(&offset[first]) += center[j] * factors;
+        for (Index k = 0; k < column.size(); ++k)
+          Piece::Map(out + column.rows[k] * width + first) += column.values[k] * factors;
+      });
     }
   }
   if (width == 1) {
@@ -200,11 +219,13 @@ Array2d SparseMatrix::cross(const Vector& center, const ArrayView& v) const {
       result.row(j) -= center[j] * sums;
     } else if (width == 1) {
       result(j, 0) = sparse_dot(column, v.data()) - center[j] * sums[0];
-    } else if (width > 1) {
-      Eigen::RowVectorXd row = -center[j] * sums;
-      for (Index k = 0; k < column.size(); ++k)
-        row += column.values[k] * by_rows.row(column.rows[k]);
-      result.row(j) = row;
+    } else {
+      for_each_piece(width, [&]<typename Piece>(Index first) {
+        Piece sum = -center[j] * Piece::Map(&sums[first]);
+        for (Index k = 0; k < column.size(); ++k)
+          sum += column.values[k] * Piece::Map(&by_rows(column.rows[k], first));
+        result.row(j).segment(first, sum.size()) = sum;
+      });
     }
   });
   return result;

@@ -22,7 +22,8 @@ void for_edges(FunctionRef<void(const Stored&)> test) {
   for (const auto& [rows, cols] : shapes) for_storages(rows, cols, test);
 }
 
-constexpr Index kWidths[] = {1, 2, kLanes + 1, kGroupColumns + 1};
+// A sparse product takes 31 columns in pieces of every length that it has.
+constexpr Index kWidths[] = {1, 2, kLanes + 1, kGroupColumns + 1, 31};
 
 TEST(tiles_and_columns_hold_the_entries) {
   for_edges([](const Stored& x) {
