@@ -115,6 +115,20 @@ def test_an_iteration_that_fails_its_check_gives_way(monkeypatch):
     each_close(fit.params, exact_params(X, y, [0.5] * 8), 1e-9)
 
 
+@pytest.mark.parametrize("responses", [3, 31])
+def test_responses_share_the_products_of_conjugate_gradients(responses, monkeypatch):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((40, 12), density=0.4, rng=random, format="csc")
+    Y = random.standard_normal((40, responses)) * 10.0 ** random.integers(-6, 7, responses)
+    Y[:, 1] = 5  # its system has ended before the first step
+    monkeypatch.setattr(ridge_iteration, "_LARGEST_CHEAP_GRAM", 0)
+    with routes.recorded() as taken:
+        fit = lsq.ridge(X, Y, 0.5, standardize=False)
+    assert taken == ["ridge: conjugate gradients"]
+    for params, y in zip(fit.params, Y.T, strict=True):
+        close(params, exact_params(X.toarray(), y, [0.5] * 12), 1e-11)
+
+
 def test_sparse_indicators_beside_unix_times():
     random = np.random.default_rng(0)
     flags = sparse.random_array((3001, 3400), density=0.003, rng=random).astype(bool) * 1.0

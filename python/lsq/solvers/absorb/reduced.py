@@ -143,10 +143,11 @@ class ReducedSystem:
     def _iterative(self, steps: int) -> Solver:
         diagonal = self.gram.diagonal() - self.links.power(2) @ (1 / self.totals)
         transposed = self.links.T
+        totals = self.totals[:, None]
 
         def times(v: Floats) -> Floats:
             _core.checkpoint()  # or Ctrl-C would not end the tasks on other threads
-            return np.asarray(self.gram @ v - self.links @ (transposed @ v / self.totals))
+            return np.asarray(self.gram @ v - self.links @ (transposed @ v / totals))
 
         def solve(columns: Floats, tolerance: float) -> Floats | None:
             if not (diagonal > 0).all():
@@ -154,12 +155,14 @@ class ReducedSystem:
             one = partial(
                 conjugate_gradients,
                 times,
-                diagonal=diagonal,
+                diagonal=diagonal[:, None],
                 tolerance=tolerance,
                 most_steps=steps,
+                stage="absorbing factors",
             )
-            found = [column.x for column in map_tasks(one, list(columns.T)) if column]
-            return np.column_stack(found) if len(found) == columns.shape[1] else None
+            # SciPy's sparse products use one thread, so each column is a task.
+            found = map_tasks(one, np.hsplit(columns, columns.shape[1]))
+            return np.hstack([f.x for f in found]) if all(f.converged for f in found) else None
 
         return Solver("factors by conjugate gradients", solve)
 

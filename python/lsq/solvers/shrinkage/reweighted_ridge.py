@@ -7,7 +7,6 @@ unweighted problem is diagonal, so one SVD preconditions every step at every λ.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from lsq._types import Floats
 from lsq.linalg.dense import product
+from lsq.linalg.krylov import conjugate_gradients
 from lsq.linalg.predictor import LinearPredictor
 from lsq.matrix.storage import DenseStorage
 from lsq.runtime import routes
@@ -187,7 +187,9 @@ class ReweightedRidge:
         def hessian_times(directions: Floats) -> Floats:
             return self._cross(variance * self._times(directions)) + ridges * directions
 
-        return _conjugate_gradients(hessian_times, gradient, diagonal, accuracy)
+        # Rounding delays convergence past the order of the system. The next Newton step carries on.
+        most_steps = min(10 + 3 * len(gradient), 1000)
+        return conjugate_gradients(hessian_times, gradient, diagonal, accuracy, most_steps).x
 
     def _lengths(
         self, eta: Floats, change: Floats, points: Floats, steps: Floats, l2: Floats
@@ -237,29 +239,3 @@ class ReweightedRidge:
 def ridge_solver(problem: Problem) -> RidgeSvd | ReweightedRidge:
     """What solves `problem` at any number of λ."""
     return RidgeSvd.of(problem) if problem.likelihood is None else ReweightedRidge(problem)
-
-
-def _conjugate_gradients(
-    apply: Callable[[Floats], Floats], rhs: Floats, diagonal: Floats, accuracy: Floats
-) -> Floats:
-    """Solves a system of its own for each column, until its residual has shrunk by `accuracy`."""
-    solution = np.zeros_like(rhs)
-    residual = rhs.copy()
-    direction = residual / diagonal
-    squares = (residual * direction).sum(axis=0)
-    enough = np.square(accuracy) * squares
-    # Rounding delays convergence past the order of the system. The next Newton step carries on.
-    for _ in range(min(10 + 3 * len(rhs), 1000)):
-        live = squares > enough
-        if not live.any():
-            break
-        image = apply(direction)
-        curvature = (direction * image).sum(axis=0)
-        length = np.divide(squares, curvature, np.zeros(len(live)), where=live & (curvature > 0))
-        solution += length * direction
-        residual -= length * image
-        scaled = residual / diagonal
-        before = squares
-        squares = (residual * scaled).sum(axis=0)
-        direction = scaled + np.divide(squares, before, np.zeros(len(live)), where=live) * direction
-    return solution

@@ -22,6 +22,7 @@ from lsq.linalg.krylov import conjugate_gradients
 from lsq.matrix.guard import Moments
 from lsq.matrix.storage import DenseStorage, Storage
 from lsq.runtime import routes
+from lsq.runtime.progress import step
 from lsq.runtime.tasks import map_tasks
 from lsq.solvers.shrinkage.observations import Observations
 from lsq.solvers.shrinkage.penalty import Penalty
@@ -39,6 +40,10 @@ from lsq.solvers.shrinkage.ridge_refinement import (
 _LARGEST_CHEAP_GRAM = 3000
 # On packed calls, a step takes as long as this many rows of the Gram matrix and of its factor.
 _GRAM_ROWS_PER_STEP = 15
+# So many further responses add as much to a step as the first one costs.
+_RESPONSES_PER_PRODUCT = 6
+# So many responses share each product with X.
+_CG_RESPONSES = 16
 _CG_TOLERANCE = 1e-14
 _CG_MOST_STEPS = 2000
 _CG_CONDITION_LIMIT = 1e6
@@ -92,12 +97,13 @@ def iterate(rows: Observations, penalty: Penalty, lam: float) -> Iterated | None
 
 
 def _affordable_steps(X: Storage, responses: int) -> int:
-    """The steps of conjugate gradients to try for each response, before a Gram matrix."""
+    """The steps of conjugate gradients to try, before a Gram matrix."""
     order = min(X.shape)
     if order <= _LARGEST_CHEAP_GRAM:
         return 0
     if X.is_packed:
-        return min(order // (_GRAM_ROWS_PER_STEP * responses), _CG_MOST_STEPS)
+        rows_per_step = _GRAM_ROWS_PER_STEP * (1 + responses // _RESPONSES_PER_PRODUCT)
+        return min(order // rows_per_step, _CG_MOST_STEPS)
     return _CG_MOST_STEPS if X.is_sparse else 0
 
 
@@ -258,17 +264,23 @@ def _by_conjugate_gradients(
     """On (A'A + λI)θ = A'y whatever the shape, because θ = A'α cancels in a large column."""
 
     def apply(theta: Floats) -> Floats:
-        return design.cross(design.times(theta[:, None]))[:, 0] + lam * theta
+        return design.cross(design.times(theta)) + lam * theta
 
     y = design.problem.y
     squares = np.square(design.column_norms())
     diagonal = _preconditioner(squares, lam, design.dual)
-    thetas = np.empty((len(squares), y.shape[1]))
-    for response, rhs in enumerate(design.cross(y).T):
-        found = conjugate_gradients(apply, rhs, diagonal, _CG_TOLERANCE, most_steps)
-        if found is None or found.condition_estimate > _CG_CONDITION_LIMIT:
+    rhs = design.cross(y)
+    thetas = np.empty_like(rhs)
+    batches = range(0, y.shape[1], _CG_RESPONSES)
+    for done, first in enumerate(batches):
+        own = slice(first, first + _CG_RESPONSES)
+        with step("ridge", done, len(batches)):
+            found = conjugate_gradients(
+                apply, rhs[:, own], diagonal[:, None], _CG_TOLERANCE, most_steps, "ridge"
+            )
+        if not found.converged or found.condition_estimate() > _CG_CONDITION_LIMIT:
             return None
-        thetas[:, response] = found.x
+        thetas[:, own] = found.x
     residuals = design.problem.projection.residuals(y - design.times(thetas))
     gradient = design.cross(residuals) - lam * thetas
     allowed = _CG_ACCEPTED_RESIDUAL * np.outer(np.sqrt(squares + lam), row_norms(y.T))
