@@ -78,17 +78,18 @@ double best_effect(const EffectPrior& prior, double squares, double score, doubl
 
 // Updates one column's effects in a block, given their products with the residuals.
 void sweep_block(const EffectPrior& prior, const Eigen::Ref<const SingleRows>& gram,
-                 const Index* group, Eigen::VectorXf scores, Eigen::Ref<Eigen::VectorXf> effects) {
+                 float gram_scale, const Index* group, Eigen::VectorXf scores,
+                 Eigen::Ref<Eigen::VectorXf> effects) {
   double first_gain = 0;
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     double gain = 0;
     for (Index j = 0; j < effects.size(); ++j) {
-      const double squares = gram(j, j);
+      const double squares = gram_scale * gram(j, j);
       if (group[j] == prior.left_out || squares <= 0) continue;
       const auto step =
           static_cast<float>(best_effect(prior, squares, scores[j], effects[j]) - effects[j]);
       effects[j] += step;
-      scores -= step * gram.row(j).transpose();
+      scores -= (step * gram_scale) * gram.row(j).transpose();
       gain += squares * step * step;
     }
     if (sweep == 0) first_gain = gain;
@@ -130,7 +131,7 @@ Array2d kinship_times(const StandardizedCalls& z, const ArrayView& v, const Coun
 }
 
 Array2d variational_pass(const StandardizedCalls& z, const ArrayView& loadings,
-                         const Eigen::Ref<const SingleRows>& grams,
+                         const Eigen::Ref<const SingleRows>& grams, float gram_scale,
                          const std::vector<EffectPrior>& priors, const ArrayView& residuals,
                          Eigen::Ref<Eigen::MatrixXf> effects) {
   const Index columns = residuals.cols();
@@ -150,8 +151,8 @@ Array2d variational_pass(const StandardizedCalls& z, const ArrayView& loadings,
       for (Index j = 0; j < size; ++j) scores[j] += scale[j] * products(j, k);
       auto own = effects.col(k).segment(block.begin, size);
       Eigen::VectorXf decrease = own;
-      sweep_block(priors[k], grams.block(block.begin, 0, size, size), &z.group[block.begin], scores,
-                  own);
+      sweep_block(priors[k], grams.block(block.begin, 0, size, size), gram_scale,
+                  &z.group[block.begin], scores, own);
       decrease -= own;
       drift.col(k) += along.transpose() * decrease;
       for (Index j = 0; j < size; ++j) steps(j, k) = scale[j] * decrease[j];

@@ -41,12 +41,12 @@ inline constexpr Index kSweepBlock = 256;
 // One pass of coordinate variational Bayes, with a prior for each column. It updates the effects in
 // place, and returns the new residuals, from which Q is yet to be projected out.
 //
-// `residuals` are orthogonal to Q, and `loadings` is Z'Q. Row j of `grams` holds the products of
-// variant j with those of its block, after Q is projected out; an approximation only slows the
-// convergence. Each block takes one product with the residuals, sweeps on its Gram matrix, and one
-// update of the residuals.
+// `residuals` are orthogonal to Q, and `loadings` is Z'Q. Row j of `grams`, times `gram_scale`,
+// holds the products of variant j with those of its block, after Q is projected out; an
+// approximation only slows the convergence. Each block takes one product with the residuals, sweeps
+// on its Gram matrix, and one update of the residuals.
 Array2d variational_pass(const StandardizedCalls& z, const ArrayView& loadings,
-                         const Eigen::Ref<const SingleRows>& grams,
+                         const Eigen::Ref<const SingleRows>& grams, float gram_scale,
                          const std::vector<EffectPrior>& priors, const ArrayView& residuals,
                          Eigen::Ref<Eigen::MatrixXf> effects);
 

@@ -26,6 +26,7 @@ class StandardizedCalls:
         self,
         loadings: Floats,
         grams: AnyArray,
+        gram_scale: float,
         priors: Sequence[EffectPrior],
         residuals: Floats,
         effects: AnyArray,

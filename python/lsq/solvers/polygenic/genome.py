@@ -29,6 +29,7 @@ class Genome:
     """
 
     households: Households | None = None
+    gram_scale = 1.0  # takes `grams` to these samples
 
     def __init__(self, calls: Storage, group: Ints, covariates: Storage) -> None:
         self.mean, sd = calls.moments()
@@ -53,7 +54,8 @@ class Genome:
     def among(self, samples: Ints) -> Genome:
         """The same variants in most of the samples, whose Gram matrices it takes in proportion."""
         part = Genome(self.calls.take_rows(samples), self.group, self.covariates.take_rows(samples))
-        part.grams = self.grams * np.float32(part.df / self.df)
+        part.grams = self.grams
+        part.gram_scale = part.df / self.df
         return part
 
     def with_households(self, households: Households) -> Genome:
@@ -79,7 +81,12 @@ class Genome:
         return np.asarray(by_group.sum() - by_group[left_out])
 
     def count_without(self, left_out: Ints) -> Floats:
-        return np.maximum(self.sum_without(self.scale > 0, left_out), 1)
+        return np.asarray(self._counts_without[left_out])
+
+    @cached_property
+    def _counts_without(self) -> Floats:
+        each = np.append(np.arange(self.groups), NONE_LEFT_OUT)
+        return np.maximum(self.sum_without(self.scale > 0, each), 1)
 
     def kinship_times(self, v: Floats, left_out: Ints) -> Floats:
         """Kv for K = ZZ'/M, where each column of v is a residual and may leave a group out."""

@@ -66,7 +66,7 @@ def fit_effects(
         if households:
             start = genome.projection.residuals(households.refit(shared, residuals, ratio))
         drifted = genome.core.variational_pass(
-            genome.loadings, genome.grams, priors, start, effects
+            genome.loadings, genome.grams, genome.gram_scale, priors, start, effects
         )
         updated = genome.projection.residuals(drifted)
         change = row_norms((updated - residuals).T) / row_norms(updated.T)
