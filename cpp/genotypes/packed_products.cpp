@@ -80,12 +80,11 @@ void cross_words(const PackedMatrix& g, std::span<const Index> variants, const V
   checkpoint();
 }
 
-// Tasks are groups of columns of V, within runs of 16,384 samples, or fewer for many variants.
+// Tasks are groups of columns of V, within runs of 4,096 samples.
 RowMajor cross_unflipped(const PackedMatrix& g, std::span<const Index> variants,
                          const Vector& fills, const PanelMatrix& v) {
   const Range words{0, g.words()};
-  const Index lines = suits_bytes(std::ssize(variants), v.cols()) ? 16 : 64;
-  const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : lines * kLineWords;
+  const Index length = v.cols() > 8 * kLookupColumns ? words.size() + 1 : 16 * kLineWords;
   const double flops = (2.0 + v.cols()) * g.file_rows() * variants.size();
   return parallel_sum(words.pieces(length), flops, [&](Index run) {
     RowMajor out(std::ssize(variants), v.cols());
