@@ -79,15 +79,15 @@ def lasso(
     lam = read_lam(lam, "lasso")
     tol = _read_tol(tol)
     options = Options(
-        intercept,
-        weights,
-        missing,
-        standardize,
-        penalty_factor,
-        covariates,
-        family,
-        convention,
-        positive,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        standardize=standardize,
+        penalty_factor=penalty_factor,
+        covariates=covariates,
+        family=family,
+        convention=convention,
+        positive=positive,
     )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
@@ -150,15 +150,15 @@ def lasso_path(
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
     options = Options(
-        intercept,
-        weights,
-        missing,
-        standardize,
-        penalty_factor,
-        covariates,
-        family,
-        convention,
-        positive,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        standardize=standardize,
+        penalty_factor=penalty_factor,
+        covariates=covariates,
+        family=family,
+        convention=convention,
+        positive=positive,
     )
     model = PenalizedData.read(X, y, options, _read_ratio(l1_ratio), any_family=True)
     with Fitting(model.data, progress):
@@ -234,15 +234,15 @@ def lasso_cv(
     tol = _read_tol(tol)
     most = None if max_nonzero is None else whole_number(max_nonzero, "max_nonzero")
     options = Options(
-        intercept,
-        weights,
-        missing,
-        standardize,
-        penalty_factor,
-        covariates,
-        family,
-        convention,
-        positive,
+        intercept=intercept,
+        weights=weights,
+        missing=missing,
+        standardize=standardize,
+        penalty_factor=penalty_factor,
+        covariates=covariates,
+        family=family,
+        convention=convention,
+        positive=positive,
     )
     rule = FoldRule(folds, groups, seed)
     model = PenalizedData.read(
