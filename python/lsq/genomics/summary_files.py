@@ -251,7 +251,7 @@ def read_summary(path: str | os.PathLike[str]) -> pd.DataFrame:
     columns["p"], columns["neg_log10_p"] = _p_values(table, path)
     names = ["chrom", "pos", "id", *_MANDATORY[2:4], "freq", "n", "beta", "se", "t", "p"]
     names += ["neg_log10_p", *(name for name in ("info", "n_cases", "trait") if name in table)]
-    hits = pd.DataFrame({name: (text | columns)[name] for name in names})
+    hits = pd.DataFrame({name: (text | columns)[name] for name in names}, copy=False)
     hits = hits[_is_main_test(text["test"], path)].reset_index(drop=True)
     if (hits["n"] % 1 == 0).all():
         hits["n"] = hits["n"].astype(np.int64)
