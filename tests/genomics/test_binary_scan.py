@@ -9,7 +9,7 @@ from scipy import optimize, sparse, stats
 from scipy.special import expit, log_ndtr
 
 import lsq
-from lsq.runtime.errors import InputError
+from lsq import InputError
 from lsq.solvers.logistic_mixed import fit_logistic_mixed
 from oracles.binary_scan import study
 from support import close, each_close, oracle, search_seeds, with_ones

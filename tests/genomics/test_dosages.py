@@ -8,10 +8,9 @@ import pytest
 
 import lsq
 from genotype_files import record_of, write_bgen
+from lsq import InputError, read_genotypes
 from lsq.genomics.packed import PackedStorage
-from lsq.genomics.reading import read_genotypes
 from lsq.genomics.streamed import StreamedStorage
-from lsq.runtime.errors import InputError
 from oracles.dosages import IMPORTS, imputed_study, sex_chromosomes, weights_of
 from oracles.pedigree import pedigree_study
 from support import close, oracle, run_python

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lsq
-from lsq.runtime.errors import InputError
+from lsq import InputError
 from support import REFERENCE_DATA, close, reference_file
 
 PUBLIC = REFERENCE_DATA / "plink"

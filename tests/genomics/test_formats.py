@@ -15,8 +15,7 @@ import zstandard
 
 import lsq
 from genotype_files import Record, random_record, record_of, write_bgen, write_vcf
-from lsq.genomics.reading import read_genotypes
-from lsq.runtime.errors import InputError
+from lsq import InputError, read_genotypes
 from support import close, reference_file, search_seeds
 
 NAN = np.nan

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import lsq
+from lsq import InputError
 from lsq.genomics.chromosomes import standard_names
-from lsq.runtime.errors import InputError
 from oracles.pedigree import pedigree_study
 from support import close, each_close, oracle
 

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import lsq
+from lsq import InputError
 from lsq.genomics.components import _shrinkage
 from lsq.genomics.eigenpairs import leading_by_lanczos, leading_of_matrix
-from lsq.runtime.errors import InputError
 from support import close, each_close, regression, search_seeds
 
 
@@ -206,6 +206,29 @@ def test_penalised_fits_equal_those_on_imputed_calls(columns, weighted):
         lsq.ridge_cv(G, y, lams, weights=w).mse,
         lsq.ridge_cv(imputed(folds >= 0), y, lams, weights=w).mse,
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lsq.ols, {}),
+        (lsq.ols_many, {}),
+        (lsq.ridge, {"lam": 1}),
+        (lsq.ridge_path, {}),
+        (lsq.ridge_cv, {}),
+        (lsq.lasso, {"lam": 1}),
+        (lsq.lasso_path, {}),
+        (lsq.lasso_cv, {}),
+        (lsq.bayes, {}),
+        (lsq.penalized, {"penalty": np.eye(6)}),
+        (lsq.stability_selection, {"q": 2, "n_pairs": 2}),
+    ],
+)
+def test_a_model_on_genotypes_refuses_a_trait_of_0_1_and_2(model, options):
+    G, y = lsq.datasets.simulate_genotypes(60, 6), np.arange(60) % 3
+    with pytest.raises(InputError, match="family="):
+        model(G, y, **options)
+    assert model(G, y, family="gaussian", **options).n_obs == 60
 
 
 def test_scores_in_another_cohort(study, tmp_path):

@@ -6,9 +6,8 @@ import pytest
 from scipy import sparse
 
 import lsq
-from lsq.genomics.reading import read_genotypes
+from lsq import InputError, read_genotypes
 from lsq.genomics.untyped_batches import untyped_batches
-from lsq.runtime.errors import InputError
 from lsq.runtime.routes import recorded
 from oracles.genomics import gapped_study, mouse_study
 from support import close, each_close, oracle, regression, search_seeds

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import lsq
-from lsq.runtime.errors import InputError
+from lsq import InputError
 from support import close, oracle, reference_file
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")

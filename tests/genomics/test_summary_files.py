@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import lsq
-from lsq.genomics.summary_files import read_summary, write_summary
-from lsq.runtime.errors import InputError
+from lsq import InputError, read_summary, write_summary
 from support import close, oracle, reference_file
 
 MANDATORY = (

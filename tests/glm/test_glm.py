@@ -9,9 +9,8 @@ import pytest
 from scipy import stats
 
 import lsq
-from lsq.models.glm import glm
+from lsq import InputError, glm
 from lsq.results.glm.residuals import quantile_residuals
-from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import FAMILIES
 from support import STORAGES, close, each_close, oracle, public_data, storable
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import lsq
-from lsq.models.glm import glm
+from lsq import InputError, glm
 from lsq.runtime import routes
-from lsq.runtime.errors import InputError
 from lsq.solvers.glm.families import FAMILIES
 from lsq.solvers.glm.many_rows import sample_rows
 from support import STORAGES, close, each_close, search_seeds, storable, with_ones

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import lsq
+from lsq import InputError
 from lsq.inputs.family_data import read_family_model
-from lsq.runtime.errors import InputError
 
 CASE = np.array([0, 1, 1, 0, 1, 0])
 X = np.arange(6.0)

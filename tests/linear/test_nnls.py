@@ -6,7 +6,7 @@ import pytest
 import scipy.optimize
 
 import lsq
-from lsq.models.nnls import nnls
+from lsq import nnls
 from lsq.runtime import routes
 from support import STORAGES, close, each_close, regression, search_seeds
 

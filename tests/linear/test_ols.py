@@ -71,7 +71,7 @@ def aliased_designs():
     x, z = random.standard_normal((2, 10_000))
     dummies = np.eye(3)[random.integers(3, size=10_000)]
     start, duration = 1.7e9 + 3600 * random.random(10_000), 60 * random.random(10_000)
-    nanoseconds = np.column_stack([start, duration]).__mul__(1e9).astype(np.int64) + 77
+    nanoseconds = (1e9 * np.column_stack([start, duration])).astype(np.int64) + 77
     single = np.column_stack([x, z]).astype(np.float32)
     return {
         "ones": (np.column_stack([x, np.ones(10_000), z]), 1),

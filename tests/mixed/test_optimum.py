@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize
 
 import lsq
+from lsq import InputError
 from lsq.runtime import routes
-from lsq.runtime.errors import InputError
 from support import close, public_data, search_seeds, with_ones
 
 # Each random part, and its terms as (grouping, columns).

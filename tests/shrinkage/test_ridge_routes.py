@@ -187,29 +187,6 @@ def test_float32_years_and_their_squares_are_not_rounding():
         each_close(fit.params, exact_params(X[:rows], y[:rows], [0, 0]), 1e-7)
 
 
-@pytest.mark.parametrize(
-    ("model", "options"),
-    [
-        (lsq.ols, {}),
-        (lsq.ols_many, {}),
-        (lsq.ridge, {"lam": 1}),
-        (lsq.ridge_path, {}),
-        (lsq.ridge_cv, {}),
-        (lsq.lasso, {"lam": 1}),
-        (lsq.lasso_path, {}),
-        (lsq.lasso_cv, {}),
-        (lsq.bayes, {}),
-        (lsq.penalized, {"penalty": np.eye(6)}),
-        (lsq.stability_selection, {"q": 2, "n_pairs": 2}),
-    ],
-)
-def test_a_model_on_genotypes_refuses_a_trait_of_0_1_and_2(model, options):
-    G, y = lsq.datasets.simulate_genotypes(60, 6), np.arange(60) % 3
-    with pytest.raises(lsq.InputError, match="family="):
-        model(G, y, **options)
-    assert model(G, y, family="gaussian", **options).n_obs == 60
-
-
 def test_a_wide_design_with_one_dominant_factor_keeps_its_fitted_values(monkeypatch):
     X, y = regression(8, 18, correlation=1 - 1e-12)
     fit = ridge_by("triangle first", X, y, 1e-13, False, monkeypatch)
